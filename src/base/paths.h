@@ -1,0 +1,29 @@
+/* Where the daemons are found. */
+#pragma once
+
+#include <limits.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+
+#define SYSTEM_RUN_DIRECTORY "/run/leakbrake"
+#define SYSTEM_STATE_DIRECTORY "/var/lib/leakbrake"
+#define SOCKET_NAME "leakbrake.sock"
+#define DATABASE_NAME "jobs.db"
+#define LOG_NAME "daemon.log"
+/* After the path of the API's socket, this gives the one that takes step datagrams. */
+#define STEP_SOCKET_SUFFIX ".steps"
+
+typedef struct Path {
+    char text[PATH_MAX];
+} Path;
+
+Path path_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* The directory of this user's private daemon, checked to be theirs alone. -ENOENT if it is absent and not created. */
+int path_private_directory(bool create, Path *ret, Error *error);
+
+int path_to_address(const char *path, struct sockaddr_un *ret, Error *error);
+
+/* Whether something accepts connections there. */
+bool path_is_listening(const char *path);

@@ -1,0 +1,96 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+void text_append(Text *text, const char *format, ...) {
+    size_t used = strlen(text->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text->text + used, sizeof text->text - used, format, arguments);
+    va_end(arguments);
+}
+
+/* The length of the valid character at `bytes`, or 0. */
+static size_t decode_utf8(const unsigned char *bytes, uint32_t *ret_code) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80) {
+        *ret_code = bytes[0];
+        return 1;
+    }
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+        return 0;
+    *ret_code = code;
+    return length;
+}
+
+static bool is_control(uint32_t code) {
+    bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || reorders;
+}
+
+static void copy_characters(char *target, size_t size, const char *source, bool escape) {
+    size_t used = 0;
+    while (*source) {
+        uint32_t code = 0;
+        size_t length = decode_utf8((const unsigned char *)source, &code);
+        char piece[12] = "?";
+        if (length > 0 && escape && is_control(code))
+            snprintf(piece, sizeof piece, code > 0xff ? "\\u%04x" : "\\x%02x", code);
+        else if (length > 0)
+            snprintf(piece, sizeof piece, "%.*s", (int)length, source);
+        size_t piece_length = strlen(piece);
+        if (used + piece_length >= size)
+            break;
+        memcpy(target + used, piece, piece_length + 1);
+        used += piece_length;
+        source += length ? length : 1;
+    }
+    target[used] = '\0';
+}
+
+void text_copy_utf8(char *target, size_t size, const char *source) {
+    copy_characters(target, size, source, false);
+}
+
+void text_copy_printable(char *target, size_t size, const char *source) {
+    copy_characters(target, size, source, true);
+}
+
+Text text_printable(const char *source) {
+    Text result;
+    text_copy_printable(result.text, sizeof result.text, source);
+    return result;
+}
+
+char *text_trim(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1]))
+        *--end = '\0';
+    return text;
+}
+
+bool text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+int text_find(const char *word, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && strcasecmp(word, names[i]) == 0)
+            return (int)i;
+    return -1;
+}
