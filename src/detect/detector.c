@@ -1,0 +1,234 @@
+/* docs/detection.md explains the method and the reasons for these constants. */
+#include "detect/detector.h"
+
+#include <math.h>
+
+/* Blocks of 4 to 7 buckets on each level give windows that grow by a fifth from one to the next. */
+#define SHORTEST_BLOCK 4
+#define LONGEST_BLOCK 7
+
+/* Imports, a first batch and a first shard take half a minute. Proof takes longer than that, in time and in samples,
+ * unless the samples are so sparse that a few of them cover far more than any start-up. */
+#define PROOF_S 35.0
+#define PROOF_SAMPLES 80
+#define SPARSE_PROOF_S 1800.0
+#define URGENT_PROOF_S 14.0
+
+/* Growth is sustained if it has lasted a fifth of the job's life, or used a twentieth of the room that is left. */
+#define LEAST_SHARE_OF_LIFE 0.2
+#define LEAST_SHARE_OF_ROOM 0.05
+
+#define STARTING_S 10.0
+#define STARTING_SAMPLES 12
+
+#define RUNAWAY_S 30.0
+
+const char *verdict_name(Verdict verdict) {
+    static const char *const names[] = {"starting", "steady", "growing", "leak", "runaway"};
+    return names[verdict];
+}
+
+void detector_init(Detector *detector, double least_growth) {
+    detector->least_growth = least_growth;
+    detector->resolved_t = detector->runaway_t = -INFINITY;
+    detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
+    for (int level = 0; level < HISTORY_LEVELS; level++)
+        detector->findings[level].plateau = NAN;
+}
+
+static double age_s(const Detector *detector) {
+    return detector->now.t - detector->first_t;
+}
+
+/* One tooth of a sawtooth rises as a leak does, but only to where the job has been before. The first quarter of the
+ * earlier time is left out, so that a spike at start-up does not hide a leak for ever. */
+static bool breaks_new_ground(const Detector *detector, const Trend *trend) {
+    double low, high, before_s = trend->start_t - detector->first_t;
+    if (before_s < 0.4 * age_s(detector))
+        return true;
+    return !history_range(&detector->history, detector->first_t + before_s / 4, trend->start_t, &low, &high) ||
+           trend->highest > high + trend->growth / 2;
+}
+
+static bool is_proof(const Detector *detector, const Trend *trend, double line) {
+    double span = trend_span(trend), room = line - trend->peak;
+    bool long_enough = (span >= PROOF_S && trend->samples >= PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
+    bool cannot_wait = trend->even && span >= URGENT_PROOF_S && room < trend->rate.value * PROOF_S;
+    bool sustained = span >= LEAST_SHARE_OF_LIFE * age_s(detector) || trend->growth >= LEAST_SHARE_OF_ROOM * room;
+    /* Long windows still see growth for a while after it has stopped. */
+    bool resumed = trend->start_t > detector->resolved_t ||
+                   trend->highest > detector->resolved_value + trend->growth / trend->blocks;
+    return (long_enough || cannot_wait) && sustained && resumed;
+}
+
+static void examine_level(Detector *detector, int level, double line) {
+    Finding *finding = &detector->findings[level];
+    finding->proven.blocks = finding->suspected.blocks = 0;
+    finding->plateau = NAN;
+    finding->finest_block_s = INFINITY;
+    for (int length = level == 0 ? 2 : SHORTEST_BLOCK; length <= LONGEST_BLOCK; length++) {
+        if (level > 0 && ldexp(8 * length, level) >= (double)detector->history.count / 2)
+            finding->plateau =
+                fmax(finding->plateau, trend_plateau(&detector->history, level, length, detector->least_growth));
+        Trend trend = trend_find(&detector->history, level, length, detector->least_growth);
+        if (!trend.blocks || !breaks_new_ground(detector, &trend))
+            continue;
+        finding->suspected = trend;
+        if (is_proof(detector, &trend, line)) {
+            finding->proven = trend;
+            finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
+        }
+    }
+}
+
+/* A longer window knows the rate better, until a shorter one shows that the rate has changed. */
+static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
+    if (!longer->blocks || !shorter)
+        return longer->blocks ? longer : shorter;
+    double difference = fabs(shorter->rate.value - longer->rate.value);
+    bool changed = difference > 4 * shorter->rate.error && difference > 0.25 * longer->rate.value;
+    return changed && longer->shape != SHAPE_SAWTOOTH && shorter->even ? shorter : longer;
+}
+
+/* Compares the two halves of the recent past, each long enough to hold a whole stair or tooth of this leak. */
+static bool leak_has_stopped(const Detector *detector) {
+    const Trend *leak = &detector->leak;
+    double t = detector->now.t;
+    double half = fmax(fmax(2 * detector->leak_block_s, (t - detector->leak_start_t) / 10), detector->patience_s);
+    double old_low, old_high, new_low, new_high;
+    if (!history_range(&detector->history, t - 2 * half, t - half, &old_low, &old_high) ||
+        !history_range(&detector->history, t - half, t, &new_low, &new_high))
+        return false;
+    double least = leak->rate.value * half / 4;
+    return new_low - old_low < least && new_high - old_high < least;
+}
+
+static void update_leak(Detector *detector, const Trend *proof, double block_s, double plateau, double line) {
+    double t = detector->now.t;
+    if (proof && !detector->leak.blocks) {
+        /* If the last alarm resolved in a mere lull, wait out the next lull of that length. */
+        if (proof->start_t < detector->resolved_t + trend_span(proof))
+            detector->patience_s = fmax(2 * detector->patience_s, fmax(t - detector->resolved_t, 2 * block_s));
+        detector->leak_start_t = proof->start_t;
+        detector->leak_block_s = block_s;
+    }
+    if (proof) {
+        detector->leak = *proof;
+        detector->leak_block_s = fmin(detector->leak_block_s, block_s);
+    }
+    if (!detector->leak.blocks || detector->history.count % 4 != 0)
+        return;
+    double low, high, remaining = plateau - detector->now.value;
+    history_range(&detector->history, detector->leak_start_t, t, &low, &high);
+    bool nearly_level = remaining < (detector->now.value - low) / 20 && plateau + fabs(remaining) < line;
+    if (!nearly_level && !leak_has_stopped(detector))
+        return;
+    detector->leak.blocks = 0;
+    detector->resolved_t = t;
+    history_range(&detector->history, t - 2 * detector->leak_block_s, t, &low, &high);
+    detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
+    for (int level = 0; level < HISTORY_LEVELS; level++)
+        detector->findings[level].proven.blocks = detector->findings[level].suspected.blocks = 0;
+}
+
+static Trend surge_trend(const Detector *detector, const Rise *rise, double rate) {
+    const Sample *now = &detector->now;
+    return (Trend){.blocks = 1,
+                   .shape = SHAPE_SURGE,
+                   .start_t = rise->start_t,
+                   .end_t = now->t,
+                   .growth = rise->amount,
+                   .rate = {.value = rate, .error = rate / 8},
+                   .early_rate = rate,
+                   .late_rate = rate,
+                   .peak_rate = rate,
+                   .floor = now->value,
+                   .peak = now->value,
+                   .steps = fmax(now->step - rise->start_step, 0),
+                   .slowdown = NAN,
+                   .part_growth = {NAN, NAN, NAN}};
+}
+
+/* Loading a data set looks like a runaway too, so the verdict waits until the climb is near the line. */
+static void look_for_runaway(Detector *detector, double line) {
+    Assessment *assessment = &detector->assessment;
+    const Sample *now = &detector->now;
+    double rate = pace_rate(&detector->pace, 1, 3), room = fmax(line - now->value, 0);
+    assessment->sprint_s = INFINITY;
+    if (rate <= 0 || room > rate * fmax(RUNAWAY_S, 8 * detector->interval_s))
+        return;
+    Rise rise = history_rise(&detector->history, now, detector->least_growth / 4);
+    if (rise.amount < detector->least_growth || now->value <= rise.earlier_high)
+        return;
+    assessment->sprint_s = room / rate;
+    bool is_the_leak = detector->leak.blocks && rate < 4 * detector->leak.rate.value;
+    bool lone_jump =
+        pace_rate(&detector->pace, 0.25, 1) < rate / 4 || (detector->leak.blocks && rise.amount < line / 2);
+    if (is_the_leak || lone_jump || rise.amount < line / 4 || room > rise.amount / 7)
+        return;
+    detector->runaway_t = now->t;
+    assessment->verdict = VERDICT_RUNAWAY;
+    assessment->trend = surge_trend(detector, &rise, rate);
+    assessment->forecast = forecast_make(&assessment->trend, now, line, NAN);
+}
+
+void detector_poll(Detector *detector, const Sample *sample, double line) {
+    detector->now = *sample;
+    pace_add(&detector->pace, sample->t, sample->value);
+    look_for_runaway(detector, line);
+}
+
+static void assess(Detector *detector, double line) {
+    const Trend *proof = NULL, *suspicion = NULL;
+    double block_s = INFINITY, plateau = NAN;
+    for (int level = 0; level < HISTORY_LEVELS && history_length(&detector->history, level) > 0; level++) {
+        const Finding *finding = &detector->findings[level];
+        proof = better_trend(proof, &finding->proven);
+        suspicion = better_trend(suspicion, &finding->suspected);
+        block_s = fmin(block_s, finding->finest_block_s);
+        plateau = fmax(plateau, finding->plateau);
+    }
+    update_leak(detector, proof, block_s, plateau, line);
+
+    Assessment *assessment = &detector->assessment;
+    if (detector->now.t - detector->runaway_t < fmax(3, 3 * detector->interval_s) && !detector->leak.blocks)
+        return; /* a runaway that draws breath is still one */
+    if (suspicion && (!suspicion->blocks || (suspicion->start_t < detector->resolved_t &&
+                                             suspicion->highest <= detector->resolved_value + detector->least_growth)))
+        suspicion = NULL;
+    const Trend *trend = detector->leak.blocks ? &detector->leak : suspicion;
+    if (trend) {
+        assessment->verdict = detector->leak.blocks ? VERDICT_LEAK : VERDICT_GROWING;
+        assessment->trend = *trend;
+        assessment->forecast = forecast_make(trend, &detector->now, line, plateau);
+    } else {
+        bool starting = age_s(detector) < STARTING_S || detector->history.count < STARTING_SAMPLES;
+        assessment->verdict = starting ? VERDICT_STARTING : VERDICT_STEADY;
+        assessment->trend.blocks = 0;
+        assessment->forecast = forecast_none();
+    }
+}
+
+void detector_sample(Detector *detector, const Sample *sample, double line) {
+    if (detector->history.count == 0) {
+        detector->first_t = sample->t;
+    } else {
+        double gap = sample->t - history_block(&detector->history, 0, 0, 1).end_t, usual = detector->interval_s;
+        detector->interval_s = usual > 0 ? usual + (fmin(gap, 4 * usual) - usual) / 8 : gap;
+    }
+    detector->now = *sample;
+    int levels = history_add(&detector->history, sample);
+    for (int level = 0; level < levels; level++)
+        examine_level(detector, level, line);
+    assess(detector, line);
+    detector_poll(detector, sample, line);
+}
+
+Rise detector_rise(const Detector *detector) {
+    Rise rise = history_rise(&detector->history, &detector->now, detector->least_growth / 4);
+    double low, high;
+    if (detector->leak.blocks && history_range(&detector->history, detector->leak_start_t, INFINITY, &low, &high) &&
+        detector->now.value - low > rise.amount)
+        return (Rise){.amount = detector->now.value - low, .start_t = detector->leak_start_t, .earlier_high = low};
+    return rise;
+}

@@ -1,0 +1,62 @@
+/* The verdict on one resource of one job. Pure: values and time go in, values come out. */
+#pragma once
+
+#include "detect/forecast.h"
+#include "detect/pace.h"
+
+/* In order of urgency. */
+typedef enum Verdict { VERDICT_STARTING, VERDICT_STEADY, VERDICT_GROWING, VERDICT_LEAK, VERDICT_RUNAWAY } Verdict;
+
+typedef struct Assessment {
+    Verdict verdict;
+    Trend trend; /* what a verdict of `growing` or worse rests on */
+    Forecast forecast;
+    /* Seconds to the line at the pace of this moment, while the job climbs above all that it has held before.
+     * Otherwise infinite. */
+    double sprint_s;
+} Assessment;
+
+/* What the windows of one level of the history last showed. */
+typedef struct Finding {
+    Trend proven;    /* the longest that is enough for an alarm */
+    Trend suspected; /* the longest of any kind */
+    double finest_block_s;
+    double plateau;
+} Finding;
+
+typedef struct Detector {
+    double least_growth;
+    double first_t;
+    double interval_s; /* between samples, smoothed */
+    Sample now;
+    Assessment assessment;
+    Pace pace;
+
+    Trend leak;          /* the last proof of a standing alarm; no blocks if there is none */
+    double leak_start_t; /* where its first proof began */
+    double leak_block_s; /* the shortest time in which it has shown growth */
+    double patience_s;   /* learnt from alarms that resolved and came back */
+    double resolved_t, resolved_value;
+    double runaway_t; /* when it last looked like one */
+
+    Finding findings[HISTORY_LEVELS];
+    History history;
+} Detector;
+
+/* Starts a zeroed detector. Growth below `least_growth` is never reported. */
+void detector_init(Detector *detector, double least_growth);
+
+/* Takes a regular sample, later than the one before. `line` is where the resource runs out, or infinite. */
+void detector_sample(Detector *detector, const Sample *sample, double line);
+
+/* Takes an extra reading between two samples. It can reveal a runaway, and stays out of the history. */
+void detector_poll(Detector *detector, const Sample *sample, double line);
+
+/* The climb that the resource is in, or the whole of a standing leak if that is more. */
+Rise detector_rise(const Detector *detector);
+
+const char *verdict_name(Verdict verdict);
+
+static inline bool verdict_is_alarm(Verdict verdict) {
+    return verdict >= VERDICT_LEAK;
+}

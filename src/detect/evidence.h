@@ -1,0 +1,17 @@
+/* An assessment in words. */
+#pragma once
+
+#include "base/text.h"
+#include "base/units.h"
+#include "detect/monitor.h"
+
+/* "is leaking 2.1 MiB per step (7.4 GiB/h); it reaches its limit of 16 GiB in about 1 h 40 min" */
+Text evidence_headline(const Resource *resource);
+
+/* "the floor rose in each of the last 6 windows ...; steps are 31% slower" */
+Text evidence_reasons(const Resource *resource);
+
+/* "1.5 GiB", "40 descriptors" */
+Phrase evidence_amount(ResourceKind kind, double amount);
+
+const char *evidence_shape_name(Shape shape);

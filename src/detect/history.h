@@ -1,0 +1,56 @@
+/* A series of any length in bounded memory: recent samples one by one, older ones in ever wider buckets. */
+#pragma once
+
+#include "base/macros.h"
+
+/* A bucket of level k covers 2^k samples, so the top level reaches back 134 million samples. */
+#define HISTORY_LEVELS 22
+#define HISTORY_BUCKETS 64
+
+/* Shares of a sample's value that tell where growth lies. */
+typedef enum Part { PART_WORKERS, PART_SHARED, PART_SWAPPED, PART_COUNT } Part;
+
+typedef struct Sample {
+    double t; /* seconds that the job has run unbraked */
+    double value;
+    double step;              /* 0 until the job reports one */
+    double parts[PART_COUNT]; /* NAN where unknown */
+} Sample;
+
+typedef struct Bucket {
+    double start_t, end_t;
+    double low;  /* with brief dips left out */
+    double high; /* as sampled */
+    double mean;
+    double start_step, end_step;
+    float parts[PART_COUNT]; /* means */
+} Bucket;
+
+typedef struct History {
+    uint64_t count;
+    double last_values[5];
+    Bucket levels[HISTORY_LEVELS][HISTORY_BUCKETS];
+} History;
+
+/* The climb that a series is in at this moment. */
+typedef struct Rise {
+    double amount; /* 0 if it is not climbing */
+    double start_t;
+    double start_step;
+    double earlier_high; /* the most that it held before */
+} Rise;
+
+/* Adds a sample to a zeroed or used history. Returns how many levels, from 0 up, completed a bucket. */
+int history_add(History *history, const Sample *sample);
+
+/* How many complete buckets `level` holds. */
+int history_length(const History *history, int level);
+
+/* `length` buckets of `level` merged into one, ending `back` buckets before the newest. */
+Bucket history_block(const History *history, int level, int back, int length);
+
+/* The lowest and highest values in the buckets that lie within the two times. False if there is none. */
+bool history_range(const History *history, double from_t, double to_t, double *ret_low, double *ret_high);
+
+/* Follows the series back from `now` for as long as it keeps getting lower by more than `noise`. */
+Rise history_rise(const History *history, const Sample *now, double noise);

@@ -1,0 +1,26 @@
+#include "detect/pace.h"
+
+#define MARK_SPACING_S 0.05
+
+void pace_add(Pace *pace, double t, double value) {
+    /* The newest reading is never a mark, so that every mark is some time back. */
+    if (pace->count == 0)
+        pace->marks[pace->count++] = pace->last = (typeof(pace->last)){t, value};
+    else if (pace->last.t - pace->marks[(pace->count - 1) % PACE_MARKS].t >= MARK_SPACING_S)
+        pace->marks[pace->count++ % PACE_MARKS] = pace->last;
+    pace->last.t = t;
+    pace->last.value = value;
+}
+
+double pace_rate(const Pace *pace, double span_s, unsigned least_marks) {
+    double rate = 0;
+    for (unsigned back = 1; back <= PACE_MARKS && back <= pace->count; back++) {
+        const typeof(pace->last) *mark = &pace->marks[(pace->count - back) % PACE_MARKS];
+        double elapsed = pace->last.t - mark->t;
+        if (elapsed > 0)
+            rate = (pace->last.value - mark->value) / elapsed;
+        if (back >= least_marks && elapsed >= span_s)
+            break;
+    }
+    return rate;
+}

@@ -1,0 +1,16 @@
+/* How fast a value is moving right now, from readings that may come many times a second. */
+#pragma once
+
+#define PACE_MARKS 32
+
+typedef struct Pace {
+    struct {
+        double t, value;
+    } marks[PACE_MARKS], last;
+    unsigned long count;
+} Pace;
+
+void pace_add(Pace *pace, double t, double value);
+
+/* Change per second over the last `span_s` (up to 1.5 s) or `least_marks` readings, whichever is longer. */
+double pace_rate(const Pace *pace, double span_s, unsigned least_marks);

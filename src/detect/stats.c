@@ -1,0 +1,37 @@
+#include "detect/stats.h"
+
+#include <assert.h>
+#include <math.h>
+
+#define MOST_PAIRS (STATS_MOST_POINTS * (STATS_MOST_POINTS - 1) / 2)
+
+double stats_median(const double *values, size_t count) {
+    assert(count > 0 && count <= MOST_PAIRS);
+    double sorted[MOST_PAIRS];
+    for (size_t i = 0; i < count; i++) {
+        size_t place = i;
+        for (; place > 0 && sorted[place - 1] > values[i]; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = values[i];
+    }
+    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+}
+
+Slope stats_slope(const double *x, const double *y, size_t count) {
+    assert(count >= 3 && count <= STATS_MOST_POINTS);
+    double slopes[MOST_PAIRS], mean_x = 0, mean_y = 0;
+    size_t pairs = 0;
+    for (size_t i = 0; i < count; i++) {
+        mean_x += x[i] / (double)count;
+        mean_y += y[i] / (double)count;
+        for (size_t j = 0; j < i; j++)
+            slopes[pairs++] = (y[i] - y[j]) / (x[i] - x[j]);
+    }
+    double slope = stats_median(slopes, pairs), residuals = 0, spread = 0;
+    for (size_t i = 0; i < count; i++) {
+        double dx = x[i] - mean_x, residual = y[i] - mean_y - slope * dx;
+        residuals += residual * residual;
+        spread += dx * dx;
+    }
+    return (Slope){.value = slope, .error = sqrt(residuals / (double)(count - 2) / spread)};
+}

@@ -1,0 +1,174 @@
+#include "detect/trend.h"
+
+#include <math.h>
+
+/* A series that has left its old range altogether needs five rises in a row: start-up, a first evaluation and a
+ * change of batch size make three or four. One that is still within its own swings needs seven, on a straight line. */
+#define CLEAR_BLOCKS 6
+#define BURIED_BLOCKS 8
+#define BURIED_LEAST_T 14.0
+
+/* A block holds one stair or two, so rises differ by a factor of two even in a regular leak. Allow twice that. */
+#define RISE_SPREAD 4.0
+
+/* Growth that has halved within the stretch is a warm-up or a cache nearly full. */
+#define LEAST_LATE_SHARE 0.5
+
+typedef struct Blocks {
+    int count;
+    Bucket at[STATS_MOST_POINTS]; /* oldest first */
+    double t[STATS_MOST_POINTS], low[STATS_MOST_POINTS], high[STATS_MOST_POINTS], mean[STATS_MOST_POINTS];
+} Blocks;
+
+/* Takes blocks from the newest back, for as long as their floors or their peaks keep falling. */
+static void take_rising(const History *history, int level, int length, Blocks *ret) {
+    Bucket newest_first[BURIED_BLOCKS];
+    int most = history_length(history, level) / length, count = 0;
+    bool floors = true, peaks = true;
+    for (; count < most && count < BURIED_BLOCKS; count++) {
+        Bucket block = history_block(history, level, count * length, length);
+        if (count > 0) {
+            const Bucket *newer = &newest_first[count - 1];
+            floors = floors && block.low < newer->low;
+            peaks = peaks && block.high < newer->high;
+            if (!(floors || peaks) || block.start_t >= newer->start_t)
+                break;
+        }
+        newest_first[count] = block;
+    }
+    ret->count = count;
+    for (int i = 0; i < count; i++) {
+        const Bucket *block = &newest_first[count - 1 - i];
+        ret->at[i] = *block;
+        ret->t[i] = (block->start_t + block->end_t) / 2;
+        ret->low[i] = block->low;
+        ret->high[i] = block->high;
+        ret->mean[i] = block->mean;
+    }
+}
+
+static double rate_between(const double *t, const double *y, int from, int to) {
+    return (y[to] - y[from]) / (t[to] - t[from]);
+}
+
+/* Tests one envelope `y` of `count` blocks, and fills in what follows from it alone. */
+static bool rises_regularly(const double *t, const double *y, int count, double least_growth, Trend *trend) {
+    if (y[count - 1] - y[0] < least_growth)
+        return false;
+    double rises[STATS_MOST_POINTS];
+    for (int i = 0; i < count - 1; i++)
+        rises[i] = y[i + 1] - y[i];
+    double usual = stats_median(rises, (size_t)count - 1);
+    if (usual * (count - 1) < least_growth || rises[0] > RISE_SPREAD * usual)
+        return false;
+    trend->even = true;
+    for (int i = 0; i < count - 1; i++) {
+        if (rises[i] < usual / RISE_SPREAD)
+            return false;
+        trend->even = trend->even && rises[i] > usual / 1.5 && rises[i] < usual * 1.5;
+    }
+    int half = (count - 1) / 2;
+    trend->early_rate = rate_between(t, y, 0, half);
+    trend->late_rate = rate_between(t, y, count - 1 - half, count - 1);
+    trend->rate = stats_slope(t, y, (size_t)count);
+    trend->growth = y[count - 1] - y[0];
+    trend->blocks = count;
+    return trend->late_rate >= LEAST_LATE_SHARE * trend->early_rate;
+}
+
+static bool rises_clearly(const Blocks *blocks, double least_growth, Trend *trend) {
+    int first = blocks->count - CLEAR_BLOCKS;
+    return blocks->low[blocks->count - 1] > blocks->high[first] &&
+           rises_regularly(blocks->t + first, blocks->low + first, CLEAR_BLOCKS, least_growth, trend);
+}
+
+/* Extremes are noisy, so the means, which vary apart from them, must rise as well. */
+static bool rises_under_swings(const Blocks *blocks, const double *envelope, double least_growth, Trend *trend) {
+    if (blocks->count < BURIED_BLOCKS || !rises_regularly(blocks->t, envelope, BURIED_BLOCKS, least_growth, trend))
+        return false;
+    return trend->rate.value >= BURIED_LEAST_T * trend->rate.error &&
+           stats_slope(blocks->t, blocks->mean, BURIED_BLOCKS).value > 0;
+}
+
+static bool bends(const double *t, const double *y, int count, double factor) {
+    int third = (count - 1) / 3;
+    double early = rate_between(t, y, 0, third), middle = rate_between(t, y, third, count - 1 - third),
+           late = rate_between(t, y, count - 1 - third, count - 1);
+    return factor > 1 ? middle > early * factor && late > middle * factor
+                      : middle < early * factor && late < middle * factor;
+}
+
+/* A staircase is flat in most of its buckets. */
+static bool is_staircase(const History *history, int level, int buckets, double growth) {
+    int flat = 0;
+    for (int back = 1; back < buckets; back++)
+        flat += history_block(history, level, back - 1, 1).low - history_block(history, level, back, 1).low <
+                growth / buckets / 10;
+    return flat > buckets / 2;
+}
+
+static double step_time(const Bucket *first, const Bucket *last) {
+    double steps = last->end_step - first->start_step;
+    return steps >= 10 ? (last->end_t - first->start_t) / steps : NAN; /* fewer are too coarse to compare */
+}
+
+static void describe(const Blocks *blocks, Trend *trend) {
+    int from = blocks->count - trend->blocks;
+    const Bucket *first = &blocks->at[from], *last = &blocks->at[blocks->count - 1];
+    trend->start_t = first->start_t;
+    trend->end_t = last->end_t;
+    trend->steps = fmax(last->end_step - first->start_step, 0);
+    trend->slowdown = step_time(last - 1, last) / step_time(first, first + 1) - 1;
+    for (int part = 0; part < PART_COUNT; part++)
+        trend->part_growth[part] = (double)last->parts[part] - first->parts[part];
+
+    Slope peaks = stats_slope(blocks->t + from, blocks->high + from, (size_t)trend->blocks);
+    trend->peak_rate = peaks.value - 3 * peaks.error > trend->rate.value ? peaks.value : trend->rate.value;
+    trend->floor = last->low + trend->rate.value * (last->end_t - last->start_t);
+    for (const Bucket *block = first; block <= last; block++) {
+        trend->highest = fmax(trend->highest, block->high);
+        if (block > first) /* which may hold the tail of start-up */
+            trend->peak = fmax(trend->peak,
+                               block->high + fmin(trend->early_rate, trend->peak_rate) * (last->end_t - block->end_t));
+    }
+}
+
+Trend trend_find(const History *history, int level, int length, double least_growth) {
+    Blocks blocks;
+    take_rising(history, level, length, &blocks);
+    Trend trend = {0};
+    if (blocks.count < CLEAR_BLOCKS)
+        return trend;
+
+    int first = blocks.count - CLEAR_BLOCKS;
+    if (rises_clearly(&blocks, least_growth, &trend))
+        trend.shape = is_staircase(history, level, CLEAR_BLOCKS * length, trend.growth) ? SHAPE_STAIRCASE
+                      : bends(blocks.t + first, blocks.low + first, CLEAR_BLOCKS, 1.15) ? SHAPE_ACCELERATING
+                      : bends(blocks.t + first, blocks.low + first, CLEAR_BLOCKS, 0.87) ? SHAPE_SLOWING
+                                                                                        : SHAPE_LINEAR;
+    else if (rises_under_swings(&blocks, blocks.low, least_growth, &trend))
+        trend.shape = SHAPE_SAWTOOTH;
+    else if (rises_under_swings(&blocks, blocks.high, least_growth, &trend))
+        trend.shape = SHAPE_PEAKS;
+    else
+        return (Trend){0};
+    trend.samples = ldexp(trend.blocks * length, level);
+    describe(&blocks, &trend);
+    return trend;
+}
+
+double trend_plateau(const History *history, int level, int length, double least_growth) {
+    if (history_length(history, level) < 8 * length)
+        return NAN;
+    double means[4];
+    for (int i = 0; i < 4; i++)
+        means[3 - i] = history_block(history, level, 2 * length * i, 2 * length).mean;
+    double first = means[1] - means[0], second = means[2] - means[1], third = means[3] - means[2];
+    if (second < least_growth || third <= 0 || first <= second)
+        return NAN;
+    /* Growth like sqrt(t) or log(t) slows too, but by a factor that creeps towards 1, and it never ends. */
+    double earlier = second / first, factor = third / second;
+    if (factor > 0.75 || factor > 1.1 * earlier || factor < 0.5 * earlier)
+        return NAN;
+    return means[3] + third * factor / (1 - factor);
+}

@@ -1,0 +1,211 @@
+/* docs/policy.md explains the rungs. */
+#include "policy/ladder.h"
+
+#include <math.h>
+
+/* "Within moments": two seconds, or three looks if those are further apart. */
+#define MOMENTS_S 2.0
+#define MOMENTS_LOOKS 3
+#define LONGEST_THROTTLE_S 30.0
+#define LEAST_RUNNING_SHARE 0.1
+#define LEAK_RUNNING_SHARE 0.25
+#define RECOVERY_S 10.0
+
+/* One core faults in up to 2.5 GiB/s on small pages, so a quiet job is taken to be capable of somewhat more. */
+#define SUDDEN_RATE (4 * GIB)
+#define SHORTEST_POLL_S 0.01
+
+const char *action_name(Action action) {
+    static const char *const names[] = {"none",    "confirm", "alert",     "checkpoint", "throttle",
+                                        "release", "pause",   "terminate", "kill"};
+    return names[action];
+}
+
+const char *reason_name(Reason reason) {
+    static const char *const names[] = {"none",    "leak",       "time_left", "limit",     "reserve",
+                                        "request", "grace_over", "overdraft", "recovered", "throttle_over"};
+    return names[reason];
+}
+
+double ladder_poll_interval(double room, double rate_per_s) {
+    return fmax(room / fmax(SUDDEN_RATE, 4 * rate_per_s), SHORTEST_POLL_S);
+}
+
+bool ladder_is_ending(const Ladder *ladder) {
+    return ladder->doom || ladder->stage >= STAGE_TERMINATED;
+}
+
+void ladder_request(Ladder *ladder, Stage stage, double t) {
+    ladder->stage = stage;
+    ladder->reason = REASON_REQUEST;
+    ladder->since_t = t;
+    ladder->doom = false;
+    if (stage >= STAGE_TERMINATED && ladder->cause == REASON_NONE)
+        ladder->cause = REASON_REQUEST;
+}
+
+void ladder_checkpoint_done(Ladder *ladder) {
+    ladder->saving_until_t = 0;
+}
+
+void ladder_limit_raised(Ladder *ladder) {
+    ladder->checkpointed = ladder->throttle_spent = ladder->limit_answered = false;
+    if (ladder->doom && ladder->cause == REASON_LIMIT) {
+        ladder->doom = false;
+        ladder->cause = REASON_NONE;
+    }
+}
+
+/* One decision's inputs, together. */
+typedef struct Moment {
+    Ladder *ladder;
+    const Policy *policy;
+    const Situation *situation;
+    const Resource *memory;
+    Verdict leak_verdict;
+} Moment;
+
+static const Decision nothing = {ACTION_NONE, REASON_NONE};
+
+static Decision enter(const Moment *moment, Stage stage, Reason reason) {
+    static const Action actions[] = {ACTION_RELEASE, ACTION_THROTTLE, ACTION_PAUSE, ACTION_TERMINATE, ACTION_KILL};
+    ladder_request(moment->ladder, stage, moment->situation->t);
+    moment->ladder->reason = reason;
+    return (Decision){actions[stage], reason};
+}
+
+static bool is_saving(const Moment *moment) {
+    return moment->situation->t < moment->ladder->saving_until_t;
+}
+
+static bool owes_checkpoint(const Moment *moment) {
+    return moment->policy->checkpoints && moment->situation->can_checkpoint && !moment->ladder->checkpointed;
+}
+
+static Decision checkpoint(const Moment *moment, Reason reason) {
+    Ladder *ladder = moment->ladder;
+    ladder->checkpointed = true;
+    ladder->saving_until_t = moment->situation->t + moment->policy->grace_s;
+    ladder->stage = STAGE_FREE;
+    return (Decision){ACTION_CHECKPOINT, reason};
+}
+
+/* Looks ahead by two polls: one may come late, and the kill takes a moment. */
+static bool would_overdraw(const Moment *moment) {
+    const Resource *memory = moment->memory;
+    double ahead = 2 * moment->situation->next_look_s * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
+    bool for_machine = moment->ladder->cause == REASON_RESERVE || moment->situation->blamed;
+    bool limited = moment->policy->on_limit != RESPONSE_ALERT;
+    return (limited && memory->used + ahead > LADDER_OVERDRAFT * memory->limit) ||
+           (for_machine && ahead >= moment->situation->machine_room);
+}
+
+/* A job on its way out has until its time is up, or until its room is. */
+static Decision see_out(const Moment *moment) {
+    Ladder *ladder = moment->ladder;
+    bool terminated = ladder->stage == STAGE_TERMINATED;
+    if (terminated && moment->situation->t - ladder->since_t >= moment->policy->grace_s)
+        return enter(moment, STAGE_KILLED, REASON_GRACE_OVER);
+    if (!terminated && !is_saving(moment))
+        return enter(moment, STAGE_TERMINATED, ladder->cause);
+    return would_overdraw(moment) ? enter(moment, STAGE_KILLED, REASON_OVERDRAFT) : nothing;
+}
+
+static Decision respond(const Moment *moment, Response response, Reason reason) {
+    if (response == RESPONSE_PAUSE)
+        return enter(moment, STAGE_PAUSED, reason);
+    moment->ladder->cause = reason;
+    if (response == RESPONSE_KILL)
+        return enter(moment, STAGE_KILLED, reason);
+    moment->ladder->doom = true;
+    if (owes_checkpoint(moment))
+        return checkpoint(moment, reason);
+    return see_out(moment);
+}
+
+static Decision answer_limit(const Moment *moment) {
+    Ladder *ladder = moment->ladder;
+    const Resource *memory = moment->memory;
+    bool over = memory->used >= memory->limit;
+    if (!over && !moment->situation->blamed) {
+        if (memory->used < 0.95 * resource_line(memory))
+            ladder->limit_answered = false;
+        return nothing;
+    }
+    if (ladder->limit_answered && moment->policy->on_limit == RESPONSE_ALERT)
+        return nothing;
+    /* Saving takes memory, and the job may be back under its limit afterwards. */
+    if (!moment->situation->blamed && is_saving(moment) && !would_overdraw(moment))
+        return nothing;
+    if (over && !moment->situation->exact)
+        return (Decision){ACTION_CONFIRM, REASON_LIMIT};
+    ladder->limit_answered = true;
+    Reason reason = over ? REASON_LIMIT : REASON_RESERVE;
+    if (moment->policy->on_limit == RESPONSE_ALERT)
+        return (Decision){ACTION_ALERT, reason};
+    return respond(moment, moment->policy->on_limit, reason);
+}
+
+static Decision answer_leak(const Moment *moment) {
+    Response response = moment->policy->on_leak;
+    if (!verdict_is_alarm(moment->leak_verdict))
+        moment->ladder->leak_answered = false;
+    if (moment->leak_verdict != VERDICT_LEAK || moment->ladder->leak_answered || response < RESPONSE_PAUSE)
+        return nothing;
+    moment->ladder->leak_answered = true;
+    return respond(moment, response, REASON_LEAK);
+}
+
+static double moments_s(const Moment *moment) {
+    return fmax(MOMENTS_S, MOMENTS_LOOKS * moment->situation->next_look_s);
+}
+
+static Decision answer_time_left(const Moment *moment) {
+    Ladder *ladder = moment->ladder;
+    const Assessment *assessment = &moment->memory->detector.assessment;
+    double lead_s = moment->policy->checkpoint_lead_s, eta_s = assessment->forecast.eta_s;
+    bool sprinting = assessment->sprint_s < moments_s(moment);
+    if (sprinting || eta_s < 2 * lead_s || is_saving(moment))
+        ladder->troubled_t = moment->situation->t;
+    else if (moment->situation->t - ladder->troubled_t > RECOVERY_S && !verdict_is_alarm(assessment->verdict))
+        ladder->checkpointed = ladder->throttle_spent = false;
+    return owes_checkpoint(moment) && (eta_s < lead_s || sprinting) ? checkpoint(moment, REASON_TIME_LEFT) : nothing;
+}
+
+static Decision adjust_throttle(const Moment *moment) {
+    Ladder *ladder = moment->ladder;
+    bool throttled = ladder->stage == STAGE_THROTTLED;
+    bool allowed = moment->situation->can_throttle && !is_saving(moment);
+    if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && verdict_is_alarm(moment->leak_verdict)) {
+        ladder->running_share = LEAK_RUNNING_SHARE;
+        return throttled && ladder->reason == REASON_LEAK ? nothing : enter(moment, STAGE_THROTTLED, REASON_LEAK);
+    }
+    /* An owner who asked only for an alert at the limit does not want the job slowed on its way there. */
+    allowed = allowed && moment->policy->on_limit != RESPONSE_ALERT && !ladder->throttle_spent;
+    double left_s = moment->memory->detector.assessment.sprint_s, moments = moments_s(moment);
+    ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
+    if (!throttled)
+        return allowed && left_s < moments ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT) : nothing;
+    if (!allowed || left_s > 2 * moments || ladder->reason == REASON_LEAK)
+        return enter(moment, STAGE_FREE, REASON_RECOVERED);
+    if (moment->situation->t - ladder->since_t < fmax(LONGEST_THROTTLE_S, 2 * moments))
+        return nothing;
+    ladder->throttle_spent = true;
+    return enter(moment, STAGE_FREE, REASON_THROTTLE_OVER);
+}
+
+Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation) {
+    static Decision (*const rungs[])(const Moment *) = {answer_limit, answer_leak, answer_time_left, adjust_throttle};
+    Moment moment = {ladder, policy, situation, &monitor->resources[RESOURCE_MEMORY],
+                     monitor_most_urgent(monitor)->detector.assessment.verdict};
+    if (ladder->stage == STAGE_KILLED || ladder->stage == STAGE_PAUSED)
+        return nothing;
+    if (ladder_is_ending(ladder))
+        return see_out(&moment);
+    for (size_t i = 0; i < COUNT_OF(rungs) && !ladder_is_ending(ladder); i++) {
+        Decision decision = rungs[i](&moment);
+        if (decision.action != ACTION_NONE)
+            return decision;
+    }
+    return nothing;
+}

@@ -1,0 +1,94 @@
+/* What to do about one job at one moment. Pure: the daemon and `replay` carry out, or print, the same decisions. */
+#pragma once
+
+#include "detect/monitor.h"
+
+/* A job that is saving or shutting down may pass its limit by this factor, and no more. */
+#define LADDER_OVERDRAFT 1.05
+
+typedef enum Response { RESPONSE_ALERT, RESPONSE_THROTTLE, RESPONSE_PAUSE, RESPONSE_TERMINATE, RESPONSE_KILL } Response;
+
+typedef struct Policy {
+    Response on_leak, on_limit;
+    bool checkpoints;
+    double checkpoint_lead_s;
+    double grace_s; /* for a checkpoint, and again between TERM and KILL */
+} Policy;
+
+typedef enum Action {
+    ACTION_NONE,
+    ACTION_CONFIRM, /* stop the job, take an exact reading, and ask again */
+    ACTION_ALERT,
+    ACTION_CHECKPOINT,
+    ACTION_THROTTLE,
+    ACTION_RELEASE,
+    ACTION_PAUSE,
+    ACTION_TERMINATE,
+    ACTION_KILL,
+} Action;
+
+typedef enum Reason {
+    REASON_NONE,
+    REASON_LEAK,
+    REASON_TIME_LEFT,
+    REASON_LIMIT,
+    REASON_RESERVE,
+    REASON_REQUEST,
+    REASON_GRACE_OVER,
+    REASON_OVERDRAFT,
+    REASON_RECOVERED,
+    REASON_THROTTLE_OVER,
+} Reason;
+
+typedef struct Decision {
+    Action action;
+    Reason reason;
+} Decision;
+
+/* What the ladder cannot learn from the monitor. */
+typedef struct Situation {
+    double t;           /* seconds by the wall clock */
+    double next_look_s; /* until the next decision */
+    bool exact;         /* the memory reading is confirmed */
+    bool can_throttle;
+    bool can_checkpoint; /* something is there to take the request */
+    bool blamed;         /* the machine is at its reserve, through this job */
+    double machine_room; /* what the machine can give before its last resort; infinite if unknown */
+} Situation;
+
+typedef enum Stage { STAGE_FREE, STAGE_THROTTLED, STAGE_PAUSED, STAGE_TERMINATED, STAGE_KILLED } Stage;
+
+/* All zero at the start. */
+typedef struct Ladder {
+    Stage stage;
+    Reason reason; /* for the stage */
+    double since_t;
+    double running_share; /* of the time, while throttled */
+
+    Reason cause; /* of the job's end, once that is decided */
+    bool doom;    /* it will be terminated once it has saved */
+    bool leak_answered, limit_answered, throttle_spent;
+    bool checkpointed;
+    double saving_until_t;
+    double troubled_t; /* when time was last short */
+} Ladder;
+
+Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation);
+
+/* Enters a stage at the owner's request. */
+void ladder_request(Ladder *ladder, Stage stage, double t);
+
+/* The checkpoint is known to be done, so nothing need wait for it. */
+void ladder_checkpoint_done(Ladder *ladder);
+
+/* A higher limit earns a new checkpoint and a new throttle. */
+void ladder_limit_raised(Ladder *ladder);
+
+/* How soon to look again at something that has `room` bytes left and grows at `rate_per_s`. */
+double ladder_poll_interval(double room, double rate_per_s);
+
+/* Whether the job is ending, or will be once it has saved. */
+bool ladder_is_ending(const Ladder *ladder);
+
+const char *action_name(Action action);
+const char *reason_name(Reason reason);
