@@ -1,0 +1,116 @@
+#include "sample/cgroup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "sample/roots.h"
+
+/* v1 writes "no limit" as the largest number that it has. */
+#define V1_UNLIMITED 4e18
+
+static bool lists_memory(char *controllers) {
+    for (char *name; (name = strsep(&controllers, ","));)
+        if (strcmp(name, "memory") == 0)
+            return true;
+    return false;
+}
+
+int cgroup_of_process(int directory, CgroupPath *ret) {
+    char text[8192], *rest = text;
+    CgroupPath found = {0};
+    file_read_at(directory, "cgroup", text, sizeof text);
+    for (char *line; !found.v1 && (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        /* ".." means outside our cgroup namespace, where we cannot follow. */
+        if (!line || strstr(line, "/..") || strlen(line) >= sizeof found.path)
+            continue;
+        bool unified = !*controllers;
+        found.v1 = lists_memory(controllers);
+        if (found.v1 || unified)
+            snprintf(found.path, sizeof found.path, "%s", line);
+    }
+    if (found.path[0] != '/')
+        return -ENODATA;
+    *ret = found;
+    return 0;
+}
+
+bool cgroup_to_parent(CgroupPath *cgroup) {
+    char *slash = strrchr(cgroup->path, '/');
+    if (!slash || strcmp(cgroup->path, "/") == 0)
+        return false;
+    slash[slash == cgroup->path] = '\0';
+    return true;
+}
+
+bool cgroup_contains(const CgroupPath *outer, const CgroupPath *inner) {
+    size_t length = strlen(outer->path);
+    return text_starts_with(inner->path, outer->path) &&
+           (length == 1 || inner->path[length] == '/' || inner->path[length] == '\0');
+}
+
+int cgroup_open(const CgroupPath *cgroup) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s%s", cgroup_root, cgroup->v1 ? "/memory" : "", cgroup->path);
+    return file_open_at(AT_FDCWD, path);
+}
+
+double cgroup_limit(int directory, bool v1) {
+    double limit = v1 ? file_number_at(directory, "memory.limit_in_bytes")
+                      : fmin(file_number_at(directory, "memory.max"), file_number_at(directory, "memory.high"));
+    return limit < V1_UNLIMITED ? limit : INFINITY;
+}
+
+int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *ret) {
+    char stat[8192];
+    double limit = cgroup_limit(directory, v1);
+    if (limit >= machine->total || file_read_at(directory, "memory.stat", stat, sizeof stat) <= 0)
+        return -ENODATA;
+    double charged = file_number_at(directory, v1 ? "memory.usage_in_bytes" : "memory.current");
+    if (isnan(charged))
+        return -ENODATA;
+    double droppable = file_field_number(stat, v1 ? "total_active_file " : "active_file ", 0) +
+                       file_field_number(stat, v1 ? "total_inactive_file " : "inactive_file ", 0) +
+                       file_field_number(stat, "slab_reclaimable ", 0);
+    double swap_used =
+        v1 ? file_field_number(stat, "total_swap ", 0) : file_number_at(directory, "memory.swap.current");
+    double swap_limit = v1 ? file_number_at(directory, "memory.memsw.limit_in_bytes") - limit
+                           : file_number_at(directory, "memory.swap.max");
+    *ret = (Supply){.total = limit,
+                    .available = clamp(limit - charged + droppable, 0, limit),
+                    .swap_used = fmax(swap_used, 0),
+                    .swap_free = fmax(fmin(swap_limit - swap_used, machine->swap_free), 0)};
+    return 0;
+}
+
+int cgroup_read_footprint(int directory, Footprint *footprint) {
+    char stat[8192];
+    if (file_read_at(directory, "memory.stat", stat, sizeof stat) <= 0)
+        return -ENODATA;
+    /* A page in the swap cache is counted both as resident and as swapped. */
+    double swapped = file_number_at(directory, "memory.swap.current") - file_field_number(stat, "swapcached ", 0);
+    footprint->swapped = fmax(swapped, 0);
+    footprint->shared = file_field_number(stat, "shmem ", 0);
+    footprint->bytes = footprint->at_least =
+        file_field_number(stat, "anon ", 0) + footprint->shared + footprint->swapped;
+    footprint->doubt = 0;
+    footprint->needs_sweeps = false;
+    return 0;
+}
+
+bool cgroup_is_populated(int directory) {
+    char events[256];
+    file_read_at(directory, "cgroup.events", events, sizeof events);
+    return file_field_number(events, "populated ", 0) > 0;
+}
+
+double cgroup_oom_kills(int directory) {
+    char events[512];
+    file_read_at(directory, "memory.events", events, sizeof events);
+    return file_field_number(events, "oom_kill ", NAN);
+}

@@ -1,0 +1,35 @@
+/* Reading cgroups, v2 and v1. Nothing here changes one. */
+#pragma once
+
+#include <limits.h>
+
+#include "policy/culprit.h"
+#include "sample/footprint.h"
+
+typedef struct CgroupPath {
+    char path[1024]; /* as in /proc/PID/cgroup */
+    bool v1;
+} CgroupPath;
+
+/* The cgroup that accounts for the memory of the process with this /proc directory. */
+int cgroup_of_process(int directory, CgroupPath *ret);
+
+/* Steps up one level. False at the root. */
+bool cgroup_to_parent(CgroupPath *cgroup);
+
+bool cgroup_contains(const CgroupPath *outer, const CgroupPath *inner);
+
+/* A descriptor of its directory, or a negative errno. */
+int cgroup_open(const CgroupPath *cgroup);
+
+/* Where it stops or stalls its processes. Infinite if it does not. */
+double cgroup_limit(int directory, bool v1);
+
+/* What is left under its limit. -ENODATA if that is no tighter than the machine. */
+int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *ret);
+
+/* Replaces the estimate by the kernel's own account, with files in /dev/shm that nobody maps. v2 only. */
+int cgroup_read_footprint(int directory, Footprint *footprint);
+
+bool cgroup_is_populated(int directory);
+double cgroup_oom_kills(int directory);

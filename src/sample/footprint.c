@@ -1,0 +1,152 @@
+#include "sample/footprint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+typedef struct Rollup {
+    pid_t pid, parent;
+    uint64_t start_ticks;
+    bool forked;
+    double faults;
+    int directory;
+
+    int result;
+    double resident, private_dirty; /* to recognise two processes with one address space */
+    double held, shared, proportional;
+} Rollup;
+
+struct Sweep {
+    uint64_t changes;
+    double cpu_s;
+    size_t count;
+    Rollup rollups[];
+};
+
+double footprint_of_member(const Member *member) {
+    return fmax(process_held(&member->process.status) - member->overcount, 0);
+}
+
+Footprint footprint_estimate(const Tree *tree) {
+    Footprint footprint = {.bytes = tree->inherited};
+    double page = (double)sysconf(_SC_PAGESIZE), copyable = 0, copies = 0, main_share = 0, sum = 0;
+    size_t holders = 0;
+    FOR_EACH_MEMBER (member, tree) {
+        const ProcessStatus *status = &member->process.status;
+        double held = process_held(status), share = footprint_of_member(member);
+        if (held <= 0)
+            continue;
+        holders++;
+        sum += held;
+        footprint.bytes += share;
+        footprint.at_least = fmax(footprint.at_least, held);
+        footprint.shared = fmax(footprint.shared, status->shared);
+        footprint.swapped += status->swapped * share / held;
+        footprint.doubt += fabs(status->shared - member->shared_at_exact);
+        if (member->process.pid == tree->main_pid)
+            main_share = share;
+        /* Copy-on-write moves no counter but the faults. */
+        double faulted = (member->process.stat.faults - member->faults_at_exact) * page;
+        copies += fmax(faulted - (held - member->held_at_exact), 0);
+        copyable += member->overcount;
+    }
+    footprint.needs_sweeps = holders > 1;
+    footprint.bytes = clamp(footprint.bytes, footprint.at_least, sum);
+    footprint.doubt = holders > 1 ? footprint.doubt + fmin(copies, copyable) : 0;
+    footprint.workers = holders > 1 ? footprint.bytes - main_share : 0;
+    return footprint;
+}
+
+Sweep *sweep_create(const Tree *tree) {
+    Sweep *sweep = must(calloc(1, sizeof *sweep + tree->count * sizeof(Rollup)));
+    sweep->changes = tree->changes;
+    FOR_EACH_MEMBER (member, tree) {
+        const Process *process = &member->process;
+        if (process->status.has_memory)
+            sweep->rollups[sweep->count++] = (Rollup){.pid = process->pid,
+                                                      .parent = process->stat.parent,
+                                                      .start_ticks = process->stat.start_ticks,
+                                                      .forked = process->stat.forked,
+                                                      .faults = process->stat.faults,
+                                                      .directory = fcntl(process->directory, F_DUPFD_CLOEXEC, 3)};
+    }
+    return sweep;
+}
+
+void sweep_destroy(Sweep *sweep) {
+    for (size_t i = 0; i < sweep->count; i++)
+        file_close(&sweep->rollups[i].directory);
+    free(sweep);
+}
+
+static int read_rollup(Rollup *rollup) {
+    char text[2048];
+    ssize_t length = file_read_at(rollup->directory, "smaps_rollup", text, sizeof text);
+    if (length <= 0)
+        return length < 0 ? (int)length : -ESRCH;
+    ProcessStatus status;
+    AUTO_CLOSE int status_fd = file_open_at(rollup->directory, "status");
+    if (process_read_status(status_fd, &status) < 0)
+        return -ESRCH;
+
+    /* Anonymous memory comes from the rollup, not from the status, which is of a later moment. */
+    double mapped = KIB * file_field_number(text, "Anonymous:", 0) + status.shared;
+    double split = KIB * (file_field_number(text, "Pss_Anon:", NAN) + file_field_number(text, "Pss_Shmem:", NAN));
+    double unsplit = fmin(KIB * file_field_number(text, "Pss:", 0), mapped); /* before Linux 5.3 */
+    rollup->proportional = (isnan(split) ? unsplit : split) + KIB * file_field_number(text, "SwapPss:", 0);
+    rollup->held = mapped + status.swapped;
+    rollup->shared = status.shared;
+    rollup->resident = KIB * file_field_number(text, "Rss:", 0);
+    rollup->private_dirty = KIB * file_field_number(text, "Private_Dirty:", 0);
+    return 0;
+}
+
+void sweep_run(Sweep *sweep) {
+    double start_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
+    for (size_t i = 0; i < sweep->count; i++)
+        sweep->rollups[i].result = read_rollup(&sweep->rollups[i]);
+    sweep->cpu_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
+}
+
+double sweep_cpu_s(const Sweep *sweep) {
+    return sweep->cpu_s;
+}
+
+bool sweep_is_clean(const Sweep *sweep, const Tree *tree) {
+    return sweep->changes == tree->changes;
+}
+
+/* Between vfork and exec a child shows all of its parent's memory as its own. After a real fork its resident size
+ * differs, because mapped files are not carried over, and its private pages do. */
+static bool borrows_parents_memory(const Sweep *sweep, const Rollup *child) {
+    for (const Rollup *parent = sweep->rollups; child->forked && parent < child; parent++)
+        if (parent->pid == child->parent)
+            return parent->resident == child->resident && parent->private_dirty == child->private_dirty &&
+                   parent->proportional == child->proportional;
+    return false;
+}
+
+size_t sweep_apply(const Sweep *sweep, Tree *tree) {
+    size_t unreadable = 0;
+    tree->inherited = 0;
+    for (const Rollup *rollup = sweep->rollups; rollup < sweep->rollups + sweep->count; rollup++) {
+        Member *member = tree_find(tree, rollup->pid);
+        if (!member || member->process.stat.start_ticks != rollup->start_ticks ||
+            member->process.stat.forked != rollup->forked || !member->process.status.has_memory)
+            continue;
+        unreadable += rollup->result < 0 && rollup->result != -ESRCH;
+        member->faults_at_exact = rollup->faults;
+        if (rollup->result < 0)
+            continue;
+        double share = borrows_parents_memory(sweep, rollup) ? 0 : rollup->proportional;
+        member->overcount = fmax(rollup->held - share, 0);
+        member->shared_part = fmax(share - rollup->private_dirty, 0);
+        member->held_at_exact = rollup->held;
+        member->shared_at_exact = rollup->shared;
+    }
+    return unreadable;
+}

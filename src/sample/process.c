@@ -1,0 +1,163 @@
+#include "sample/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "sample/roots.h"
+
+#define PF_FORKNOEXEC 0x40
+/* The list of groups comes before the memory lines, and may have 65536 entries. */
+#define LONGEST_STATUS (1 << 20)
+
+static int read_stat(int fd, ProcessStat *ret) {
+    char text[1024];
+    if (file_reread(fd, text, sizeof text) <= 0)
+        return -ESRCH;
+    /* The name may hold spaces and brackets of its own. */
+    char *open = strchr(text, '('), *close = strrchr(text, ')');
+    if (!open || !close || close < open || strlen(close) < 4)
+        return -EBADMSG;
+    long long field[23]; /* numbered as in proc(5) */
+    char *cursor = close + 3;
+    for (size_t i = 4; i < COUNT_OF(field); i++)
+        field[i] = strtoll(cursor, &cursor, 10);
+    *ret = (ProcessStat){
+        .state = close[2],
+        .parent = (pid_t)field[4],
+        .group = (pid_t)field[5],
+        .session = (pid_t)field[6],
+        .has_terminal = field[7] != 0,
+        .forked = field[9] & PF_FORKNOEXEC,
+        .faults = (double)field[10],
+        .reaped_faults = (double)field[11],
+        .cpu_s = (double)(field[14] + field[15] + field[16] + field[17]) / (double)sysconf(_SC_CLK_TCK),
+        .threads = (long)field[20],
+        .start_ticks = (uint64_t)field[22],
+    };
+    snprintf(ret->name, sizeof ret->name, "%.*s", (int)(close - open - 1), open + 1);
+    return 0;
+}
+
+static uint64_t signal_mask(const char *text, const char *key) {
+    const char *field = file_field(text, key);
+    return field ? strtoull(field, NULL, 16) : 0;
+}
+
+int process_read_status(int status_fd, ProcessStatus *ret) {
+    char usual[4096], *text = usual;
+    AUTO_FREE char *large = NULL;
+    ssize_t length = file_reread(status_fd, usual, sizeof usual);
+    if (length == sizeof usual - 1 && (large = malloc(LONGEST_STATUS)))
+        length = file_reread(status_fd, text = large, LONGEST_STATUS);
+    char *uids = length > 0 ? (char *)file_field(text, "Uid:") : NULL;
+    if (!uids)
+        return -ESRCH;
+    uid_t ids[3];
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        ids[i] = (uid_t)strtoul(uids, &uids, 10);
+    *ret = (ProcessStatus){
+        .real_uid = ids[0],
+        .saved_uid = ids[2],
+        .leader = (pid_t)file_field_number(text, "Tgid:", 0),
+        .has_memory = file_field(text, "VmRSS:") != NULL,
+        /* Before Linux 4.5 there is only the total, with mapped files in it. */
+        .anonymous = KIB * file_field_number(text, "RssAnon:", file_field_number(text, "VmRSS:", 0)),
+        .shared = KIB * file_field_number(text, "RssShmem:", 0),
+        .swapped = KIB * file_field_number(text, "VmSwap:", 0),
+        .caught = signal_mask(text, "SigCgt:"),
+        .ignored = signal_mask(text, "SigIgn:"),
+    };
+    return 0;
+}
+
+/* When the first thread exits before the others, its status shows no memory, but theirs does. */
+static void read_status_of_other_thread(Process *process) {
+    AUTO_CLOSEDIR DIR *tasks = file_list_at(process->directory, "task");
+    for (struct dirent *task; tasks && !process->status.has_memory && (task = readdir(tasks));) {
+        char path[sizeof task->d_name + 8];
+        snprintf(path, sizeof path, "%s/status", task->d_name);
+        AUTO_CLOSE int fd = file_open_at(dirfd(tasks), path);
+        process_read_status(fd, &process->status);
+    }
+}
+
+int process_refresh(Process *process) {
+    /* In this order, a process that execs between the two reads is never taken to own what it had inherited. */
+    int r = read_stat(process->stat_fd, &process->stat);
+    if (r >= 0)
+        r = process_read_status(process->status_fd, &process->status);
+    if (r >= 0 && process->stat.state == 'Z' && process->stat.threads > 1)
+        read_status_of_other_thread(process);
+    return r;
+}
+
+int process_open(pid_t pid, Process *ret) {
+    Process process = PROCESS_NONE;
+    process.pid = pid;
+    int r = process.directory = proc_open("%d", pid);
+    if (r >= 0)
+        r = process.stat_fd = file_open_at(process.directory, "stat");
+    if (r >= 0)
+        r = process.status_fd = file_open_at(process.directory, "status");
+    if (r >= 0)
+        r = process_refresh(&process);
+    if (r < 0) {
+        process_close(&process);
+        return r == -ENOENT ? -ESRCH : r;
+    }
+    *ret = process;
+    return 0;
+}
+
+void process_close(Process *process) {
+    file_close(&process->directory);
+    file_close(&process->stat_fd);
+    file_close(&process->status_fd);
+}
+
+int process_peek(pid_t pid, ProcessStat *ret) {
+    AUTO_CLOSE int fd = proc_open("%d/stat", pid);
+    return read_stat(fd, ret);
+}
+
+bool process_is_zombie(const Process *process) {
+    return (process->stat.state == 'Z' || process->stat.state == 'X') && process->stat.threads <= 1;
+}
+
+bool process_belongs_to(const Process *process, uid_t uid) {
+    return uid == 0 || uid == process->status.real_uid || uid == process->status.saved_uid;
+}
+
+bool process_group_is_orphaned(const ProcessStat *stat) {
+    ProcessStat ancestor = *stat;
+    while (ancestor.group == stat->group)
+        if (ancestor.parent <= 0 || process_peek(ancestor.parent, &ancestor) < 0)
+            return true;
+    return ancestor.session != stat->session;
+}
+
+double process_count_descriptors(const Process *process) {
+    AUTO_CLOSEDIR DIR *list = file_list_at(process->directory, "fd");
+    if (!list)
+        return NAN;
+    double count = 0;
+    for (struct dirent *entry; (entry = readdir(list));)
+        count += entry->d_name[0] != '.';
+    return count;
+}
+
+double process_limit(const Process *process, const char *title) {
+    char text[2048];
+    file_read_at(process->directory, "limits", text, sizeof text);
+    double limit = file_field_number(text, title, 0); /* "unlimited" reads as 0 too */
+    return limit > 0 ? limit : INFINITY;
+}
+
+size_t process_arguments(const Process *process, char *buffer, size_t size) {
+    ssize_t length = file_read_at(process->directory, "cmdline", buffer, size);
+    return length < 0 ? 0 : (size_t)length;
+}

@@ -1,0 +1,144 @@
+#include "sample/tree.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/names.h"
+#include "sample/census.h"
+
+Member *tree_find(const Tree *tree, pid_t pid) {
+    FOR_EACH_MEMBER (member, tree)
+        if (member->process.pid == pid)
+            return member;
+    return NULL;
+}
+
+static void add_member(Tree *tree, Process process) {
+    Member member = {.process = process};
+    const Member *parent = tree_find(tree, process.stat.parent);
+    if (parent && process.stat.forked)
+        member.overcount = fmin(process_held(&process.status), process_held(&parent->process.status));
+    member.held_at_exact = member.overcount;
+    if (tree->count == tree->capacity) {
+        tree->capacity *= 2;
+        tree->members = must(reallocarray(tree->members, tree->capacity, sizeof member));
+    }
+    tree->members[tree->count++] = member;
+    tree->changes++;
+}
+
+void tree_init(Tree *tree, Process main, Process keeper) {
+    *tree = (Tree){.main_pid = main.pid, .keeper = keeper, .capacity = 4, .members = must(calloc(4, sizeof(Member)))};
+    add_member(tree, main);
+}
+
+void tree_finish(Tree *tree) {
+    FOR_EACH_MEMBER (member, tree)
+        process_close(&member->process);
+    process_close(&tree->keeper);
+    free(tree->members);
+    *tree = (Tree){.keeper = PROCESS_NONE};
+}
+
+void tree_refresh(Tree *tree) {
+    size_t kept = 0;
+    FOR_EACH_MEMBER (member, tree) {
+        Process before = member->process;
+        bool gone = process_refresh(&member->process) < 0;
+        bool lost_its_pages = before.status.has_memory && (gone || !member->process.status.has_memory ||
+                                                           (before.stat.forked && !member->process.stat.forked));
+        if (lost_its_pages) {
+            tree->inherited += member->shared_part;
+            tree->changes++;
+            *member = (Member){.process = member->process, .stopped = member->stopped};
+        }
+        if (gone && member->process.pid == tree->main_pid)
+            tree->main_pid = 0;
+        if (gone)
+            process_close(&member->process);
+        else
+            tree->members[kept++] = *member;
+    }
+    tree->count = kept;
+    if (tree->keeper.directory >= 0 && (process_refresh(&tree->keeper) < 0 || process_is_zombie(&tree->keeper)))
+        process_close(&tree->keeper);
+}
+
+/* A PID that was read from a list may have been reused since, so the process must name a living parent here. */
+static bool has_parent_in(Tree *tree, const Process *process) {
+    Member *member = tree_find(tree, process->stat.parent);
+    const Process *parent = member ? &member->process : &tree->keeper;
+    return parent->pid == process->stat.parent && faccessat(parent->directory, "stat", F_OK, 0) == 0;
+}
+
+static void adopt(Tree *tree, pid_t pid) {
+    Process process;
+    if (pid == getpid() || tree_find(tree, pid))
+        return;
+    int r = tree->count < TREE_MOST_MEMBERS ? process_open(pid, &process) : -EMFILE;
+    tree->overflowed = tree->overflowed || r == -EMFILE || r == -ENFILE;
+    if (r < 0)
+        return;
+    if (has_parent_in(tree, &process))
+        add_member(tree, process);
+    else
+        process_close(&process);
+}
+
+static void adopt_children(Tree *tree, int directory) {
+    AUTO_CLOSEDIR DIR *tasks = file_list_at(directory, "task");
+    AUTO_FREE char *word = NULL;
+    size_t size = 0;
+    for (struct dirent *task; tasks && (task = readdir(tasks));) {
+        char path[sizeof task->d_name + 16];
+        snprintf(path, sizeof path, "%s/children", task->d_name);
+        AUTO_FCLOSE FILE *children = task->d_name[0] == '.' ? NULL : file_stream_at(dirfd(tasks), path);
+        while (children && getdelim(&word, &size, ' ', children) > 0)
+            adopt(tree, (pid_t)strtol(word, NULL, 10));
+    }
+}
+
+/* For kernels that were built without the lists of children. */
+static void adopt_from_census(Tree *tree) {
+    AUTO_FREE Census *census = census_take();
+    for (size_t before = SIZE_MAX; census && before != tree->count;) {
+        before = tree->count;
+        for (const CensusEntry *entry = census->entries; entry < census->entries + census->count; entry++)
+            if ((entry->parent > 0 && entry->parent == tree->keeper.pid) || tree_find(tree, entry->parent))
+                adopt(tree, entry->pid);
+    }
+}
+
+size_t tree_discover(Tree *tree) {
+    static int kernel_lists_children = -1;
+    if (kernel_lists_children < 0)
+        kernel_lists_children = access("/proc/thread-self/children", F_OK) == 0;
+    size_t before = tree->count, next = 0;
+    tree->overflowed = false;
+    if (!kernel_lists_children) {
+        adopt_from_census(tree);
+        return tree->count - before;
+    }
+    /* The keeper comes last: a member that exits during the walk hands its children to it. */
+    do {
+        for (; next < tree->count; next++)
+            adopt_children(tree, tree->members[next].process.directory);
+        adopt_children(tree, tree->keeper.directory);
+    } while (next < tree->count);
+    return tree->count - before;
+}
+
+size_t tree_count_alive(const Tree *tree) {
+    size_t alive = 0;
+    FOR_EACH_MEMBER (member, tree)
+        alive += !process_is_zombie(&member->process);
+    return alive;
+}
+
+bool member_is_ours(const Member *member) {
+    const char *name = member->process.stat.name;
+    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_WITNESS);
+}

@@ -1,0 +1,46 @@
+/* The processes of one job. A process that has been seen stays a member, wherever it is re-parented. */
+#pragma once
+
+#include "sample/process.h"
+
+#define TREE_MOST_MEMBERS 4096
+
+typedef struct Member {
+    Process process;
+    /* What its own counters count that other members' count as well. See footprint.h. */
+    double overcount;
+    double shared_part; /* of its share: pages that stay with the others when it goes */
+    double faults_at_exact, held_at_exact, shared_at_exact;
+    bool stopped; /* by us */
+} Member;
+
+typedef struct Tree {
+    pid_t main_pid;
+    Process keeper;  /* the part of `run` that adopts orphans; not a member, and not open for `watch` */
+    Member *members; /* parents before their children */
+    size_t count, capacity;
+    double inherited; /* shared pages of members that have gone since the last exact reading */
+    uint64_t changes; /* counts every arrival, exec and exit */
+    bool overflowed;
+} Tree;
+
+#define FOR_EACH_MEMBER(member, tree)                                                                                  \
+    for (Member *member = (tree)->members; member != (tree)->members + (tree)->count; member++)
+
+/* Takes over both processes. `keeper` may be PROCESS_NONE. */
+void tree_init(Tree *tree, Process main, Process keeper);
+void tree_finish(Tree *tree);
+
+/* Reads each member's counters again, and drops those that have been reaped. */
+void tree_refresh(Tree *tree);
+
+/* Adds new descendants, and returns how many. The calling process is never one. */
+size_t tree_discover(Tree *tree);
+
+Member *tree_find(const Tree *tree, pid_t pid);
+
+/* Members that are not zombies. */
+size_t tree_count_alive(const Tree *tree);
+
+/* A part of a `leakbrake run` that was started inside this job. */
+bool member_is_ours(const Member *member);
