@@ -1,0 +1,17 @@
+/* A transient systemd scope for one job. The job's owner creates and changes it, never the daemon. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct Scope {
+    char unit[96];
+    bool user_manager;
+} Scope;
+
+/* Moves `pid`, which must not have started its work yet, into a new scope. `error` says why not. */
+int scope_create(pid_t pid, Scope *ret, Error *error);
+
+/* Has the kernel hold the scope to `bytes`, with no swap. Infinity lifts that. */
+int scope_set_hard_limit(const Scope *scope, double bytes, Error *error);

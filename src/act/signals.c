@@ -1,0 +1,46 @@
+#include "act/signals.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+int signal_directory(int directory, int signal) {
+    if (syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0)
+        return 0;
+    if (errno != ENOSYS && errno != EPERM) /* old container filters answer EPERM to calls that they do not know */
+        return -errno;
+    /* The directory can be read only while its own process exists, so the PID in it is still that process's. */
+    char stat[32];
+    pid_t pid = file_read_at(directory, "stat", stat, sizeof stat) > 0 ? (pid_t)strtol(stat, NULL, 10) : 0;
+    if (pid <= 1)
+        return -ESRCH;
+    return kill(pid, signal) < 0 ? -errno : 0;
+}
+
+int signal_process(Process *process, uid_t owner, int signal) {
+    if (process_read_status(process->status_fd, &process->status) < 0)
+        return -ESRCH;
+    return process_belongs_to(process, owner) ? signal_directory(process->directory, signal) : -EPERM;
+}
+
+static bool handles(const Member *member, int signal) {
+    return !member_is_ours(member) && signal_in_mask(member->process.status.caught, signal);
+}
+
+static bool ancestor_handles(const Tree *tree, const Member *member, int signal) {
+    for (size_t depth = 0; depth < tree->count && (member = tree_find(tree, member->process.stat.parent)); depth++)
+        if (handles(member, signal))
+            return true;
+    return false;
+}
+
+size_t signal_handlers(Tree *tree, uid_t owner, int signal, bool send) {
+    size_t count = 0;
+    FOR_EACH_MEMBER (member, tree)
+        if (handles(member, signal) && !ancestor_handles(tree, member, signal))
+            count += !send || signal_process(&member->process, owner, signal) >= 0;
+    return count;
+}
