@@ -1,0 +1,13 @@
+/* The daemon's sockets. Each call returns a descriptor or a negative errno. */
+#pragma once
+
+#include "base/error.h"
+
+/* Replaces a socket that nothing listens on. `type` is SOCK_STREAM or SOCK_DGRAM. Anybody may connect. */
+int listen_unix(const char *path, int type, Error *error);
+
+/* "127.0.0.1:9740", "localhost:9740" or "[::1]:9740". Only loopback is allowed. Port 0 picks a free one. */
+int listen_tcp(const char *address, int *ret_port, Error *error);
+
+/* Whether a Host header, or an address with a port, names this machine's loopback interface. */
+bool listen_is_loopback(const char *host);

@@ -1,0 +1,154 @@
+#include "api/views.h"
+
+#include <math.h>
+
+#include "detect/evidence.h"
+
+#define MOST_MEMBERS_SHOWN 32
+
+static json_t *view_resource(const Resource *resource) {
+    const Assessment *assessment = &resource->detector.assessment;
+    const Forecast *forecast = &assessment->forecast;
+    const Trend *trend = assessment->trend.blocks ? &assessment->trend : NULL;
+    json_t *view =
+        json_pack("{s:s, s:n, s:s, s:s, s:s?}", "kind", resource_kind_name(resource->kind), "device", "unit",
+                  resource->kind == RESOURCE_MEMORY ? "bytes" : "count", "verdict", verdict_name(assessment->verdict),
+                  "shape", trend ? evidence_shape_name(trend->shape) : NULL);
+    const struct {
+        const char *key;
+        json_t *value;
+    } fields[] = {
+        {"used", json_whole(resource->used)},
+        {"peak", json_whole(resource->peak)},
+        {"limit", json_whole(resource->limit)},
+        {"ceiling", json_whole(resource->ceiling)},
+        {"rate_per_s", json_figure(forecast->rate_per_s)},
+        {"per_step", json_figure(forecast->per_step)},
+        {"eta_s", json_figure(forecast->eta_s)},
+        {"eta_low_s", json_figure(forecast->eta_low_s)},
+        {"eta_high_s", json_figure(forecast->eta_high_s)},
+        {"eta_steps", json_whole(forecast->eta_steps)},
+        {"plateau", json_whole(forecast->plateau)},
+        {"step_slowdown", json_figure(trend ? trend->slowdown : NAN)},
+        {"summary", json_text(evidence_headline(resource).text)},
+        {"evidence", json_text(evidence_reasons(resource).text)},
+        {"unavailable", isnan(resource->used) ? json_string("it cannot be read in /proc") : json_null()},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        json_object_set_new(view, fields[i].key, fields[i].value);
+    return view;
+}
+
+static json_t *view_options(const JobOptions *options) {
+    const Policy *policy = &options->policy;
+    return json_pack("{s:s, s:s, s:f, s:s?, s:b, s:f, s:b, s:b}", "on_leak", response_name(policy->on_leak), "on_limit",
+                     response_name(policy->on_limit), "grace_s", policy->grace_s, "checkpoint_signal",
+                     options->checkpoint_signal ? signal_phrase(options->checkpoint_signal).text : NULL,
+                     "checkpoint_command", options->checkpoint_command, "checkpoint_lead_s", policy->checkpoint_lead_s,
+                     "hard_limit", options->hard_limit, "dry_run", options->dry_run);
+}
+
+static json_t *view_brakes(const Live *live) {
+    bool cgroup = live->brake.cgroup >= 0;
+    const char *objection = brake_objection(&live->brake);
+    return json_pack("{s:s, s:s?, s:s?, s:s, s:I}", "method", cgroup ? "cgroup" : "signals", "throttle",
+                     objection ? NULL
+                     : cgroup  ? "freezer"
+                               : "signals",
+                     "no_throttle_reason", objection, "tracking",
+                     cgroup || live->tree.keeper.directory >= 0 ? "complete" : "best_effort", "inexact_processes",
+                     (json_int_t)live->exactness.unreadable);
+}
+
+static int by_footprint(const void *left, const void *right) {
+    double a = footprint_of_member(left), b = footprint_of_member(right);
+    return (a < b) - (a > b);
+}
+
+static json_t *view_members(const Tree *tree) {
+    json_t *list = json_array();
+    AUTO_FREE Member *sorted = must(calloc(tree->count + 1, sizeof *sorted));
+    for (size_t i = 0; i < tree->count; i++)
+        sorted[i] = tree->members[i];
+    qsort(sorted, tree->count, sizeof *sorted, by_footprint);
+    for (const Member *member = sorted; member < sorted + tree->count && member < sorted + MOST_MEMBERS_SHOWN; member++)
+        json_array_append_new(list, json_pack("{s:i, s:i, s:o, s:o}", "pid", member->process.pid, "parent_pid",
+                                              member->process.stat.parent, "name", json_text(member->process.stat.name),
+                                              "mem_bytes", json_whole(footprint_of_member(member))));
+    return list;
+}
+
+static json_t *view_with_figures(const Job *job) {
+    json_t *view = must(json_copy(job->facts));
+    const Live *live = job->live;
+    if (!live)
+        return view;
+    const Resource *memory = job_memory(job), *urgent = monitor_most_urgent(live->monitor);
+    json_t *resources = json_array();
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+        json_array_append_new(resources, view_resource(&live->monitor->resources[i]));
+    json_t *of_urgent = json_array_get(resources, urgent->kind);
+    const struct {
+        const char *key;
+        json_t *value;
+    } fields[] = {
+        {"processes", json_integer((json_int_t)tree_count_alive(&live->tree))},
+        {"mem_bytes", json_whole(memory->used)},
+        {"peak_bytes", json_whole(memory->peak)},
+        {"limit_bytes", json_whole(memory->limit)},
+        {"gpu_bytes", json_null()},
+        {"verdict", json_incref(json_object_get(of_urgent, "verdict"))},
+        {"eta_s", json_incref(json_object_get(of_urgent, "eta_s"))},
+        {"summary", json_incref(json_object_get(of_urgent, "summary"))},
+        {"evidence", json_incref(json_object_get(of_urgent, "evidence"))},
+        {"cause", json_null()},
+        {"step", live->row.step > 0 ? json_whole(live->row.step) : json_null()},
+        {"elapsed_s", json_figure(live->row.t)},
+        {"held_s", json_figure(live->row.held_s)},
+        {"resources", resources},
+        {"options", view_options(&job->options)},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        json_object_set_new(view, fields[i].key, fields[i].value);
+    return view;
+}
+
+json_t *view_job(const Job *job) {
+    json_t *view = view_with_figures(job);
+    json_object_set_new(view, "revision", json_integer((json_int_t)job->revision));
+    if (job->live) {
+        json_object_set_new(view, "brakes", view_brakes(job->live));
+        json_object_set_new(view, "members", view_members(&job->live->tree));
+    }
+    return view;
+}
+
+json_t *view_job_brief(const Job *job) {
+    static const char *const details[] = {"events", "alerts", "members", "brakes", "revision"};
+    json_t *view = view_with_figures(job);
+    for (size_t i = 0; i < COUNT_OF(details); i++)
+        json_object_del(view, details[i]);
+    return view;
+}
+
+static json_t *pick(json_t *whole, const char *const *keys, size_t count) {
+    json_t *part = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_set(part, keys[i], json_object_get(whole, keys[i]) ?: json_null());
+    return part;
+}
+
+json_t *view_job_public(const Job *job) {
+    static const char *const keys[] = {"id",        "parent_id",  "name",           "state",           "processes",
+                                       "mem_bytes", "peak_bytes", "limit_bytes",    "gpu_bytes",       "verdict",
+                                       "eta_s",     "resources",  "started_unix_s", "finished_unix_s", "cause"};
+    json_auto_t *whole = view_with_figures(job);
+    json_object_del(whole, "cause");
+    return pick(whole, keys, COUNT_OF(keys));
+}
+
+json_t *view_alert_public(json_t *alert) {
+    static const char *const keys[] = {"id",    "job_id",     "job_name", "kind",  "resource",      "verdict",
+                                       "state", "rate_per_s", "per_step", "eta_s", "raised_unix_s", "closed_unix_s"};
+    return pick(alert, keys, COUNT_OF(keys));
+}

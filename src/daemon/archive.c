@@ -1,0 +1,130 @@
+#include "daemon/archive.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "api/views.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/background.h"
+#include "daemon/restore.h"
+#include "sample/machine.h"
+
+#define SERIES_INTERVAL_S 60.0
+#define RETRY_S 30.0
+#define CLOSING_S 5.0
+#define MOST_PER_BATCH 16 /* rendering one takes the loop up to 5 ms */
+
+typedef struct Batch {
+    Guard *guard;
+    Record records[MOST_PER_BATCH];
+    uint64_t keys[MOST_PER_BATCH], revisions[MOST_PER_BATCH];
+    size_t count;
+    int result;
+    Error error;
+} Batch;
+
+void archive_open(Guard *guard, const char *path) {
+    Error error;
+    if (store_open(path, &guard->archive.store, &error) >= 0 &&
+        store_each(guard->archive.store, restore_job, guard, &error) >= 0)
+        return;
+    log_line("%s is left untouched, and no history will be kept: %s", path, error.text);
+    store_close(guard->archive.store);
+    guard->archive.store = NULL;
+}
+
+static json_t *identity_of(const Process *process) {
+    return json_pack("{s:i, s:I}", "pid", process->pid, "start_ticks", (json_int_t)process->stat.start_ticks);
+}
+
+static char *document_of(const Job *job) {
+    json_auto_t *document = json_pack("{s:o, s:O}", "job", view_job(job), "settings", job->settings);
+    const Tree *tree = job->live ? &job->live->tree : NULL;
+    if (tree && tree->count > 0)
+        json_object_update_new(document,
+                               json_pack("{s:s, s:o, s:o}", "boot_id", machine_boot_id(), "main",
+                                         identity_of(&tree->members[0].process), "keeper", identity_of(&tree->keeper)));
+    return must(json_dumps(document, JSON_COMPACT | JSON_DIGITS));
+}
+
+static Record *add_record(Batch *batch, const char *id) {
+    Record *record = &batch->records[batch->count++];
+    snprintf(record->id, sizeof record->id, "%s", id);
+    return record;
+}
+
+static void fill_batch(Batch *batch, double now_s) {
+    Registry *registry = &batch->guard->registry;
+    for (; json_array_size(registry->removed) > 0 && batch->count < MOST_PER_BATCH;
+         json_array_remove(registry->removed, 0))
+        add_record(batch, json_string_value(json_array_get(registry->removed, 0)));
+    FOR_EACH_JOB (job, registry) {
+        bool series_due = job->live && now_s - job->live->stored_s >= SERIES_INTERVAL_S;
+        if (batch->count == MOST_PER_BATCH || (job->revision == job->stored_revision && !series_due))
+            continue;
+        batch->keys[batch->count] = job->key;
+        batch->revisions[batch->count] = job->revision;
+        Record *record = add_record(batch, job->id);
+        record->document = document_of(job);
+        record->series = series_due ? series_to_csv(&job->live->series) : job->csv ? strdup(job->csv) : NULL;
+        if (series_due)
+            job->live->stored_s = now_s;
+    }
+}
+
+static void write_batch(void *context) {
+    Batch *batch = context;
+    batch->result = store_write(batch->guard->archive.store, batch->records, batch->count, &batch->error);
+}
+
+static void finish_batch(void *context) {
+    AUTO_FREE Batch *batch = context;
+    Archive *archive = &batch->guard->archive;
+    for (size_t i = 0; i < batch->count; i++) {
+        const Record *record = &batch->records[i];
+        Job *job = registry_find_key(&batch->guard->registry, batch->keys[i]);
+        if (batch->result < 0 && !record->document)
+            json_array_append_new(batch->guard->registry.removed, json_string(record->id));
+        if (batch->result >= 0 && job)
+            job->stored_revision = batch->revisions[i];
+        if (batch->result >= 0 && job && job->stored_revision == job->revision) {
+            free(job->csv);
+            job->csv = NULL;
+        }
+        free(record->document);
+        free(record->series);
+    }
+    if (batch->result < 0 && !archive->failing)
+        log_line("history cannot be saved for now, but protection goes on: %s", batch->error.text);
+    archive->failing = batch->result < 0;
+    archive->retry_s = archive->failing ? clock_now_s() + RETRY_S : 0;
+    archive->writing = false;
+}
+
+void archive_save(Guard *guard) {
+    Archive *archive = &guard->archive;
+    double now_s = clock_now_s();
+    if (!archive->store || archive->writing || now_s < archive->retry_s)
+        return;
+    Batch changes = {.guard = guard, .result = -1, .error = {"no thread could be started"}};
+    fill_batch(&changes, now_s);
+    if (changes.count == 0)
+        return;
+    Batch *batch = must(malloc(sizeof *batch));
+    *batch = changes;
+    archive->writing = true;
+    if (background_run(write_batch, finish_batch, batch) < 0)
+        finish_batch(batch);
+}
+
+void archive_close(Guard *guard) {
+    FOR_EACH_LIVE_JOB (job, &guard->registry)
+        job->live->stored_s = -INFINITY;
+    guard->archive.retry_s = 0;
+    unsigned stuck = background_drain(CLOSING_S);
+    for (archive_save(guard); guard->archive.writing && !stuck; archive_save(guard))
+        stuck = background_drain(CLOSING_S);
+    if (!guard->archive.writing)
+        store_close(guard->archive.store);
+}

@@ -1,0 +1,12 @@
+/* Work that may block or take long, kept off the guard loop. Each caller bounds how much it has in flight. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+int background_init(sd_event *loop);
+
+/* Runs `work` in a thread of its own, then `done` in the loop. If it returns an error, neither runs. */
+int background_run(void (*work)(void *), void (*done)(void *), void *context);
+
+/* Waits up to `seconds` for what is in flight, and runs its `done`. Returns how much is left. */
+unsigned background_drain(double seconds);

@@ -1,0 +1,148 @@
+#include "daemon/control.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "daemon/admit.h"
+#include "daemon/enforce.h"
+
+static int check_live(const Job *job, Error *error) {
+    return job->live ? 0 : error_set(error, -EBUSY, "%s has finished", job->id);
+}
+
+static int check_may_act(const Guard *guard, const Job *job, Error *error) {
+    if (guard->dry_run)
+        return error_set(error, -EBUSY, "the daemon runs with --dry-run, so it touches no job");
+    return check_live(job, error);
+}
+
+static void request(Job *job, Stage stage, Action action, int signal) {
+    double now_s = clock_now_s();
+    job_advance_clock(job, now_s);
+    if (job->state == JOB_RUNNING)
+        job->live->ladder.cause = REASON_NONE; /* a dry run's verdict is not why it ends */
+    ladder_request(&job->live->ladder, stage, now_s);
+    enforce_decision(job, (Decision){action, REASON_REQUEST}, signal);
+    job->live->due_s = now_s;
+}
+
+static json_t *merge_settings(json_t *settings, json_t *changes) {
+    json_t *merged = must(json_deep_copy(settings));
+    json_object_update_recursive(merged, changes);
+    return merged;
+}
+
+int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
+    JobOptions options;
+    json_auto_t *settings = merge_settings(job->settings, changes);
+    int r = check_live(job, error);
+    if (r >= 0)
+        r = job_options_parse(settings, &options, error);
+    if (r < 0)
+        return r;
+    Live *live = job->live;
+    if (options.hard_limit && !job->options.hard_limit && live->brake.cgroup < 0)
+        return error_set(error, -EINVAL, "--hard-limit needs a job with a systemd scope, and %s has none", job->id);
+    if (options.dry_run && !job->options.dry_run && job->state != JOB_RUNNING)
+        return error_set(error, -EBUSY, "%s is %s; only a running job can become a dry run", job->id,
+                         job_state_name(job->state));
+
+    double old_limit = job_memory(job)->limit;
+    Response old_on_leak = job->options.policy.on_leak;
+    json_decref(job->settings);
+    job->settings = json_incref(settings);
+    if (job->options.dry_run && job->state == JOB_RUNNING)
+        live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
+    admit_options(guard, job, &options);
+    if (options.policy.on_leak != old_on_leak)
+        live->ladder.leak_answered = false;
+    if (job_memory(job)->limit > old_limit)
+        ladder_limit_raised(&live->ladder);
+    if (job->state == JOB_ENDING && !ladder_is_ending(&live->ladder)) { /* reprieved while it was saving */
+        job_set_fact(job, "ended_by", json_null());
+        job_set_state(job, JOB_RUNNING);
+    }
+    double limit = job_memory(job)->limit;
+    if (limit != old_limit)
+        job_event(job, "set", "has %s%s now", isinf(limit) ? "no limit" : "a limit of ",
+                  isinf(limit) ? "" : size_phrase(limit).text);
+    live->due_s = clock_now_s();
+    return 0;
+}
+
+int control_pause(Guard *guard, Job *job, Error *error) {
+    int r = check_may_act(guard, job, error);
+    if (r >= 0 && job->state == JOB_ENDING)
+        return error_set(error, -EBUSY, "%s is being ended", job->id);
+    if (r >= 0 && job->state != JOB_PAUSED)
+        request(job, STAGE_PAUSED, ACTION_PAUSE, 0);
+    return r;
+}
+
+int control_resume(Job *job, Error *error) {
+    int r = check_live(job, error);
+    if (r < 0 || job->state != JOB_PAUSED)
+        return r;
+    const Resource *memory = job_memory(job);
+    if (memory->used >= memory->limit && job->options.policy.on_limit != RESPONSE_ALERT && !job->options.dry_run)
+        return error_set(error, -EBUSY,
+                         "%s holds %s, which is not below its limit of %s; first: leakbrake set %s --limit %s", job->id,
+                         size_phrase(memory->used).text, size_phrase(memory->limit).text, job->id,
+                         size_suggest_limit(memory->used).text);
+    request(job, STAGE_FREE, ACTION_RELEASE, 0);
+    return 0;
+}
+
+int control_stop(Guard *guard, Job *job, bool signalled, Error *error) {
+    if (!job->live)
+        return 0;
+    int r = check_may_act(guard, job, error);
+    if (r >= 0 && job->state == JOB_ENDING) /* so that `run --restart` does not bring it back */
+        job_set_fact(job, "ended_by", json_string(reason_name(REASON_REQUEST)));
+    else if (r >= 0)
+        request(job, STAGE_TERMINATED, ACTION_TERMINATE, signalled ? 0 : SIGTERM);
+    return r;
+}
+
+void control_forget(Guard *guard, Job *job) {
+    if (job->live)
+        brake_release(&job->live->brake);
+    registry_remove(&guard->registry, job);
+}
+
+void control_checkpoint_done(Job *job, double exit_code) {
+    if (exit_code == 0)
+        job_event(job, "checkpointed", "has finished its checkpoint command");
+    else
+        job_event(job, "warning", "may have no checkpoint: its command failed with status %.0f", exit_code);
+    if (job->live && !job->options.checkpoint_signal) { /* nothing tells us when a signal's handler is done */
+        ladder_checkpoint_done(&job->live->ladder);
+        job->live->due_s = clock_now_s();
+    }
+}
+
+static bool has_event(const Job *job, const char *kind) {
+    size_t index;
+    json_t *event;
+    json_array_foreach (json_object_get(job->facts, "events"), index, event)
+        if (json_text_is(event, "kind", kind))
+            return true;
+    return false;
+}
+
+void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
+    if (job->live)
+        guard_step(guard, job);
+    job_set_fact(job, "exit_code", json_whole(exit_code));
+    job_set_fact(job, "exit_signal", json_whole(signal));
+    if (!json_is_null(json_object_get(job->facts, "ended_by")))
+        return;
+    /* A shell between us and the victim turns the signal into a status. */
+    bool killed = signal == SIGKILL || exit_code == 128 + SIGKILL;
+    if (killed && !has_event(job, "kernel_kill") && guard_saw_oom_kill(guard))
+        job_event(job, "kernel_kill", "was killed by the kernel's OOM killer, and not by leakbrake");
+    if (killed && has_event(job, "kernel_kill"))
+        job_set_fact(job, "ended_by", json_string("kernel"));
+}

@@ -1,0 +1,18 @@
+/* What a job's owner can ask for. The caller's rights have been checked. */
+#pragma once
+
+#include "daemon/guard.h"
+
+int control_set(Guard *guard, Job *job, json_t *changes, Error *error);
+int control_pause(Guard *guard, Job *job, Error *error);
+int control_resume(Job *job, Error *error);
+
+/* TERM, grace, KILL. With `signalled`, the job already has a signal of the user's pending, and gets no TERM. */
+int control_stop(Guard *guard, Job *job, bool signalled, Error *error);
+
+/* Lets the job go, unbraked, and deletes its record. */
+void control_forget(Guard *guard, Job *job);
+
+/* Reports from the owner's `leakbrake` process. NAN stands for what does not apply. */
+void control_checkpoint_done(Job *job, double exit_code);
+void control_exited(Guard *guard, Job *job, double exit_code, double signal);

@@ -1,0 +1,244 @@
+#include "daemon/enforce.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "act/lease.h"
+#include "act/signals.h"
+#include "base/clock.h"
+#include "daemon/explain.h"
+#include "daemon/measure.h"
+#include "job/alerts.h"
+
+/* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
+ * slices matter more. */
+#define SLICE_S 0.2
+#define LEAK_SLICE_S 1.0
+
+#define LONGEST_CONFIRMATION_S 60.0
+#define SURVIVOR_S 5.0
+#define ENDING_POLL_S 0.05
+/* A short job deserves a peak too. */
+#define NEWBORN_S 3.0
+#define NEWBORN_POLL_S 0.05
+
+static void end_confirmation(Job *job) {
+    Live *live = job->live;
+    if (live->exactness.confirming_since_s > 0 && job->state != JOB_PAUSED)
+        brake_release(&live->brake);
+    live->exactness.confirming_since_s = 0;
+}
+
+bool enforce_keeps_holding(Job *job, double now_s) {
+    Live *live = job->live;
+    double confirming_since_s = live->exactness.confirming_since_s;
+    if (confirming_since_s > 0 && now_s - confirming_since_s < LONGEST_CONFIRMATION_S) {
+        if (live->brake.held)
+            brake_hold(&live->brake);
+        live->due_s = now_s + LEASE_S / 4;
+        return true;
+    }
+    end_confirmation(job);
+    if (job->state != JOB_THROTTLED || !live->brake.held)
+        return false;
+    if (now_s < live->slice_end_s) {
+        live->due_s = live->slice_end_s;
+        return true;
+    }
+    brake_release(&live->brake);
+    live->slice_end_s =
+        now_s + live->ladder.running_share * (live->ladder.reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
+    return false;
+}
+
+static void set_ended_by(Job *job, Reason reason) {
+    if (json_is_null(json_object_get(job->facts, "ended_by")))
+        job_set_fact(job, "ended_by", json_string(reason_name(reason)));
+}
+
+static void carry_out(Job *job, Decision decision, int term_signal) {
+    Live *live = job->live;
+    if (decision.action == ACTION_ALERT)
+        return;
+    if (decision.action == ACTION_PAUSE)
+        brake_pause(&live->brake);
+    else if (decision.action >= ACTION_TERMINATE)
+        brake_end(&live->brake, decision.action == ACTION_KILL ? SIGKILL : term_signal);
+    else
+        brake_release(&live->brake);
+    live->exactness.confirming_since_s = live->slice_end_s = 0;
+    live->exactness.ticket = 0; /* a sweep in flight is of a state that has passed */
+
+    if (decision.action == ACTION_CHECKPOINT) {
+        if (job->options.checkpoint_signal)
+            signal_handlers(&live->tree, job->owner, job->options.checkpoint_signal, true);
+        job_set_fact(job, "checkpoints", json_whole(json_get_number(job->facts, "checkpoints") + 1));
+    }
+    bool ending = ladder_is_ending(&live->ladder);
+    if (ending)
+        set_ended_by(job, live->ladder.cause);
+    job_set_state(job, ending                               ? JOB_ENDING
+                       : decision.action == ACTION_PAUSE    ? JOB_PAUSED
+                       : decision.action == ACTION_THROTTLE ? JOB_THROTTLED
+                                                            : JOB_RUNNING);
+}
+
+void enforce_decision(Job *job, Decision decision, int term_signal) {
+    Live *live = job->live;
+    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state == JOB_RUNNING;
+    Text text = explain_decision(job, decision, dry_run);
+    if (!dry_run)
+        carry_out(job, decision, term_signal);
+    json_t *event = job_event(job, action_name(decision.action), "%s", text.text);
+    json_object_set_new(event, "reason", json_string(reason_name(decision.reason)));
+    json_object_set_new(event, "dry_run", json_boolean(dry_run));
+    json_object_set_new(event, "mem_bytes", json_whole(job_memory(job)->used));
+
+    if (live->ladder.limit_answered && !live->limit_alert && decision.reason != REASON_REQUEST) {
+        Text message = {""};
+        text_append(&message, "%s %s", job_name(job), text.text);
+        live->limit_alert = alert_raise(json_object_get(job->facts, "alerts"), job,
+                                        live->blamed_by ? "reserve" : "limit", message.text);
+    }
+    if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST && live->series.count > 0 &&
+        live->row.t > live->series.rows[live->series.count - 1].t + 0.01)
+        series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
+}
+
+/* An unhandled SIGUSR1 kills. A job often installs its handler late, so it is looked for every time. */
+static bool can_checkpoint(Job *job) {
+    Live *live = job->live;
+    int signal = job->options.checkpoint_signal;
+    if (!signal || signal_handlers(&live->tree, job->owner, signal, false) > 0)
+        return true;
+    const Resource *memory = job_memory(job);
+    bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
+                  memory->used >= memory->limit || live->blamed_by ||
+                  verdict_is_alarm(memory->detector.assessment.verdict);
+    if (needed && !live->warned_of_handler)
+        job_event(job, "warning", "has no handler for %s, which would kill it, so the checkpoint signal is not sent",
+                  signal_phrase(signal).text);
+    live->warned_of_handler = live->warned_of_handler || needed;
+    return job->options.checkpoint_command;
+}
+
+static double machine_room(const Live *live) {
+    double room = INFINITY;
+    for (size_t i = 0; i < live->pool_count; i++)
+        if (live->pools[i]->readable)
+            room = fmin(room, pool_free(live->pools[i]) - live->pools[i]->reserve / 2);
+    return room;
+}
+
+static double next_look_s(const Job *job) {
+    const Live *live = job->live;
+    const Resource *memory = job_memory(job);
+    double wait_s = measure_next_sample_s(job), rate = pace_rate(&memory->detector.pace, 0.1, 1);
+    if (live->row.t < NEWBORN_S)
+        wait_s = fmin(wait_s, NEWBORN_POLL_S);
+    bool beyond_help = job->state == JOB_PAUSED || live->suspended || json_get_number(job->facts, "survivors") > 0 ||
+                       (job->state == JOB_RUNNING && live->ladder.limit_answered);
+    if (beyond_help)
+        return wait_s;
+    if (job->state == JOB_ENDING)
+        wait_s = fmin(wait_s, fmin(ENDING_POLL_S, ladder_poll_interval(machine_room(live), rate)));
+    /* The pools watch the machine for sudden growth. Here only a job that is on its way to the ceiling needs haste. */
+    if (rate > 0)
+        wait_s = fmin(wait_s, fmax((memory->ceiling - memory->used) / (4 * rate), ENDING_POLL_S));
+    double room = memory->limit - memory->used;
+    return fmin(wait_s, ladder_poll_interval(room > 0 ? room : LADDER_OVERDRAFT * memory->limit - memory->used, rate));
+}
+
+static void begin_confirmation(Guard *guard, Job *job, double now_s) {
+    Live *live = job->live;
+    if (!job->options.dry_run && !brake_objection(&live->brake))
+        brake_hold(&live->brake);
+    live->exactness.confirming_since_s = now_s;
+    if (measure_confirm(guard, job) < 0)
+        end_confirmation(job);
+}
+
+/* What a decision began, and that needs tending. */
+static void maintain(Job *job, double now_s) {
+    Live *live = job->live;
+    const Ladder *ladder = &live->ladder;
+    if (job->state == JOB_PAUSED)
+        brake_pause(&live->brake);
+    if (job->state == JOB_THROTTLED && now_s >= live->slice_end_s) {
+        live->slice_end_s =
+            now_s + (1 - ladder->running_share) * (ladder->reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
+        if (!live->suspended)
+            brake_hold(&live->brake);
+    }
+    if (job->state == JOB_THROTTLED)
+        live->due_s = fmin(live->due_s, live->slice_end_s);
+    if (job->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
+        return;
+    brake_end(&live->brake, SIGKILL); /* for whatever was born since */
+    if (now_s - ladder->since_t > SURVIVOR_S && json_get_number(job->facts, "survivors") == 0 &&
+        tree_count_alive(&live->tree) > 0) {
+        job_set_fact(job, "survivors", json_integer((json_int_t)tree_count_alive(&live->tree)));
+        job_event(job, "survivors", "still has processes after SIGKILL: %s", explain_survivors(job).text);
+    }
+}
+
+void enforce_policy(Guard *guard, Job *job, bool confirmed) {
+    Live *live = job->live;
+    const Resource *memory = job_memory(job);
+    double now_s = live->clock_s;
+    bool may_throttle = isfinite(memory->detector.assessment.sprint_s) || live->ladder.stage == STAGE_THROTTLED ||
+                        job->options.policy.on_leak == RESPONSE_THROTTLE;
+    Situation situation = {
+        .t = now_s,
+        .next_look_s = next_look_s(job),
+        .exact = confirmed || !live->footprint.needs_sweeps || live->footprint.at_least >= memory->limit,
+        .can_throttle = may_throttle && !brake_objection(&live->brake),
+        .can_checkpoint = can_checkpoint(job),
+        .blamed = live->blamed_by != NULL,
+        .machine_room = machine_room(live),
+    };
+    alerts_update(job);
+    /* A dry run stops deciding where a real one would have ended the job. */
+    bool over = job->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
+    Decision decision =
+        over ? (Decision){0} : ladder_decide(&live->ladder, &job->options.policy, live->monitor, &situation);
+    if (decision.action == ACTION_CONFIRM) {
+        begin_confirmation(guard, job, now_s);
+        live->due_s = now_s + ENDING_POLL_S;
+        return;
+    }
+    if (decision.action != ACTION_NONE)
+        enforce_decision(job, decision, SIGTERM);
+    end_confirmation(job);
+    if (live->ladder.doom && job->state != JOB_ENDING && !job->options.dry_run) { /* it is already saving */
+        set_ended_by(job, live->ladder.cause);
+        job_set_state(job, JOB_ENDING);
+    }
+    live->due_s = now_s + next_look_s(job);
+    maintain(job, now_s);
+}
+
+void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {
+    Live *live = job->live;
+    if (live->brake.cgroup < 0) {
+        /* `run` learns how its command died, and tells us. Of a watched process we know only that it is gone. */
+        if (!alive && job->state != JOB_ENDING && json_text_is(job->facts, "mode", "watch") &&
+            guard_saw_oom_kill(guard))
+            job_event(job, "kernel_kill", "ended just as the kernel's OOM killer ran, and was probably its victim");
+        return;
+    }
+    if (live->tree.changes == live->changes_at_oom_check && alive)
+        return;
+    live->changes_at_oom_check = live->tree.changes;
+    double kills = cgroup_oom_kills(live->brake.cgroup);
+    if (!(kills > live->oom_kills))
+        return;
+    live->oom_kills = kills;
+    job_event(job, "kernel_kill", "lost a process to the kernel's OOM killer%s; it held %s at the last look",
+              job->options.hard_limit ? ", under its hard limit" : "", size_phrase(job_memory(job)->used).text);
+    if (job->options.hard_limit && job->state != JOB_ENDING) {
+        ladder_request(&live->ladder, STAGE_KILLED, live->clock_s);
+        live->ladder.cause = REASON_LIMIT;
+        carry_out(job, (Decision){ACTION_KILL, REASON_LIMIT}, SIGKILL);
+    }
+}

@@ -1,0 +1,119 @@
+#include "daemon/guard.h"
+
+#include <math.h>
+
+#include "api/views.h"
+#include "base/clock.h"
+#include "daemon/archive.h"
+#include "daemon/enforce.h"
+#include "daemon/measure.h"
+#include "daemon/reserve.h"
+#include "job/alerts.h"
+#include "sample/machine.h"
+
+/* Freeing a large victim's memory takes seconds, and only then is its exit seen. */
+#define OOM_KILL_ECHO_S 10.0
+
+int guard_set_timer(sd_event_source *timer, double due_s) {
+    if (isinf(due_s))
+        return sd_event_source_set_enabled(timer, SD_EVENT_OFF);
+    int r = sd_event_source_set_time(timer, (uint64_t)ceil(due_s * 1e6));
+    return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+bool guard_saw_oom_kill(Guard *guard) {
+    double kills = machine_oom_kills(), now_s = clock_now_s();
+    if (kills > guard->oom_kills)
+        guard->oom_killed_s = now_s;
+    guard->oom_kills = kills;
+    return now_s - guard->oom_killed_s < OOM_KILL_ECHO_S;
+}
+
+void guard_retire(Guard *guard, Job *job) {
+    Live *live = job->live;
+    brake_release(&live->brake);
+    alerts_end(job);
+    job_set_state(job, JOB_FINISHED);
+    job_set_fact(job, "finished_unix_s", json_figure(clock_unix_s()));
+    json_t *last = view_job(job);
+    json_object_set_new(last, "processes", json_integer(0));
+    json_object_set_new(last, "members", json_array());
+    json_decref(job->facts);
+    job->facts = last;
+    job->csv = series_to_csv(&live->series);
+    registry_unplace(&guard->registry, job);
+    job_drop_live(job);
+}
+
+void guard_step(Guard *guard, Job *job) {
+    double now_s = clock_now_s();
+    job_advance_clock(job, now_s);
+    if (enforce_keeps_holding(job, now_s))
+        return;
+    bool alive = measure_job(job, now_s);
+    enforce_note_kernel_kills(guard, job, alive);
+    if (!alive) {
+        guard_retire(guard, job);
+        return;
+    }
+    measure_feed(job);
+    enforce_policy(guard, job, false);
+    measure_plan_sweep(guard, job, now_s);
+}
+
+static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
+    Guard *guard = context;
+    double now_s = clock_now_s();
+    for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
+        if (pool->due_s <= now_s)
+            registry_refresh_pool(&guard->registry, pool);
+    FOR_EACH_LIVE_JOB (job, &guard->registry) {
+        guard->active_s = now_s;
+        if (job->live->due_s <= now_s)
+            guard_step(guard, job);
+    }
+    for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
+        if (pool->due_s <= now_s)
+            reserve_watch(guard, pool, now_s);
+    registry_trim(&guard->registry);
+    if (guard->idle_exit_s > 0 && now_s >= guard->active_s + guard->idle_exit_s)
+        return sd_event_exit(guard->loop, 0);
+    return 0;
+}
+
+/* Runs after every event, so whatever changes a job need only set the time at which it is due. */
+static int on_any_event(UNUSED sd_event_source *source, void *context) {
+    Guard *guard = context;
+    double due_s = guard->idle_exit_s > 0 ? guard->active_s + guard->idle_exit_s : INFINITY;
+    FOR_EACH_LIVE_JOB (job, &guard->registry)
+        due_s = fmin(due_s, job->live->due_s);
+    for (const Pool *pool = guard->registry.pools; pool; pool = pool->next)
+        if (pool->users > 0 || pool->alert)
+            due_s = fmin(due_s, pool->due_s);
+    archive_save(guard);
+    return guard_set_timer(guard->timer, due_s);
+}
+
+int guard_start(Guard *guard) {
+    guard->active_s = clock_now_s();
+    guard->oom_kills = machine_oom_kills();
+    guard->oom_killed_s = -INFINITY;
+    int r = sd_event_add_time(guard->loop, &guard->timer, CLOCK_MONOTONIC, 0, 1, on_timer, guard);
+    if (r >= 0) /* callers, however many, come second */
+        r = sd_event_source_set_priority(guard->timer, SD_EVENT_PRIORITY_IMPORTANT);
+    if (r >= 0)
+        r = sd_event_add_post(guard->loop, &guard->planner, on_any_event, guard);
+    if (r >= 0)
+        r = sd_event_source_set_priority(guard->planner, SD_EVENT_PRIORITY_IMPORTANT - 1);
+    return r;
+}
+
+void guard_finish(Guard *guard) {
+    FOR_EACH_LIVE_JOB (job, &guard->registry)
+        if (job->state != JOB_PAUSED)
+            brake_release(&job->live->brake);
+    archive_close(guard);
+    registry_finish(&guard->registry);
+    sd_event_source_unref(guard->timer);
+    sd_event_source_unref(guard->planner);
+}

@@ -1,0 +1,100 @@
+#include "daemon/outsiders.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/background.h"
+#include "job/alerts.h"
+#include "sample/roots.h"
+
+#define LEAST_CENSUS_GAP_S 0.25
+#define WATCHFUL_RESERVES 6
+
+typedef struct CensusTask {
+    Guard *guard;
+    Pool *pool;
+    bool for_alert;
+    Census *census;
+} CensusTask;
+
+static bool is_in_pool(const Pool *pool, pid_t pid) {
+    if (pool->directory < 0)
+        return true;
+    AUTO_CLOSE int directory = proc_open("%d", pid);
+    CgroupPath cgroup;
+    return cgroup_of_process(directory, &cgroup) >= 0 && cgroup_contains(&pool->cgroup, &cgroup);
+}
+
+static bool is_registered(const Guard *guard, pid_t pid) {
+    FOR_EACH_LIVE_JOB (job, &guard->registry)
+        if (tree_find(&job->live->tree, pid))
+            return true;
+    return false;
+}
+
+static void append_fastest(Text *text, const Guard *guard, const Pool *pool, const Census *now) {
+    const Census *earlier = NULL;
+    for (size_t i = 0; i < POOL_CENSUSES && !earlier; i++)
+        earlier = pool->censuses[i];
+    const CensusEntry *fastest = NULL;
+    double most = MIB;
+    for (size_t i = 0; now && earlier && i < now->count; i++) {
+        double growth = census_growth(earlier, &now->entries[i]);
+        if (growth > most && !is_registered(guard, now->entries[i].pid) && is_in_pool(pool, now->entries[i].pid)) {
+            fastest = &now->entries[i];
+            most = growth;
+        }
+    }
+    if (fastest)
+        text_append(text, " The fastest-growing unregistered process is %s (PID %d): it has grown by %s to %s.",
+                    fastest->name, fastest->pid, size_phrase(most).text, size_phrase(fastest->held).text);
+    else
+        text_append(text, " No unregistered process is growing either.");
+}
+
+static void raise_alert(Guard *guard, Pool *pool, const Census *now) {
+    Text text = {""};
+    text_append(&text, "%s has only %s of %s free. No registered job is to blame, so none is touched.", pool_name(pool),
+                size_phrase(pool->supply.available).text, size_phrase(pool->supply.total).text);
+    append_fastest(&text, guard, pool, now);
+    log_line("%s", text.text);
+    pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
+    pool->wants_alert = false;
+    FOR_EACH_LIVE_JOB (job, &guard->registry)
+        if (job_is_in_pool(job, pool))
+            job_event(job, "warning", "is at risk: %s", text.text);
+}
+
+static void take_census(void *context) {
+    ((CensusTask *)context)->census = census_take();
+}
+
+static void keep_census(void *context) {
+    AUTO_FREE CensusTask *task = context;
+    Pool *pool = task->pool;
+    pool->census_running = false;
+    if (task->for_alert && pool->wants_alert)
+        raise_alert(task->guard, pool, task->census);
+    free(pool->censuses[0]);
+    for (size_t i = 1; i < POOL_CENSUSES; i++)
+        pool->censuses[i - 1] = pool->censuses[i];
+    pool->censuses[POOL_CENSUSES - 1] = task->census;
+}
+
+void outsiders_watch(Guard *guard, Pool *pool, double now_s) {
+    /* One for each half reserve that goes, so that the oldest that is kept spans the last stretch of the fall. */
+    bool first = pool->census_s == 0, watchful = pool->supply.available < WATCHFUL_RESERVES * pool->reserve;
+    bool has_moved = fabs(pool->census_free - pool_free(pool)) > pool->reserve / 2;
+    bool due = first || pool->wants_alert || (watchful && has_moved && now_s - pool->census_s > LEAST_CENSUS_GAP_S);
+    if (!due || pool->census_running)
+        return;
+    CensusTask *task = must(malloc(sizeof *task));
+    *task = (CensusTask){.guard = guard, .pool = pool, .for_alert = pool->wants_alert};
+    pool->census_s = now_s;
+    pool->census_free = pool_free(pool);
+    pool->census_running = true;
+    if (background_run(take_census, keep_census, task) < 0)
+        keep_census(task);
+}

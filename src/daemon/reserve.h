@@ -1,0 +1,7 @@
+/* The machine guard: keeps a pool from running dry, at the cost of the job that is draining it and no other. */
+#pragma once
+
+#include "daemon/guard.h"
+
+/* Takes a look at a pool whose supply has just been read, and sets when the next is due. */
+void reserve_watch(Guard *guard, Pool *pool, double now_s);

@@ -1,0 +1,59 @@
+#include "daemon/steps.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define PREFIX "1 step"
+#define MOST_PER_WAKE 64
+
+void steps_count(Job *job, double step) {
+    job->live->row.step = isnan(step) ? job->live->row.step + 1 : step;
+    /* An outer job may hold many inner ones, each with a count of its own, so it just counts their reports. */
+    for (Job *outer = job->live->parent; outer; outer = outer->live->parent)
+        if (outer->owner == job->owner)
+            outer->live->row.step++;
+}
+
+static void take_message(Guard *guard, char *text, const struct ucred *sender) {
+    if (!text_starts_with(text, PREFIX))
+        return;
+    const char *number = text_trim(text + strlen(PREFIX));
+    int64_t step = -1;
+    Error ignored;
+    if (*number && integer_parse(number, 0, JOB_LAST_STEP, &step, &ignored) < 0)
+        return;
+    Job *job = registry_find_process(&guard->registry, sender->pid, NULL);
+    if (job)
+        steps_count(job, step < 0 ? NAN : (double)step);
+}
+
+static int on_datagram(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context) {
+    for (int i = 0; i < MOST_PER_WAKE; i++) {
+        char text[64];
+        /* Room for the credentials alone, so that the kernel drops any descriptors that are sent along. */
+        union {
+            struct cmsghdr header;
+            char space[CMSG_SPACE(sizeof(struct ucred))];
+        } control;
+        struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &control,
+                                 .msg_controllen = sizeof control};
+        ssize_t length = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        if (length < 0)
+            break;
+        if (message.msg_controllen == 0 || control.header.cmsg_type != SCM_CREDENTIALS ||
+            (message.msg_flags & MSG_TRUNC))
+            continue;
+        struct ucred sender;
+        memcpy(&sender, control.space + CMSG_LEN(0), sizeof sender);
+        text[length] = '\0';
+        take_message(context, text, &sender);
+    }
+    return 0;
+}
+
+int steps_listen(Guard *guard, int fd) {
+    return sd_event_add_io(guard->loop, NULL, fd, EPOLLIN, on_datagram, guard);
+}

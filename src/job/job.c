@@ -1,0 +1,115 @@
+#include "job/job.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+
+Job *job_create(const char *id, uid_t owner, json_t *facts, json_t *settings) {
+    static uint64_t last_key;
+    Job *job = must(calloc(1, sizeof *job));
+    *job = (Job){.key = ++last_key, .owner = owner, .state = JOB_FINISHED, .facts = facts, .settings = settings};
+    snprintf(job->id, sizeof job->id, "%s", id);
+    /* Higher than any that a client can have had from an earlier daemon. */
+    job->revision = job->stored_revision = (uint64_t)(clock_unix_s() * 1000);
+    return job;
+}
+
+void job_destroy(Job *job) {
+    job_drop_live(job);
+    json_decref(job->facts);
+    json_decref(job->settings);
+    free(job->csv);
+    free(job);
+}
+
+void job_go_live(Job *job, Process main, Process keeper, int cgroup) {
+    Live *live = job->live = must(calloc(1, sizeof *live));
+    tree_init(&live->tree, main, keeper);
+    live->brake = (Brake){.tree = &live->tree, .owner = job->owner, .key = job->key, .cgroup = cgroup};
+    live->monitor = monitor_create();
+    live->start_s = live->clock_s = live->stored_s = clock_now_s();
+    live->exactness.copy_share = 1;
+    live->row.descriptors = NAN;
+    job_set_state(job, JOB_RUNNING);
+}
+
+void job_drop_live(Job *job) {
+    Live *live = job->live;
+    if (!live)
+        return;
+    for (size_t i = 0; i < live->pool_count; i++)
+        live->pools[i]->users--;
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+        json_decref(live->alerts[i]);
+    json_decref(live->limit_alert);
+    file_close(&live->brake.cgroup);
+    tree_finish(&live->tree);
+    series_finish(&live->series);
+    free(live->monitor);
+    free(live);
+    job->live = NULL;
+}
+
+const char *job_name(const Job *job) {
+    return json_get_text(job->facts, "name");
+}
+
+const char *job_state_name(JobState state) {
+    static const char *const names[] = {"running", "throttled", "paused", "ending", "finished"};
+    return names[state];
+}
+
+void job_set_state(Job *job, JobState state) {
+    job->state = state;
+    job_set_fact(job, "state", json_string(job_state_name(state)));
+}
+
+void job_set_fact(Job *job, const char *key, json_t *value) {
+    json_object_set_new(job->facts, key, value);
+    job->revision++;
+}
+
+json_t *job_event(Job *job, const char *kind, const char *format, ...) {
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    log_line("%s: %s %s", job->id, job_name(job), message);
+
+    json_t *events = json_object_get(job->facts, "events");
+    double last = json_get_number(json_array_get(events, json_array_size(events) - 1), "number");
+    json_t *event = must(json_pack("{s:o, s:o, s:s, s:o}", "number", json_whole(fmax(last, 0) + 1), "at_unix_s",
+                                   json_figure(clock_unix_s()), "kind", kind, "message", json_text(message)));
+    json_push_bounded(events, event, JOB_MOST_EVENTS);
+    job->revision++;
+    return event;
+}
+
+bool job_is_in_pool(const Job *job, const Pool *pool) {
+    for (size_t i = 0; i < job->live->pool_count; i++)
+        if (job->live->pools[i] == pool)
+            return true;
+    return false;
+}
+
+double job_total_memory(const Job *job) {
+    double total = INFINITY;
+    for (size_t i = 0; i < job->live->pool_count; i++)
+        if (job->live->pools[i]->readable)
+            total = fmin(total, job->live->pools[i]->supply.total);
+    return total;
+}
+
+void job_advance_clock(Job *job, double now_s) {
+    Live *live = job->live;
+    if (now_s <= live->clock_s)
+        return;
+    if (live->brake.held || live->suspended)
+        live->row.held_s += now_s - live->clock_s;
+    live->clock_s = now_s;
+    live->row.t = now_s - live->start_s;
+}

@@ -1,0 +1,101 @@
+/* The record of one job. */
+#pragma once
+
+#include "act/brake.h"
+#include "base/text.h"
+#include "job/options.h"
+#include "job/pool.h"
+#include "trace/series.h"
+
+#define JOB_MOST_EVENTS 200
+#define JOB_MOST_ALERTS 50
+#define JOB_MOST_POOLS 8
+
+typedef enum JobState { JOB_RUNNING, JOB_THROTTLED, JOB_PAUSED, JOB_ENDING, JOB_FINISHED } JobState;
+
+/* When the exact figure was last taken, and may be taken next. */
+typedef struct Exactness {
+    uint64_t ticket;  /* of the sweep that is awaited, or 0 */
+    uint64_t changes; /* of the tree, at the last sweep */
+    double taken_s, cost_s;
+    double copy_share; /* how much of the doubt turned out to be growth, last time */
+    int discarded;     /* sweeps in a row that raced with a fork or an exit */
+    bool wanted;       /* it waits for its turn */
+    size_t unreadable;
+    double confirming_since_s; /* 0 unless the job is held for a confirmation */
+    double trusted_peak;       /* the peak before a reading that awaits confirmation */
+} Exactness;
+
+/* What exists only while the job has processes. Times are of the monotonic clock. */
+typedef struct Live {
+    Tree tree;
+    Brake brake;
+    Monitor *monitor;
+    Ladder ladder;
+    Series series;
+    Row row; /* the latest reading */
+    Footprint footprint;
+    Exactness exactness;
+    Pool *pools[JOB_MOST_POOLS]; /* the machine first */
+    size_t pool_count;
+    const Pool *blamed_by;
+    struct Job *parent;
+    json_t *alerts[RESOURCE_COUNT], *limit_alert; /* the open ones */
+
+    double start_s, clock_s, due_s, slice_end_s, stored_s;
+    double next_sample_t; /* in running time */
+    double discovered_s, discovery_cost_s;
+    long last_pid; /* of the machine, at the last discovery */
+    double oom_kills;
+    uint64_t changes_at_oom_check;
+    bool suspended; /* stopped by somebody else, as with Ctrl-Z */
+    bool warned_of_handler, warned_of_overflow;
+} Live;
+
+typedef struct Job {
+    struct Job *next;
+    char id[16];
+    uint64_t key; /* short-lived stand-in for the id */
+    uid_t owner;
+    JobState state;
+    json_t *settings; /* as given */
+    JobOptions options;
+    /* What the API shows apart from the live figures: name, command, events, alerts, outcome. When the job
+     * finishes, its last figures are written here too. */
+    json_t *facts;
+    Live *live;
+    char *csv;         /* the series of a finished job, until the store has it */
+    uint64_t revision; /* rises with everything that a waiting client should hear of */
+    uint64_t stored_revision;
+} Job;
+
+/* Takes over `facts` and `settings`. */
+Job *job_create(const char *id, uid_t owner, json_t *facts, json_t *settings);
+void job_destroy(Job *job);
+
+/* Takes over the processes, and the cgroup's directory unless it is -1. */
+void job_go_live(Job *job, Process main, Process keeper, int cgroup);
+void job_drop_live(Job *job);
+
+const char *job_name(const Job *job);
+const char *job_state_name(JobState state);
+void job_set_state(Job *job, JobState state);
+
+/* Takes over `value`. */
+void job_set_fact(Job *job, const char *key, json_t *value);
+
+/* Records and logs something that the owner should know. The message continues the job's name: "is leaking ...".
+ * Returns the event, which stays the job's. */
+json_t *job_event(Job *job, const char *kind, const char *format, ...) PRINTF_LIKE(3);
+
+static inline Resource *job_memory(const Job *job) {
+    return &job->live->monitor->resources[RESOURCE_MEMORY];
+}
+
+bool job_is_in_pool(const Job *job, const Pool *pool);
+
+/* What a limit in percent is a share of. */
+double job_total_memory(const Job *job);
+
+/* Brings the job's own clock, which stands still while the job does, up to `now_s`. Call it before a hold changes. */
+void job_advance_clock(Job *job, double now_s);

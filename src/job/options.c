@@ -1,0 +1,132 @@
+#include "job/options.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define DEFAULT_GRACE_S 30
+#define DEFAULT_LEAD_S 60
+
+static const char *const responses[] = {"alert", "throttle", "pause", "terminate", "kill"};
+
+const char *response_name(Response response) {
+    return responses[response];
+}
+
+double job_options_limit(const JobOptions *options, double total_bytes) {
+    double limit = size_resolve(options->limit, total_bytes);
+    return limit > 0 ? limit : INFINITY;
+}
+
+static int parse_response(const char *text, Response excluded, Response *ret, Error *error) {
+    int found = text_find(text, responses, COUNT_OF(responses));
+    if (found < 0 || found == (int)excluded)
+        return error_set(error, -EINVAL, "'%.60s' is not one of %s", text,
+                         excluded == RESPONSE_KILL ? "alert, throttle, pause, terminate"
+                                                   : "terminate, pause, kill, alert");
+    *ret = (Response)found;
+    return 0;
+}
+
+static int parse_checkpoint_signal(const char *text, int *ret, Error *error) {
+    int r = strcasecmp(text, "none") == 0 ? 0 : signal_parse(text, ret, error);
+    if (r >= 0 && (*ret == SIGKILL || *ret == SIGSTOP))
+        return error_set(error, -EINVAL, "no program can handle %s", signal_phrase(*ret).text);
+    return r;
+}
+
+static int check_name(const char *text, Error *error) {
+    if (!*text || strlen(text) > JOB_LONGEST_NAME)
+        return error_set(error, -EINVAL, "it must be text of 1 to %d bytes", JOB_LONGEST_NAME);
+    return 0;
+}
+
+static int check_labels(json_t *labels, Error *error) {
+    const char *key;
+    json_t *value;
+    if (!json_is_object(labels) || json_object_size(labels) > JOB_MOST_LABELS)
+        return error_set(error, -EINVAL, "a job takes at most %d, each a key and a value", JOB_MOST_LABELS);
+    json_object_foreach (labels, key, value)
+        if (check_name(key, error) < 0 || !json_is_string(value) || json_string_length(value) > JOB_LONGEST_NAME)
+            return error_set(error, -EINVAL, "a key must be text of 1 to %d bytes, and its value no longer",
+                             JOB_LONGEST_NAME);
+    return 0;
+}
+
+static int parse_flag(const json_t *value, bool *ret, Error *error) {
+    *ret = json_is_true(value);
+    return json_is_boolean(value) ? 0 : error_set(error, -EINVAL, "it must be true or false");
+}
+
+static int parse_setting(const char *key, json_t *value, JobOptions *options, Error *error) {
+    /* In JSON, a plain number is bytes or seconds. */
+    char number[40];
+    snprintf(number, sizeof number, "%.3f%s", json_number_value(value), strcmp(key, "limit") == 0 ? "B" : "");
+    const char *text = json_is_number(value) ? number : json_is_null(value) ? "none" : json_string_value(value) ?: "";
+    Policy *policy = &options->policy;
+    if (strcmp(key, "name") == 0)
+        return check_name(json_string_value(value) ?: "", error);
+    if (strcmp(key, "labels") == 0)
+        return check_labels(value, error);
+    if (strcmp(key, "limit") == 0)
+        return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, &options->limit, error);
+    if (strcmp(key, "on_leak") == 0)
+        return parse_response(text, RESPONSE_KILL, &policy->on_leak, error);
+    if (strcmp(key, "on_limit") == 0)
+        return parse_response(text, RESPONSE_THROTTLE, &policy->on_limit, error);
+    if (strcmp(key, "grace") == 0)
+        return duration_parse(text, &policy->grace_s, error);
+    if (strcmp(key, "checkpoint_lead") == 0)
+        return duration_parse(text, &policy->checkpoint_lead_s, error);
+    if (strcmp(key, "checkpoint_signal") == 0)
+        return parse_checkpoint_signal(text, &options->checkpoint_signal, error);
+    if (strcmp(key, "checkpoint_command") == 0)
+        return parse_flag(value, &options->checkpoint_command, error);
+    if (strcmp(key, "hard_limit") == 0)
+        return parse_flag(value, &options->hard_limit, error);
+    if (strcmp(key, "dry_run") == 0)
+        return parse_flag(value, &options->dry_run, error);
+    return error_set(error, -EINVAL, "there is no such setting");
+}
+
+static int check_hard_limit(const JobOptions *options, Error *error) {
+    const Policy *policy = &options->policy;
+    const char *conflict = options->dry_run                     ? "--dry-run"
+                           : policy->on_limit == RESPONSE_ALERT ? "--on-limit alert"
+                           : policy->on_limit == RESPONSE_PAUSE ? "--on-limit pause"
+                           : policy->on_leak == RESPONSE_PAUSE  ? "--on-leak pause"
+                                                                : NULL;
+    if (conflict)
+        return error_set(error, -EINVAL, "--hard-limit lets the kernel kill the job, so it cannot go with %s",
+                         conflict);
+    if (isinf(job_options_limit(options, GIB)))
+        return error_set(error, -EINVAL, "--hard-limit needs a --limit to stand above");
+    return 0;
+}
+
+int job_options_parse(json_t *settings, JobOptions *ret, Error *error) {
+    JobOptions options = {.policy = {.on_leak = RESPONSE_ALERT,
+                                     .on_limit = RESPONSE_TERMINATE,
+                                     .grace_s = DEFAULT_GRACE_S,
+                                     .checkpoint_lead_s = DEFAULT_LEAD_S}};
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value) {
+        if (parse_setting(key, value, &options, error) >= 0)
+            continue;
+        char flag[64];
+        text_copy_utf8(flag, sizeof flag, strcmp(key, "labels") == 0 ? "label" : key);
+        for (char *mark; (mark = strchr(flag, '_'));)
+            *mark = '-';
+        return error_set(error, -EINVAL, "--%s: %s", flag, error->text);
+    }
+    options.policy.checkpoints = options.checkpoint_signal || options.checkpoint_command;
+    if (options.hard_limit && check_hard_limit(&options, error) < 0)
+        return -EINVAL;
+    *ret = options;
+    return 0;
+}

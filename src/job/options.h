@@ -1,0 +1,26 @@
+/* A job's settings, as the command line and the API give them, and what they mean. */
+#pragma once
+
+#include "base/json.h"
+#include "base/units.h"
+#include "policy/ladder.h"
+
+#define JOB_LONGEST_NAME 200
+#define JOB_MOST_LABELS 32
+#define JOB_LAST_STEP 1000000000000000LL
+
+typedef struct JobOptions {
+    Size limit;
+    Policy policy;
+    int checkpoint_signal;
+    bool checkpoint_command; /* the owner's process knows and runs it; the daemon only asks */
+    bool hard_limit, dry_run;
+} JobOptions;
+
+/* `settings` has the long options' names as keys, with '_' for '-': {"limit": "16G", "on_leak": "pause"}. */
+int job_options_parse(json_t *settings, JobOptions *ret, Error *error);
+
+/* Infinite if there is none. A percentage is of `total_bytes`. */
+double job_options_limit(const JobOptions *options, double total_bytes);
+
+const char *response_name(Response response);
