@@ -1,0 +1,101 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) \
+	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
+	-Wstrict-prototypes -Wmissing-prototypes -Wvla -fstack-protector-strong $(EXTRA_CFLAGS)
+COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) -lm
+
+bin_PROGRAMS = leakbrake leakbraked
+noinst_LIBRARIES = libleakbrake.a
+
+libleakbrake_a_SOURCES = \
+	src/base/clock.h \
+	src/base/error.c src/base/error.h \
+	src/base/file.c src/base/file.h \
+	src/base/json.c src/base/json.h \
+	src/base/log.c src/base/log.h \
+	src/base/macros.h \
+	src/base/names.h \
+	src/base/paths.c src/base/paths.h \
+	src/base/text.c src/base/text.h \
+	src/base/units.c src/base/units.h \
+	src/sample/census.c src/sample/census.h \
+	src/sample/cgroup.c src/sample/cgroup.h \
+	src/sample/footprint.c src/sample/footprint.h \
+	src/sample/machine.c src/sample/machine.h \
+	src/sample/process.c src/sample/process.h \
+	src/sample/roots.c src/sample/roots.h \
+	src/sample/tree.c src/sample/tree.h \
+	src/detect/detector.c src/detect/detector.h \
+	src/detect/evidence.c src/detect/evidence.h \
+	src/detect/forecast.c src/detect/forecast.h \
+	src/detect/history.c src/detect/history.h \
+	src/detect/monitor.c src/detect/monitor.h \
+	src/detect/pace.c src/detect/pace.h \
+	src/detect/stats.c src/detect/stats.h \
+	src/detect/trend.c src/detect/trend.h \
+	src/policy/culprit.c src/policy/culprit.h \
+	src/policy/ladder.c src/policy/ladder.h \
+	src/act/brake.c src/act/brake.h \
+	src/act/lease.c src/act/lease.h \
+	src/act/scope.c src/act/scope.h \
+	src/act/signals.c src/act/signals.h \
+	src/act/thawer.c \
+	src/trace/cells.c src/trace/cells.h \
+	src/trace/lines.c src/trace/lines.h \
+	src/trace/reader.c src/trace/reader.h \
+	src/trace/row.c src/trace/row.h \
+	src/trace/series.c src/trace/series.h \
+	src/job/alerts.c src/job/alerts.h \
+	src/job/job.c src/job/job.h \
+	src/job/naming.c src/job/naming.h \
+	src/job/options.c src/job/options.h \
+	src/job/pool.c src/job/pool.h \
+	src/job/registry.c src/job/registry.h
+
+leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
+leakbraked_SOURCES = \
+	src/store/store.c src/store/store.h \
+	src/api/listen.c src/api/listen.h \
+	src/api/request.h \
+	src/api/routes.c src/api/routes.h \
+	src/api/server.c src/api/server.h \
+	src/api/views.c src/api/views.h \
+	src/daemon/admit.c src/daemon/admit.h \
+	src/daemon/archive.c src/daemon/archive.h \
+	src/daemon/background.c src/daemon/background.h \
+	src/daemon/control.c src/daemon/control.h \
+	src/daemon/enforce.c src/daemon/enforce.h \
+	src/daemon/explain.c src/daemon/explain.h \
+	src/daemon/guard.c src/daemon/guard.h \
+	src/daemon/main.c \
+	src/daemon/measure.c src/daemon/measure.h \
+	src/daemon/outsiders.c src/daemon/outsiders.h \
+	src/daemon/reserve.c src/daemon/reserve.h \
+	src/daemon/restore.c src/daemon/restore.h \
+	src/daemon/settings.c src/daemon/settings.h \
+	src/daemon/steps.c src/daemon/steps.h
+
+leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
+leakbrake_SOURCES = \
+	src/cli/alerts.c \
+	src/cli/arguments.c src/cli/arguments.h \
+	src/cli/attempt.c src/cli/attempt.h \
+	src/cli/chart.c src/cli/chart.h \
+	src/cli/client.c src/cli/client.h \
+	src/cli/commands.h \
+	src/cli/control.c \
+	src/cli/export.c \
+	src/cli/follow.c src/cli/follow.h \
+	src/cli/launch.c src/cli/launch.h \
+	src/cli/list.c \
+	src/cli/locate.c src/cli/locate.h \
+	src/cli/main.c \
+	src/cli/output.c src/cli/output.h \
+	src/cli/relay.c src/cli/relay.h \
+	src/cli/replay.c \
+	src/cli/run.c \
+	src/cli/show.c \
+	src/cli/step.c \
+	src/cli/summary.c src/cli/summary.h \
+	src/cli/watch.c
+

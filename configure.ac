@@ -1,0 +1,39 @@
+AC_PREREQ([2.69])
+AC_INIT([leakbrake], [0.1.0])
+AC_CONFIG_SRCDIR([src/daemon/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install pkg-config (Fedora: pkgconf-pkg-config)])])
+PKG_PROG_PKG_CONFIG
+
+# LB_NEED(VARIABLE, MODULE, DEBIAN PACKAGE, FEDORA PACKAGE): all that is missing is named at once.
+AC_DEFUN([LB_NEED], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
+  $2: install $3 (Fedora: $4)"])])
+missing=
+LB_NEED([SYSTEMD], [libsystemd >= 239], [libsystemd-dev], [systemd-devel])
+LB_NEED([PROC2], [libproc2], [libproc2-dev], [procps-ng-devel])
+LB_NEED([MICROHTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev], [libmicrohttpd-devel])
+LB_NEED([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
+LB_NEED([CURL], [libcurl >= 7.66], [libcurl4-openssl-dev], [libcurl-devel])
+LB_NEED([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev], [sqlite-devel])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing:$missing])])
+
+# Only the tests need these, and `make check` says so if they are missing.
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [EXTRA_CFLAGS="-Werror"])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+      [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([EXTRA_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,41 @@
+/* The command line of every subcommand. */
+#pragma once
+
+#include "job/options.h"
+#include "trace/reader.h"
+
+#define EXIT_USAGE 2
+/* As in timeout(1) and env(1). */
+#define EXIT_ENDED 124
+#define EXIT_WRONG_CALL 125
+#define EXIT_CANNOT_EXECUTE 126
+#define EXIT_NOT_FOUND 127
+
+typedef enum FlagGroup {
+    FLAGS_JSON = 1 << 0,
+    FLAGS_JOB = 1 << 1,
+    FLAGS_RUN = 1 << 2,
+    FLAGS_TABLE = 1 << 3,
+    FLAGS_ALL = 1 << 4,
+    FLAGS_STEP = 1 << 5,
+    FLAGS_TIMEOUT = 1 << 6,
+} FlagGroup;
+
+typedef struct Arguments {
+    json_t *settings; /* the job options that were given */
+    JobOptions options;
+    const char *checkpoint_command;
+    bool json, all, quiet, help;
+    const char *report, *job;
+    int64_t restarts;
+    double timeout_s;
+    ReaderOptions table;
+    char **words; /* what is not an option; ends with NULL */
+    int word_count;
+} Arguments;
+
+/* `argv[0]` is the subcommand. With FLAGS_RUN, the first word ends the options. */
+int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Error *error);
+void arguments_finish(Arguments *arguments);
+
+void arguments_print_help(unsigned groups);

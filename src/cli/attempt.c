@@ -1,0 +1,235 @@
+#include "cli/attempt.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "act/scope.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/follow.h"
+#include "cli/output.h"
+#include "job/naming.h"
+#include "sample/process.h"
+
+/* Helpers such as Python's resource tracker leave just after their parent. */
+#define DRAIN_S 0.5
+#define LOST_DAEMON_PATIENCE_S 5.0
+
+typedef struct Attempt {
+    const Arguments *arguments;
+    Relay *relay;
+    Launch launch;
+    Follower follower;
+    Outcome outcome;
+    bool exited;
+    int stop_signal;    /* that the command is stopped by, or 0 */
+    bool owes_terminal; /* a Ctrl-Z came while a throttle held the command, and its SIGCONT will discard that */
+} Attempt;
+
+bool signal_means_end(int signal) {
+    return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT;
+}
+
+static json_t *describe_scope(const Attempt *attempt) {
+    Scope scope;
+    Error absence;
+    if (scope_create(attempt->launch.command, &scope, &absence) >= 0)
+        return json_pack("{s:s, s:b}", "unit", scope.unit, "user_manager", scope.user_manager);
+    if (attempt->arguments->options.hard_limit)
+        log_line("there is no hard limit, because %s; --limit still holds", absence.text);
+    return json_pack("{s:o}", "absence", json_text(absence.text));
+}
+
+static json_t *describe_run(const Attempt *attempt, int64_t restarts) {
+    json_auto_t *words = json_array();
+    for (char **word = attempt->arguments->words; *word; word++)
+        json_array_append_new(words, json_text(*word));
+    json_t *scope = describe_scope(attempt), *body = must(json_copy(attempt->arguments->settings));
+    if (!json_object_get(scope, "unit"))
+        json_object_del(body, "hard_limit");
+    json_object_update_new(body, json_pack("{s:i, s:{s:i, s:o, s:o, s:I}}", "pid", attempt->launch.command, "run",
+                                           "keeper_pid", attempt->launch.keeper, "command", naming_bound_command(words),
+                                           "scope", scope, "restarts", (json_int_t)restarts));
+    return body;
+}
+
+static void register_job(Attempt *attempt, int64_t restarts) {
+    Follower *follower = &attempt->follower;
+    json_t *job = NULL;
+    Error error;
+    int r = -ECONNRESET;
+    /* An idle private daemon may leave between our finding it and our call. */
+    for (int tries = 0; r == -ECONNRESET && tries < 2 && !(tries && path_is_listening(follower->socket.text));
+         tries++) {
+        r = locate_daemon(START_ALWAYS, &follower->socket, &error);
+        if (r >= 0 && !follower->registration)
+            follower->registration = describe_run(attempt, restarts);
+        if (r >= 0)
+            r = client_call(&follower->socket, "POST", "/api/v1/jobs", follower->registration, &job, &error);
+    }
+    if (r < 0)
+        log_line("running the command unwatched, with no limit: %s", error.text);
+    else
+        follower_update(follower, job);
+}
+
+static void announce(const json_t *job) {
+    bool limited = !isnan(json_get_number(job, "limit_bytes"));
+    log_line("watching %s as %s, %s%s%s", json_get_text(job, "name"), json_get_text(job, "id"),
+             limited ? "limit " : "no limit", limited ? output_size(job, "limit_bytes").text : "",
+             json_get_flag(json_object_get(job, "options"), "dry_run") ? ", dry run" : "");
+}
+
+static int open_gate(Attempt *attempt, int64_t restarts) {
+    const Follower *follower = &attempt->follower;
+    Path count = path_format("LEAKBRAKE_RESTARTS=%lld", (long long)restarts);
+    Path id = path_format("LEAKBRAKE_JOB=%s", json_get_text(follower->job, "id"));
+    Path steps = path_format("LEAKBRAKE_STEP_SOCKET=%s" STEP_SOCKET_SUFFIX, follower->socket.text);
+    return launch_release(&attempt->launch,
+                          (const char *[]){count.text, follower->job ? id.text : NULL, steps.text, NULL});
+}
+
+static void take_status(Attempt *attempt, int status) {
+    attempt->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+    if (WIFCONTINUED(status) && attempt->owes_terminal)
+        kill(0, SIGTSTP);
+    attempt->owes_terminal = attempt->owes_terminal && attempt->stop_signal == SIGSTOP;
+    if (WIFEXITED(status) || WIFSIGNALED(status)) {
+        attempt->exited = true;
+        attempt->outcome.status = status;
+    }
+}
+
+static void read_reports(Attempt *attempt) {
+    Launch *launch = &attempt->launch;
+    int status;
+    ssize_t length = -1;
+    bool news = false;
+    while (launch->reports >= 0 && (length = recv(launch->reports, &status, sizeof status, MSG_DONTWAIT)) > 0) {
+        take_status(attempt, status);
+        news = true;
+    }
+    if (length == 0) {
+        file_close(&launch->reports);
+        waitpid(launch->keeper, NULL, 0);
+    }
+    /* If somebody killed the keeper, the command is our own child now. */
+    pid_t pid = launch->reports < 0 && !attempt->exited ? waitpid(launch->command, &status, WNOHANG | WUNTRACED) : 0;
+    if (pid != 0)
+        take_status(attempt, pid > 0 ? status : W_EXITCODE(0, SIGKILL));
+
+    /* The shell sees only us, so we stop when the terminal stops the command. A SIGSTOP may be a throttle's. */
+    ProcessStat stat;
+    if ((news || pid > 0) && attempt->stop_signal && attempt->stop_signal != SIGSTOP &&
+        (process_peek(launch->command, &stat) < 0 || stat.state == 'T'))
+        relay_suffer(attempt->stop_signal);
+}
+
+static void take_signals(Attempt *attempt) {
+    Follower *follower = &attempt->follower;
+    for (int signal; (signal = relay_next(attempt->relay, attempt->exited ? NULL : &attempt->launch));) {
+        bool paused = follower_state_is(follower, "paused");
+        attempt->outcome.interrupted = attempt->outcome.interrupted || signal_means_end(signal);
+        if (signal == SIGTSTP && paused)
+            relay_suffer(signal);
+        else if (signal == SIGTSTP)
+            attempt->owes_terminal = attempt->stop_signal == SIGSTOP;
+        /* A paused job cannot act on a Ctrl-C until it is thawed. */
+        if (paused && signal_means_end(signal) &&
+            follower_post(follower, "/stop", json_pack("{s:b}", "signalled", true)) < 0)
+            launch_signal(&attempt->launch, SIGCONT);
+    }
+}
+
+static void wait_once(Attempt *attempt, double seconds) {
+    int fds[] = {attempt->relay->signals, attempt->launch.reports};
+    follower_wait(&attempt->follower, fds, attempt->launch.reports >= 0 ? 2 : 1, seconds);
+    read_reports(attempt);
+    take_signals(attempt);
+}
+
+static bool was_saving(const json_t *job) {
+    double grace_s = json_get_number(json_object_get(job, "options"), "grace_s");
+    size_t index;
+    json_t *event;
+    json_array_foreach (json_object_get(job, "events"), index, event)
+        if (json_text_is(event, "kind", "checkpoint") && !json_get_flag(event, "dry_run") &&
+            clock_unix_s() - json_get_number(event, "at_unix_s") < grace_s)
+            return true;
+    return false;
+}
+
+static void see_out(Attempt *attempt) {
+    Follower *follower = &attempt->follower;
+    for (double end_s = clock_now_s() + DRAIN_S; attempt->launch.reports >= 0 && clock_now_s() < end_s;)
+        wait_once(attempt, end_s - clock_now_s());
+    int status = attempt->outcome.status;
+    follower_post(follower, "/exited",
+                  WIFEXITED(status) ? json_pack("{s:i}", "exit_code", WEXITSTATUS(status))
+                                    : json_pack("{s:i}", "signal", WTERMSIG(status)));
+    /* When `run` says that the job was ended, none of its processes is left. */
+    while (follower_state_is(follower, "ending") && !follower_is_done(follower) &&
+           !(follower->lost && clock_now_s() - follower->lost_s > LOST_DAEMON_PATIENCE_S))
+        wait_once(attempt, 1);
+    attempt->outcome.saving = was_saving(follower->job);
+    for (double end_s = clock_now_s() + attempt->arguments->options.policy.grace_s;
+         follower->checkpoint_pid && clock_now_s() < end_s;)
+        wait_once(attempt, 1);
+}
+
+static void abandon(Attempt *attempt, int failure) {
+    const char *program = attempt->arguments->words[0];
+    Error ignored;
+    if (attempt->follower.job)
+        client_call(&attempt->follower.socket, "DELETE",
+                    client_job_path(json_get_text(attempt->follower.job, "id"), "").text, NULL, NULL, &ignored);
+    bool after_limit = size_unit_bytes(program) > 0;
+    log_line("cannot run '%s': %s%s", program, strerror(failure),
+             after_limit ? "; is it the unit of a size? Write 16G" : "");
+    waitpid(attempt->launch.keeper, NULL, 0);
+    attempt->outcome.status = W_EXITCODE(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
+}
+
+static void accompany(Attempt *attempt, int64_t restarts) {
+    /* With no restart to come, our copies would only keep the command's pipes from ending. */
+    if (restarts == attempt->arguments->restarts) {
+        file_silence(STDIN_FILENO);
+        file_silence(STDOUT_FILENO);
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    double start_s = clock_now_s();
+    while (!attempt->exited)
+        wait_once(attempt, INFINITY);
+    attempt->outcome.seconds = clock_now_s() - start_s;
+    see_out(attempt);
+    attempt->outcome.started = true;
+    attempt->outcome.job = json_incref(attempt->follower.job);
+}
+
+int attempt_run(const Arguments *arguments, Relay *relay, int64_t restarts, Outcome *ret, Error *error) {
+    Attempt attempt = {.arguments = arguments,
+                       .relay = relay,
+                       .follower = {.prints = true, .checkpoint_command = arguments->checkpoint_command}};
+    int r = launch_prepare(arguments->words, &relay->inheritance, &attempt.launch, error);
+    if (r < 0)
+        return r;
+    register_job(&attempt, restarts);
+    if (attempt.follower.job && !arguments->quiet)
+        announce(attempt.follower.job);
+    int failure = open_gate(&attempt, restarts);
+    if (failure)
+        abandon(&attempt, failure);
+    else
+        accompany(&attempt, restarts);
+    follower_finish(&attempt.follower);
+    launch_finish(&attempt.launch);
+    *ret = attempt.outcome;
+    return 0;
+}

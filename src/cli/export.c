@@ -1,0 +1,36 @@
+#include <string.h>
+
+#include "base/file.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+static void print_as_json(const char *csv) {
+    AUTO_FCLOSE FILE *file = must(fmemopen((char *)csv, strlen(csv), "r"));
+    AUTO_FREE Reader *reader = reader_create(file, &(ReaderOptions){0});
+    json_auto_t *rows = json_array();
+    Error end; /* a job with no sample is an empty list here */
+    for (Row row; reader_next(reader, &row, &end) > 0;) {
+        json_t *object = json_object();
+        for (int i = 0; i < ROW_COLUMNS; i++) {
+            double value = *row_cell(&row, i) / row_columns[i].unit;
+            json_object_set_new(object, row_columns[i].name,
+                                row_columns[i].decimals ? json_figure(value) : json_whole(value));
+        }
+        json_array_append_new(rows, object);
+    }
+    output_json(stdout, rows);
+}
+
+int command_export(Arguments *arguments, Error *error) {
+    json_auto_t *series = NULL;
+    int r = client_ask("GET", client_job_path(arguments->words[0], "/series").text, NULL, &series, error);
+    if (r < 0)
+        return r;
+    const char *csv = json_string_value(series) ?: "\n";
+    if (arguments->json)
+        print_as_json(csv);
+    else
+        fputs(csv, stdout);
+    return EXIT_SUCCESS;
+}

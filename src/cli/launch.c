@@ -1,0 +1,134 @@
+#include "cli/launch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "act/signals.h"
+#include "base/file.h"
+#include "base/names.h"
+#include "cli/arguments.h"
+#include "sample/roots.h"
+
+#define LONGEST_VARIABLES 16384
+
+void launch_become_helper(const char *name, int keep_fd) {
+    prctl(PR_SET_NAME, name);
+    /* `pkill -f` must not take a helper for `run` or for the job. The arguments lie end to end from argv[0] on. */
+    char chunk[4096];
+    size_t length = 0;
+    AUTO_CLOSE int fd = proc_open("self/cmdline");
+    for (ssize_t got; fd >= 0 && (got = read(fd, chunk, sizeof chunk)) > 0;)
+        length += (size_t)got;
+    file_close(&fd);
+    if (length > 0)
+        strncpy(program_invocation_name, name, length - 1);
+    file_close_from(STDIN_FILENO, keep_fd);
+}
+
+static _Noreturn void become_command(char **command, const Inheritance *inheritance, int gate) {
+    static char variables[LONGEST_VARIABLES];
+    ssize_t length = recv(gate, variables, sizeof variables - 1, 0);
+    if (length <= 0)
+        _exit(EXIT_WRONG_CALL); /* `run` died before it let us start */
+    for (char *variable = variables; *variable; variable += strlen(variable) + 1)
+        putenv(variable);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (inheritance->closed_fds >> fd & 1)
+            close(fd);
+    sigaction(SIGCHLD, &inheritance->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
+    execvp(command[0], command);
+    int failure = errno;
+    send(gate, &failure, sizeof failure, MSG_NOSIGNAL);
+    _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}
+
+static _Noreturn void keep(pid_t front, pid_t command, int reports) {
+    bool front_is_stopped = false;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WUNTRACED | WCONTINUED)) > 0 || errno == EINTR;) {
+        if (pid != command)
+            continue;
+        bool is_exit = WIFEXITED(status) || WIFSIGNALED(status);
+        send(reports, &status, sizeof status, MSG_NOSIGNAL | (is_exit ? 0 : MSG_DONTWAIT));
+        /* `run` stops along with the command, and must go on even if only the command was continued. */
+        if (front_is_stopped && !WIFSTOPPED(status) && getppid() == front)
+            kill(front, SIGCONT);
+        front_is_stopped = WIFSTOPPED(status) && WSTOPSIG(status) != SIGSTOP;
+    }
+    _exit(0);
+}
+
+static _Noreturn void become_keeper(char **command, const Inheritance *inheritance, int reports, int gate) {
+    pid_t front = getppid();
+    ProcessStat stat;
+    bool has_job_control = process_peek(getpid(), &stat) >= 0 && !process_group_is_orphaned(&stat);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_command(command, inheritance, gate);
+    /* The kernel hangs up a stopped group at the moment that it loses its last parent outside it. From a group of our
+     * own we are such a parent, so neither the shell's exit nor the death of `run` can kill a throttled job. */
+    if (has_job_control)
+        setpgid(0, 0);
+    pid_t reported = pid < 0 ? -errno : pid;
+    launch_become_helper(NAME_KEEPER, reports);
+    send(reports, &reported, sizeof reported, MSG_NOSIGNAL);
+    keep(front, pid, reports);
+}
+
+int launch_prepare(char **command, const Inheritance *inheritance, Launch *ret, Error *error) {
+    int reports[2] = {-1, -1}, gate[2] = {-1, -1};
+    Launch launch = {.keeper = -1, .directory = -1};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reports) == 0 &&
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) == 0)
+        launch.keeper = fork();
+    if (launch.keeper == 0) {
+        close(reports[0]);
+        close(gate[0]);
+        become_keeper(command, inheritance, reports[1], gate[1]);
+    }
+    launch.command = launch.keeper < 0 ? -errno : -ECHILD;
+    launch.reports = reports[0];
+    launch.gate = gate[0];
+    file_close(&reports[1]);
+    file_close(&gate[1]);
+    if (launch.keeper > 0)
+        recv(launch.reports, &launch.command, sizeof launch.command, 0);
+    if (launch.command < 0) {
+        launch_finish(&launch);
+        return error_set(error, -EAGAIN, "cannot start a process: %s", strerror(-launch.command));
+    }
+    launch.directory = proc_open("%d", launch.command);
+    *ret = launch;
+    return 0;
+}
+
+int launch_release(Launch *launch, const char *const *variables) {
+    char message[LONGEST_VARIABLES] = "";
+    size_t length = 0;
+    for (; *variables && length + strlen(*variables) + 2 < sizeof message; variables++)
+        length += (size_t)snprintf(message + length, sizeof message - length, "%s", *variables) + 1;
+    int failure = 0;
+    if (send(launch->gate, message, length + 1, MSG_NOSIGNAL) > 0)
+        recv(launch->gate, &failure, sizeof failure, 0); /* a successful exec closes the other end */
+    file_close(&launch->gate);
+    return failure;
+}
+
+void launch_signal(const Launch *launch, int signal) {
+    if (launch->directory >= 0)
+        signal_directory(launch->directory, signal);
+    else
+        kill(launch->command, signal);
+}
+
+void launch_finish(Launch *launch) {
+    file_close(&launch->directory);
+    file_close(&launch->reports);
+    file_close(&launch->gate);
+}

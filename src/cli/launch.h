@@ -1,0 +1,34 @@
+/* Starts a command under a keeper: a small process that adopts its orphans and reports how it stops and exits.
+ *
+ * The command stays in our process group, so the terminal and the shell treat it as they would without us. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/error.h"
+
+/* What `run` inherited and has changed for itself. The command gets it back. */
+typedef struct Inheritance {
+    sigset_t mask;
+    struct sigaction child_action;
+    unsigned closed_fds; /* bit n: descriptor n was closed */
+} Inheritance;
+
+typedef struct Launch {
+    pid_t keeper, command;
+    int directory; /* the command's, in /proc */
+    int reports;   /* wait statuses from the keeper; it ends when the keeper has no child left */
+    int gate;
+} Launch;
+
+/* Forks the keeper and the command's process, which waits at its gate. */
+int launch_prepare(char **command, const Inheritance *inheritance, Launch *ret, Error *error);
+
+/* Opens the gate, adding `variables` (KEY=VALUE, ending with NULL) to the environment. Returns the errno of exec. */
+int launch_release(Launch *launch, const char *const *variables);
+
+void launch_signal(const Launch *launch, int signal);
+void launch_finish(Launch *launch);
+
+/* For a forked helper: takes its own name in `ps`, and lets go of every descriptor but `keep_fd`. */
+void launch_become_helper(const char *name, int keep_fd);

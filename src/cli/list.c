@@ -1,0 +1,35 @@
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+/* The name comes last, so that no name can push the figures out of their columns. */
+#define ROW "%-10s  %-9s  %-8s  %9s  %9s  %9s  %11s  %s\n"
+
+int command_list(Arguments *arguments, Error *error) {
+    json_auto_t *jobs = NULL;
+    int r = client_list("/api/v1/jobs", &jobs, error);
+    if (r < 0)
+        return r;
+    if (!arguments->all)
+        output_keep_recent(jobs, "finished_unix_s");
+    if (arguments->json) {
+        output_json(stdout, jobs);
+        return EXIT_SUCCESS;
+    }
+    if (json_array_size(jobs) == 0) {
+        puts("No jobs. Start one with: leakbrake run -- COMMAND");
+        return EXIT_SUCCESS;
+    }
+    printf(ROW, "ID", "STATE", "VERDICT", "MEMORY", "PEAK", "LIMIT", "TIME LEFT", "NAME");
+    size_t index;
+    json_t *job;
+    json_array_foreach (jobs, index, job) {
+        const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
+        printf(ROW, json_get_text(job, "id"), json_get_text(job, "state"), json_get_text(job, "verdict"),
+               output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
+               output_size(job, "limit_bytes").text, output_duration(if_live, "eta_s").text,
+               text_printable(json_get_text(job, "name")).text);
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,94 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "config.h"
+
+typedef struct Command {
+    const char *name, *operands;
+    int least_words, most_words;
+    unsigned flags;
+    int (*run)(Arguments *arguments, Error *error);
+    const char *summary;
+} Command;
+
+static const Command commands[] = {
+    {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_RUN | FLAGS_JSON, command_run,
+     "Run a command and watch its memory"},
+    {"watch", "PID", 1, 1, FLAGS_JOB | FLAGS_JSON, command_watch, "Watch a running process, and print its job's id"},
+    {"list", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
+    {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
+    {"alerts", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_alerts, "List your alerts"},
+    {"wait", "JOB", 1, 1, FLAGS_TIMEOUT | FLAGS_JSON, command_wait, "Wait for a job to end, and exit as `run` would"},
+    {"set", "JOB", 1, 1, FLAGS_JOB | FLAGS_JSON, command_set, "Change a running job's options"},
+    {"pause", "JOB", 1, 1, FLAGS_JSON, command_pause, "Hold a job until it is resumed"},
+    {"resume", "JOB", 1, 1, FLAGS_JSON, command_resume, "Let a paused job go on"},
+    {"stop", "JOB", 1, 1, FLAGS_JSON, command_stop, "End a job and all its processes: TERM, grace, KILL"},
+    {"forget", "JOB", 1, 1, FLAGS_JSON, command_forget, "Stop watching a job, leave it running, and delete its record"},
+    {"step", "[N]", 0, 1, FLAGS_STEP, command_step, "Count one training step, or say that step N is done"},
+    {"export", "JOB", 1, 1, FLAGS_JSON, command_export, "Print a job's samples as CSV"},
+    {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_TABLE | FLAGS_JSON, command_replay,
+     "Run the detector and the policy over a table of samples"},
+};
+
+static void print_overview(FILE *out) {
+    fputs("Usage: leakbrake COMMAND [OPTIONS]\n\n"
+          "Catches memory leaks in training jobs early, and ends the guilty job alone.\n\n"
+          "  leakbrake run --limit 16G -- python train.py\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nA JOB is an id or a name. `leakbrake COMMAND --help` lists a command's options.\n", out);
+}
+
+static int call(const Command *command, int argc, char **argv, Error *error) {
+    CLEANUP(arguments_finish) Arguments arguments;
+    int r = arguments_parse(argc, argv, command->flags, &arguments, error);
+    if (r >= 0 && arguments.help) {
+        printf("Usage: leakbrake %s [OPTIONS] %s\n\n%s.\n\n", command->name, command->operands, command->summary);
+        arguments_print_help(command->flags);
+        return EXIT_SUCCESS;
+    }
+    /* What `set` is given may make sense only together with what the job already has. */
+    if (r >= 0 && command->run != command_set)
+        r = job_options_parse(arguments.settings, &arguments.options, error);
+    if (r < 0)
+        return r;
+    if (arguments.word_count < command->least_words)
+        return error_set(error, -EINVAL, "something is missing: leakbrake %s [OPTIONS] %s", command->name,
+                         command->operands);
+    if (arguments.word_count > command->most_words)
+        return error_set(error, -EINVAL, "unexpected argument '%.60s'", arguments.words[command->most_words]);
+    r = command->run(&arguments, error);
+    if (r >= 0 && command->run != command_run && (fflush(stdout) != 0 || ferror(stdout)))
+        return error_set(error, -EIO, "cannot write the output: %s", strerror(errno));
+    return r;
+}
+
+int main(int argc, char **argv) {
+    const char *name = argc > 1 ? argv[1] : "";
+    if (!strcmp(name, "--version") || !strcmp(name, "-V")) {
+        puts("leakbrake " PACKAGE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (argc < 2 || !strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+        print_overview(argc < 2 ? stderr : stdout);
+        return argc < 2 ? EXIT_USAGE : EXIT_SUCCESS;
+    }
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++) {
+        if (strcmp(name, command->name) != 0)
+            continue;
+        Error error;
+        int r = call(command, argc - 1, argv + 1, &error);
+        if (r >= 0)
+            return r;
+        log_line("%s", error.text);
+        bool passes_status_on = command->run == command_run || command->run == command_wait;
+        return passes_status_on ? EXIT_WRONG_CALL : r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    log_line("unknown command '%.60s'; try `leakbrake --help`, or `leakbrake run -- %.60s ...`", name, name);
+    return EXIT_USAGE;
+}

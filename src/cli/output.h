@@ -1,0 +1,26 @@
+/* What several commands print. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/json.h"
+#include "base/units.h"
+
+/* Control characters and all that is not ASCII are escaped, so it is safe on a terminal too. */
+void output_json(FILE *out, const json_t *value);
+
+/* "-" where the figure is null. */
+Phrase output_size(const json_t *object, const char *key);
+Phrase output_duration(const json_t *object, const char *key);
+
+/* Local time of day, with the date unless it is today's. */
+Phrase output_clock(double unix_s);
+
+/* Drops the items whose time under `key` is more than a day ago. */
+void output_keep_recent(json_t *items, const char *key);
+
+/* "was ended at its limit", "exited with status 3" */
+Phrase output_outcome(const json_t *job);
+
+/* 124 if leakbrake ended it, and otherwise what a shell would give; 0 if that is not known. */
+int output_exit_status(const json_t *job);

@@ -1,0 +1,111 @@
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/chart.h"
+#include "cli/commands.h"
+#include "detect/evidence.h"
+#include "sample/machine.h"
+
+typedef struct Replay {
+    const Arguments *arguments;
+    Monitor *monitor;
+    Ladder ladder;
+    Series series;
+    size_t samples;
+    double running_t;
+    int verdict; /* the last one printed */
+} Replay;
+
+/* By hand, and in whole milliseconds: building a JSON tree or formatting a double costs more than the detector. */
+static void print_seconds(const char *opening, double seconds) {
+    long long milliseconds = llround(fmin(fabs(seconds), 1e15) * 1000);
+    if (isnan(seconds))
+        printf("%snull", opening);
+    else
+        printf("%s%s%lld.%03lld", opening, seconds < 0 ? "-" : "", milliseconds / 1000, milliseconds % 1000);
+}
+
+static void print_json(const Row *row, const Resource *urgent, Action action) {
+    const Assessment *assessment = &urgent->detector.assessment;
+    print_seconds("{\"t\":", row->t);
+    fputs(",\"verdict\":\"", stdout);
+    fputs(verdict_name(assessment->verdict), stdout);
+    print_seconds("\",\"eta_s\":", assessment->forecast.eta_s);
+    if (action >= ACTION_CHECKPOINT)
+        printf(",\"action\":\"%s\"}\n", action_name(action));
+    else
+        fputs(",\"action\":null}\n", stdout);
+}
+
+static void print_changes(Replay *replay, const Row *row, const Resource *urgent, Decision decision) {
+    Verdict verdict = urgent->detector.assessment.verdict;
+    if ((int)verdict != replay->verdict) {
+        printf("%10s  %-10s %s", duration_phrase(row->t).text, verdict_name(verdict),
+               evidence_amount(urgent->kind, urgent->used).text);
+        if (verdict >= VERDICT_GROWING)
+            printf("; it %s", evidence_headline(urgent).text);
+        if (verdict_is_alarm(verdict))
+            printf("\n%23s%s", "", evidence_reasons(urgent).text);
+        putchar('\n');
+    }
+    replay->verdict = (int)verdict;
+    if (decision.action != ACTION_NONE)
+        printf("%10s  %-10s %s (%s)\n", duration_phrase(row->t).text, action_name(decision.action),
+               size_phrase(row->memory).text, reason_name(decision.reason));
+    series_add(&replay->series, row);
+}
+
+static void play(Replay *replay, const Row *row) {
+    Reading reading = row_to_reading(row);
+    reading.t = replay->running_t = fmax(reading.t, replay->running_t);
+    monitor_sample(replay->monitor, &reading);
+    Situation situation = {.t = row->t,
+                           .next_look_s = replay->monitor->resources[RESOURCE_MEMORY].detector.interval_s,
+                           .exact = true,
+                           .can_throttle = true,
+                           .can_checkpoint = true,
+                           .machine_room = INFINITY};
+    Decision decision = ladder_decide(&replay->ladder, &replay->arguments->options.policy, replay->monitor, &situation);
+    const Resource *urgent = monitor_most_urgent(replay->monitor);
+    if (replay->arguments->json)
+        print_json(row, urgent, decision.action);
+    else
+        print_changes(replay, row, urgent, decision);
+    replay->samples++;
+}
+
+static void print_ending(const Replay *replay) {
+    const Resource *memory = &replay->monitor->resources[RESOURCE_MEMORY],
+                   *urgent = monitor_most_urgent(replay->monitor);
+    putchar('\n');
+    chart_print(&replay->series, memory->limit);
+    printf("\n%zu samples, peak %s. At the end it %s.\nEvidence: %s.\n", replay->samples,
+           size_phrase(memory->peak).text, evidence_headline(urgent).text, evidence_reasons(urgent).text);
+}
+
+int command_replay(Arguments *arguments, Error *error) {
+    const char *path = arguments->words[0];
+    AUTO_FCLOSE FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
+    if (!file)
+        return error_set(error, -EIO, "cannot read %.200s: %s", path, strerror(errno));
+    Supply machine = {0};
+    if (arguments->options.limit.share > 0)
+        machine_read_supply(&machine);
+    AUTO_FREE Reader *reader = reader_create(file, &arguments->table);
+    AUTO_FREE Monitor *monitor = monitor_create();
+    monitor->resources[RESOURCE_MEMORY].limit = job_options_limit(&arguments->options, machine.total);
+    Replay replay = {.arguments = arguments, .monitor = monitor, .running_t = -INFINITY, .verdict = -1};
+    int r;
+    for (Row row; (r = reader_next(reader, &row, error)) > 0;)
+        play(&replay, &row);
+    if (r == 0 && !arguments->json)
+        print_ending(&replay);
+    series_finish(&replay.series);
+    fflush(stdout);
+    if (r == 0 && reader_skipped(reader) > 0)
+        log_line("%s: rows with no figure for memory were skipped: %zu", path, reader_skipped(reader));
+    return r < 0 ? error_set(error, -EIO, "%.200s: %s", path, error->text) : EXIT_SUCCESS;
+}

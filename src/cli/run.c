@@ -1,0 +1,105 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/summary.h"
+
+/* A job that is ended this soon, time after time, is not getting anywhere. */
+#define SHORT_LIFE_S 10.0
+#define MOST_SHORT_LIVES 5
+#define FIRST_BACKOFF_S 0.25
+
+/* Before the job starts, so that a wrong path does not show only after hours. An older report stays until then. */
+static int open_report(const char *path, Error *error) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_APPEND, 0666);
+    return fd < 0 ? error_set(error, -EINVAL, "--report: cannot write %.200s: %s", path, strerror(errno)) : fd;
+}
+
+static void write_report(const char *path, int *fd, const json_t *job) {
+    UNUSED int r = ftruncate(*fd, 0); /* a pipe needs none */
+    FILE *file = fdopen(*fd, "a");
+    if (file) {
+        *fd = -1;
+        output_json(file, job ?: json_null());
+    }
+    if (!file || fclose(file) != 0)
+        log_line("the report could not be written to %s: %s", path, strerror(errno));
+}
+
+static bool was_ended_for_memory(const Outcome *outcome) {
+    const char *cause = json_get_text(outcome->job, "ended_by");
+    if (*cause)
+        return strcmp(cause, "request") != 0;
+    return outcome->saving && outcome->status != 0; /* a handler that saves and then quits */
+}
+
+/* False if the user interrupts it. */
+static bool back_off(Relay *relay, double seconds) {
+    double end_s = clock_now_s() + seconds;
+    do {
+        poll(&(struct pollfd){.fd = relay->signals, .events = POLLIN}, 1, (int)(1000 * fmax(end_s - clock_now_s(), 0)));
+        for (int signal; (signal = relay_next(relay, NULL));)
+            if (signal_means_end(signal))
+                return false;
+    } while (clock_now_s() < end_s);
+    return true;
+}
+
+static bool should_restart(const Arguments *arguments, Relay *relay, const Outcome *outcome, int64_t restarts,
+                           int short_lives) {
+    if (restarts == arguments->restarts || outcome->interrupted || !was_ended_for_memory(outcome))
+        return false;
+    const char *name = json_get_text(outcome->job, "name");
+    if (json_get_number(outcome->job, "processes") > 0) {
+        log_line("not restarting %s: some of its processes are still there", name);
+        return false;
+    }
+    if (short_lives >= MOST_SHORT_LIVES) {
+        log_line("not restarting %s: it lasted less than %.0f s, %d times in a row", name, SHORT_LIFE_S, short_lives);
+        return false;
+    }
+    log_line("restarting %s (%lld of %lld)", name, (long long)restarts + 1, (long long)arguments->restarts);
+    return back_off(relay, short_lives ? ldexp(FIRST_BACKOFF_S, short_lives) : 0);
+}
+
+int command_run(Arguments *arguments, Error *error) {
+    CLEANUP(relay_finish) Relay relay;
+    int r = relay_init(&relay, error);
+    AUTO_CLOSE int report = r >= 0 &&arguments->report ? r = open_report(arguments->report, error) : -1;
+    Outcome outcome = {0};
+    int short_lives = 0;
+    for (int64_t restarts = 0; r >= 0; restarts++) {
+        json_decref(outcome.job);
+        outcome = (Outcome){0};
+        r = attempt_run(arguments, &relay, restarts, &outcome, error);
+        if (outcome.job && arguments->json)
+            output_json(stderr, outcome.job);
+        else if (outcome.job && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
+            summary_print(&outcome);
+        short_lives = outcome.seconds < SHORT_LIFE_S ? short_lives + 1 : 0;
+        if (r < 0 || !should_restart(arguments, &relay, &outcome, restarts, short_lives))
+            break;
+    }
+    json_auto_t *job = outcome.job;
+    if (r < 0)
+        return r;
+    if (report >= 0 && outcome.started)
+        write_report(arguments->report, &report, job);
+    if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !outcome.interrupted)
+        return EXIT_ENDED;
+    if (WIFEXITED(outcome.status))
+        return WEXITSTATUS(outcome.status);
+    /* A shell tells a death by SIGINT from an exit with 130: only the first ends its loop. */
+    relay_finish(&relay);
+    relay_suffer(WTERMSIG(outcome.status));
+    return 128 + WTERMSIG(outcome.status);
+}
