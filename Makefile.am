@@ -6,6 +6,7 @@ COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) -lm
 
 bin_PROGRAMS = leakbrake leakbraked
 noinst_LIBRARIES = libleakbrake.a
+ARFLAGS = cr
 
 libleakbrake_a_SOURCES = \
 	src/base/clock.h \
@@ -99,3 +100,6 @@ leakbrake_SOURCES = \
 	src/cli/summary.c src/cli/summary.h \
 	src/cli/watch.c
 
+check_PROGRAMS = tests/simulate/simulate
+tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
+tests_simulate_simulate_LDADD = $(COMMON_LIBS)

@@ -48,7 +48,8 @@ static json_t *view_options(const JobOptions *options) {
                      "hard_limit", options->hard_limit, "dry_run", options->dry_run);
 }
 
-static json_t *view_brakes(const Live *live) {
+static json_t *view_brakes(const Job *job) {
+    const Live *live = job->live;
     bool cgroup = live->brake.cgroup >= 0;
     const char *objection = brake_objection(&live->brake);
     return json_pack("{s:s, s:s?, s:s?, s:s, s:I}", "method", cgroup ? "cgroup" : "signals", "throttle",
@@ -56,7 +57,7 @@ static json_t *view_brakes(const Live *live) {
                      : cgroup  ? "freezer"
                                : "signals",
                      "no_throttle_reason", objection, "tracking",
-                     cgroup || live->tree.keeper.directory >= 0 ? "complete" : "best_effort", "inexact_processes",
+                     json_text_is(job->facts, "mode", "run") ? "complete" : "best_effort", "inexact_processes",
                      (json_int_t)live->exactness.unreadable);
 }
 
@@ -117,7 +118,7 @@ json_t *view_job(const Job *job) {
     json_t *view = view_with_figures(job);
     json_object_set_new(view, "revision", json_integer((json_int_t)job->revision));
     if (job->live) {
-        json_object_set_new(view, "brakes", view_brakes(job->live));
+        json_object_set_new(view, "brakes", view_brakes(job));
         json_object_set_new(view, "members", view_members(&job->live->tree));
     }
     return view;

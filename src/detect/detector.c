@@ -14,6 +14,12 @@
 #define SPARSE_PROOF_S 1800.0
 #define URGENT_PROOF_S 14.0
 
+/* malloc keeps up to 64 MiB that it may give back later, so a busy heap creeps by tens of MiB and then drops. Growth of
+ * that size is proof only if it stands well clear of the noise, or has lasted three times as long. */
+#define SLACK_GROWTHS 10
+#define SLACK_SWINGS 8
+#define SLACK_PATIENCE 3
+
 /* Growth is sustained if it has lasted a fifth of the job's life, or used a twentieth of the room that is left. */
 #define LEAST_SHARE_OF_LIFE 0.2
 #define LEAST_SHARE_OF_ROOM 0.05
@@ -43,16 +49,21 @@ static double age_s(const Detector *detector) {
 /* One tooth of a sawtooth rises as a leak does, but only to where the job has been before. The first quarter of the
  * earlier time is left out, so that a spike at start-up does not hide a leak for ever. */
 static bool breaks_new_ground(const Detector *detector, const Trend *trend) {
-    double low, high, before_s = trend->start_t - detector->first_t;
+    double before_s = trend->start_t - detector->first_t;
+    /* Two teeth with a one-off step between them look like one long climb. Three or more show their floor. */
+    bool few_teeth = trend->falls < 3 && trend->falls + trend->earlier_falls > 0;
     if (before_s < 0.4 * age_s(detector))
-        return true;
-    return !history_range(&detector->history, detector->first_t + before_s / 4, trend->start_t, &low, &high) ||
-           trend->highest > high + trend->growth / 2;
+        return !few_teeth || trend->falls == 0;
+    double high = history_range(&detector->history, detector->first_t + before_s / 4, trend->start_t).high;
+    return !few_teeth && trend->highest > fmax(high, 0) + trend->growth / 2;
 }
 
 static bool is_proof(const Detector *detector, const Trend *trend, double line) {
     double span = trend_span(trend), room = line - trend->peak;
-    bool long_enough = (span >= PROOF_S && trend->samples >= PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
+    bool may_be_slack = trend->growth < fmin(SLACK_GROWTHS * detector->least_growth, SLACK_SWINGS * trend->swing);
+    double patience = may_be_slack ? SLACK_PATIENCE : 1;
+    bool long_enough =
+        (span >= patience * PROOF_S && trend->samples >= patience * PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
     bool cannot_wait = trend->even && span >= URGENT_PROOF_S && room < trend->rate.value * PROOF_S;
     bool sustained = span >= LEAST_SHARE_OF_LIFE * age_s(detector) || trend->growth >= LEAST_SHARE_OF_ROOM * room;
     /* Long windows still see growth for a while after it has stopped. */
@@ -73,7 +84,8 @@ static void examine_level(Detector *detector, int level, double line) {
         Trend trend = trend_find(&detector->history, level, length, detector->least_growth);
         if (!trend.blocks || !breaks_new_ground(detector, &trend))
             continue;
-        finding->suspected = trend;
+        if (trend.even || (trend.samples >= PROOF_SAMPLES / 2 && trend.growth > trend.swing))
+            finding->suspected = trend;
         if (is_proof(detector, &trend, line)) {
             finding->proven = trend;
             finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
@@ -95,12 +107,16 @@ static bool leak_has_stopped(const Detector *detector) {
     const Trend *leak = &detector->leak;
     double t = detector->now.t;
     double half = fmax(fmax(2 * detector->leak_block_s, (t - detector->leak_start_t) / 10), detector->patience_s);
-    double old_low, old_high, new_low, new_high;
-    if (!history_range(&detector->history, t - 2 * half, t - half, &old_low, &old_high) ||
-        !history_range(&detector->history, t - half, t, &new_low, &new_high))
-        return false;
-    double least = leak->rate.value * half / 4;
-    return new_low - old_low < least && new_high - old_high < least;
+    if (leak->swing > leak->growth / 2) /* it shows only over long stretches */
+        half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / 4));
+    Range old = history_range(&detector->history, t - 2 * half, t - half),
+          new = history_range(&detector->history, t - half, t);
+    double least = leak->rate.value * half / 8;
+    return new.low - old.low < least &&new.high - old.high < least &&new.mean - old.mean < least;
+}
+
+static double leaked(const Detector *detector) {
+    return detector->now.value - detector->leak_start_value;
 }
 
 static void update_leak(Detector *detector, const Trend *proof, double block_s, double plateau, double line) {
@@ -110,6 +126,7 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
         if (proof->start_t < detector->resolved_t + trend_span(proof))
             detector->patience_s = fmax(2 * detector->patience_s, fmax(t - detector->resolved_t, 2 * block_s));
         detector->leak_start_t = proof->start_t;
+        detector->leak_start_value = detector->now.value - proof->growth;
         detector->leak_block_s = block_s;
     }
     if (proof) {
@@ -118,14 +135,13 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     }
     if (!detector->leak.blocks || detector->history.count % 4 != 0)
         return;
-    double low, high, remaining = plateau - detector->now.value;
-    history_range(&detector->history, detector->leak_start_t, t, &low, &high);
-    bool nearly_level = remaining < (detector->now.value - low) / 20 && plateau + fabs(remaining) < line;
+    double remaining = plateau - detector->now.value;
+    bool nearly_level = plateau + fabs(remaining) < line && remaining < leaked(detector) / 20;
     if (!nearly_level && !leak_has_stopped(detector))
         return;
     detector->leak.blocks = 0;
     detector->resolved_t = t;
-    history_range(&detector->history, t - 2 * detector->leak_block_s, t, &low, &high);
+    double high = fmax(history_range(&detector->history, t - 2 * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
     for (int level = 0; level < HISTORY_LEVELS; level++)
         detector->findings[level].proven.blocks = detector->findings[level].suspected.blocks = 0;
@@ -226,9 +242,8 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
 
 Rise detector_rise(const Detector *detector) {
     Rise rise = history_rise(&detector->history, &detector->now, detector->least_growth / 4);
-    double low, high;
-    if (detector->leak.blocks && history_range(&detector->history, detector->leak_start_t, INFINITY, &low, &high) &&
-        detector->now.value - low > rise.amount)
-        return (Rise){.amount = detector->now.value - low, .start_t = detector->leak_start_t, .earlier_high = low};
+    if (detector->leak.blocks && leaked(detector) > rise.amount)
+        return (Rise){
+            .amount = leaked(detector), .start_t = detector->leak_start_t, .earlier_high = detector->leak_start_value};
     return rise;
 }

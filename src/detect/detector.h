@@ -32,10 +32,10 @@ typedef struct Detector {
     Assessment assessment;
     Pace pace;
 
-    Trend leak;          /* the last proof of a standing alarm; no blocks if there is none */
-    double leak_start_t; /* where its first proof began */
-    double leak_block_s; /* the shortest time in which it has shown growth */
-    double patience_s;   /* learnt from alarms that resolved and came back */
+    Trend leak;                            /* the last proof of a standing alarm; no blocks if there is none */
+    double leak_start_t, leak_start_value; /* where its first proof began */
+    double leak_block_s;                   /* the shortest time in which it has shown growth */
+    double patience_s;                     /* learnt from alarms that resolved and came back */
     double resolved_t, resolved_value;
     double runaway_t; /* when it last looked like one */
 

@@ -114,8 +114,7 @@ Text evidence_reasons(const Resource *resource) {
     if (trend->shape == SHAPE_SURGE)
         text_append(&text, "it rose");
     else
-        text_append(&text, "the %s rose in each of the last %d windows,",
-                    trend->shape == SHAPE_PEAKS ? "peak" : "floor", trend->blocks);
+        text_append(&text, "the %s rose in each of the last %d windows,", trend->curve, trend->blocks);
     text_append(&text, " by %s in %s, %s", evidence_amount(resource->kind, trend->growth).text,
                 duration_phrase(trend->growth / trend->rate.value).text, shapes[trend->shape].words);
     append_place(&text, trend);

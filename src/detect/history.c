@@ -78,20 +78,18 @@ static const Bucket *cursor_next(const History *history, Cursor *cursor) {
     return bucket_at(history, cursor->level, cursor->back++);
 }
 
-bool history_range(const History *history, double from_t, double to_t, double *ret_low, double *ret_high) {
-    double low = INFINITY, high = -INFINITY;
+Range history_range(const History *history, double from_t, double to_t) {
+    double low = INFINITY, high = -INFINITY, sum = 0, samples = 0;
     Cursor cursor = {0};
     for (const Bucket *bucket; (bucket = cursor_next(history, &cursor)) && bucket->start_t >= from_t;) {
         if (bucket->end_t > to_t)
             continue;
         low = bucket->low < low ? bucket->low : low;
         high = bucket->high > high ? bucket->high : high;
+        sum += bucket->mean * (1 << cursor.level);
+        samples += 1 << cursor.level;
     }
-    if (isinf(low))
-        return false;
-    *ret_low = low;
-    *ret_high = high;
-    return true;
+    return samples > 0 ? (Range){low, high, sum / samples} : (Range){NAN, NAN, NAN};
 }
 
 Rise history_rise(const History *history, const Sample *now, double noise) {
@@ -112,7 +110,6 @@ Rise history_rise(const History *history, const Sample *now, double noise) {
             break;
         }
     }
-    double low;
-    history_range(history, -INFINITY, rise.start_t, &low, &rise.earlier_high);
+    rise.earlier_high = fmax(history_range(history, -INFINITY, rise.start_t).high, 0);
     return rise;
 }

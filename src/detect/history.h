@@ -49,8 +49,11 @@ int history_length(const History *history, int level);
 /* `length` buckets of `level` merged into one, ending `back` buckets before the newest. */
 Bucket history_block(const History *history, int level, int back, int length);
 
-/* The lowest and highest values in the buckets that lie within the two times. False if there is none. */
-bool history_range(const History *history, double from_t, double to_t, double *ret_low, double *ret_high);
+/* Of the buckets that lie within the two times. All NAN if there is none. */
+typedef struct Range {
+    double low, high, mean;
+} Range;
+Range history_range(const History *history, double from_t, double to_t);
 
 /* Follows the series back from `now` for as long as it keeps getting lower by more than `noise`. */
 Rise history_rise(const History *history, const Sample *now, double noise);

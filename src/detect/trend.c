@@ -7,6 +7,10 @@
 #define CLEAR_BLOCKS 6
 #define BURIED_BLOCKS 8
 #define BURIED_LEAST_T 14.0
+/* A one-off step in the middle of eight points scores 4.4 on the same scale. */
+#define WITNESS_LEAST_T 6.0
+/* Spikes that grow lift the mean by their share of the time, and an evaluation takes a twentieth or more. */
+#define WITNESS_LEAST_SHARE 0.05
 
 /* A block holds one stair or two, so rises differ by a factor of two even in a regular leak. Allow twice that. */
 #define RISE_SPREAD 4.0
@@ -59,11 +63,12 @@ static bool rises_regularly(const double *t, const double *y, int count, double 
     for (int i = 0; i < count - 1; i++)
         rises[i] = y[i + 1] - y[i];
     double usual = stats_median(rises, (size_t)count - 1);
-    if (usual * (count - 1) < least_growth || rises[0] > RISE_SPREAD * usual)
+    if (usual * (count - 1) < least_growth)
         return false;
     trend->even = true;
+
     for (int i = 0; i < count - 1; i++) {
-        if (rises[i] < usual / RISE_SPREAD)
+        if (rises[i] < usual / RISE_SPREAD || rises[i] > usual * RISE_SPREAD)
             return false;
         trend->even = trend->even && rises[i] > usual / 1.5 && rises[i] < usual * 1.5;
     }
@@ -76,18 +81,48 @@ static bool rises_regularly(const double *t, const double *y, int count, double 
     return trend->late_rate >= LEAST_LATE_SHARE * trend->early_rate;
 }
 
-static bool rises_clearly(const Blocks *blocks, double least_growth, Trend *trend) {
-    int first = blocks->count - CLEAR_BLOCKS;
-    return blocks->low[blocks->count - 1] > blocks->high[first] &&
-           rises_regularly(blocks->t + first, blocks->low + first, CLEAR_BLOCKS, least_growth, trend);
+static double largest_rise(const double *y, int from, int to) {
+    double largest = 0;
+    for (int i = from; i < to; i++)
+        largest = fmax(largest, y[i + 1] - y[i]);
+    return largest;
 }
 
-/* Extremes are noisy, so the means, which vary apart from them, must rise as well. */
-static bool rises_under_swings(const Blocks *blocks, const double *envelope, double least_growth, Trend *trend) {
-    if (blocks->count < BURIED_BLOCKS || !rises_regularly(blocks->t, envelope, BURIED_BLOCKS, least_growth, trend))
-        return false;
-    return trend->rate.value >= BURIED_LEAST_T * trend->rate.error &&
-           stats_slope(blocks->t, blocks->mean, BURIED_BLOCKS).value > 0;
+static bool rises_clearly(const Blocks *blocks, double least_growth, Trend *trend) {
+    int first = blocks->count - CLEAR_BLOCKS, last = blocks->count - 1;
+    const double *low = blocks->low, *high = blocks->high;
+    /* A floor is set at the start of its block, so the newest block must show a rise of its own. */
+    bool goes_on = high[last] - low[last] >= (low[last] - low[first]) / CLEAR_BLOCKS / RISE_SPREAD;
+    /* The largest rise is left out, so that a one-off step cannot lift chance rises clear of the noise. */
+    bool is_clear = low[last] - largest_rise(low, first, last) > fmax(high[first], high[first + 1]);
+    return goes_on && is_clear && rises_regularly(blocks->t + first, low + first, CLEAR_BLOCKS, least_growth, trend);
+}
+
+static bool bears_out(const Blocks *blocks, const double *y, const Trend *trend) {
+    Slope slope = stats_slope(blocks->t, y, BURIED_BLOCKS);
+    return slope.value > fmax(WITNESS_LEAST_T * slope.error, WITNESS_LEAST_SHARE * trend->rate.value) &&
+           largest_rise(y, 0, BURIED_BLOCKS - 1) < (y[BURIED_BLOCKS - 1] - y[0]) / 2;
+}
+
+/* It is the peaks that hit the limit. They may jump about, but from most blocks to the next they must go up. */
+static bool peaks_follow(const Blocks *blocks, const Trend *trend) {
+    double rates[BURIED_BLOCKS - 1];
+    for (int i = 0; i < BURIED_BLOCKS - 1; i++)
+        rates[i] = rate_between(blocks->t, blocks->high, i, i + 1);
+    return stats_median(rates, COUNT_OF(rates)) > trend->rate.value / RISE_SPREAD;
+}
+
+/* Floors or peaks may drift by chance, so one of them must rise on a line, and the other or the means bear it out. */
+static bool rises_under_swings(const Blocks *blocks, double least_growth, Trend *trend) {
+    const double *curves[] = {blocks->low, blocks->high, blocks->mean};
+    for (size_t i = 0; blocks->count == BURIED_BLOCKS && i < 2; i++)
+        if (rises_regularly(blocks->t, curves[i], BURIED_BLOCKS, least_growth, trend) &&
+            trend->rate.value >= BURIED_LEAST_T * trend->rate.error && peaks_follow(blocks, trend) &&
+            (bears_out(blocks, curves[(i + 1) % 3], trend) || bears_out(blocks, curves[(i + 2) % 3], trend))) {
+            trend->curve = i == 0 ? "floor" : "peak";
+            return true;
+        }
+    return false;
 }
 
 static bool bends(const double *t, const double *y, int count, double factor) {
@@ -107,6 +142,17 @@ static bool is_staircase(const History *history, int level, int buckets, double 
     return flat > buckets / 2;
 }
 
+static void count_falls(const History *history, int level, int buckets, Trend *trend) {
+    double crest = -INFINITY;
+    for (int back = history_length(history, level) - 1; back >= 0; back--) {
+        Bucket bucket = history_block(history, level, back, 1);
+        double low = fmax(bucket.low, bucket.mean); /* a run of false dips moves only one of the two */
+        bool fell = crest - low >= trend->growth / 4;
+        *(back < buckets ? &trend->falls : &trend->earlier_falls) += fell;
+        crest = fell || low > crest ? low : crest;
+    }
+}
+
 static double step_time(const Bucket *first, const Bucket *last) {
     double steps = last->end_step - first->start_step;
     return steps >= 10 ? (last->end_t - first->start_t) / steps : NAN; /* fewer are too coarse to compare */
@@ -122,6 +168,11 @@ static void describe(const Blocks *blocks, Trend *trend) {
     for (int part = 0; part < PART_COUNT; part++)
         trend->part_growth[part] = (double)last->parts[part] - first->parts[part];
 
+    double swings[STATS_MOST_POINTS];
+    for (int i = 0; i < trend->blocks; i++)
+        swings[i] = fmax(first[i].high - first[i].low - trend->growth / (trend->blocks - 1), 0);
+    trend->swing = stats_median(swings, (size_t)trend->blocks);
+
     Slope peaks = stats_slope(blocks->t + from, blocks->high + from, (size_t)trend->blocks);
     trend->peak_rate = peaks.value - 3 * peaks.error > trend->rate.value ? peaks.value : trend->rate.value;
     trend->floor = last->low + trend->rate.value * (last->end_t - last->start_t);
@@ -136,33 +187,44 @@ static void describe(const Blocks *blocks, Trend *trend) {
 Trend trend_find(const History *history, int level, int length, double least_growth) {
     Blocks blocks;
     take_rising(history, level, length, &blocks);
-    Trend trend = {0};
+    Trend trend = {.curve = "floor"};
     if (blocks.count < CLEAR_BLOCKS)
         return trend;
 
-    int first = blocks.count - CLEAR_BLOCKS;
-    if (rises_clearly(&blocks, least_growth, &trend))
-        trend.shape = is_staircase(history, level, CLEAR_BLOCKS * length, trend.growth) ? SHAPE_STAIRCASE
-                      : bends(blocks.t + first, blocks.low + first, CLEAR_BLOCKS, 1.15) ? SHAPE_ACCELERATING
-                      : bends(blocks.t + first, blocks.low + first, CLEAR_BLOCKS, 0.87) ? SHAPE_SLOWING
-                                                                                        : SHAPE_LINEAR;
-    else if (rises_under_swings(&blocks, blocks.low, least_growth, &trend))
-        trend.shape = SHAPE_SAWTOOTH;
-    else if (rises_under_swings(&blocks, blocks.high, least_growth, &trend))
-        trend.shape = SHAPE_PEAKS;
-    else
+    if (!rises_clearly(&blocks, least_growth, &trend) && !rises_under_swings(&blocks, least_growth, &trend))
         return (Trend){0};
     trend.samples = ldexp(trend.blocks * length, level);
     describe(&blocks, &trend);
+    count_falls(history, level, trend.blocks * length, &trend);
+
+    int first = blocks.count - trend.blocks;
+    const double *t = blocks.t + first, *floors = blocks.low + first;
+    if (trend.swing > trend.growth / 2)
+        trend.shape = stats_slope(t, blocks.mean + first, (size_t)trend.blocks).value > trend.peak_rate / 2
+                          ? SHAPE_SAWTOOTH
+                          : SHAPE_PEAKS;
+    else if (is_staircase(history, level, trend.blocks * length, trend.growth))
+        trend.shape = SHAPE_STAIRCASE;
+    else if (bends(t, floors, trend.blocks, 1.15))
+        trend.shape = SHAPE_ACCELERATING;
+    else
+        trend.shape = bends(t, floors, trend.blocks, 0.87) ? SHAPE_SLOWING : SHAPE_LINEAR;
     return trend;
 }
 
 double trend_plateau(const History *history, int level, int length, double least_growth) {
     if (history_length(history, level) < 8 * length)
         return NAN;
-    double means[4];
-    for (int i = 0; i < 4; i++)
-        means[3 - i] = history_block(history, level, 2 * length * i, 2 * length).mean;
+    /* A curve that levels off rises less in every block. Stairs can fit four points by chance, but not that. */
+    double means[4] = {0}, later_mean = NAN, later_rise = 0;
+    for (int i = 0; i < 8; i++) {
+        double mean = history_block(history, level, length * i, length).mean, rise = later_mean - mean;
+        if (rise < later_rise)
+            return NAN;
+        means[3 - i / 2] += mean / 2;
+        later_rise = i > 0 ? rise : 0;
+        later_mean = mean;
+    }
     double first = means[1] - means[0], second = means[2] - means[1], third = means[3] - means[2];
     if (second < least_growth || third <= 0 || first <= second)
         return NAN;

@@ -15,12 +15,15 @@ typedef enum Shape {
 } Shape;
 
 typedef struct Trend {
-    int blocks; /* 0 if there is no trend */
+    int blocks;        /* 0 if there is no trend */
+    const char *curve; /* what rose in each block: "floor" or "peak" */
     Shape shape;
     double start_t, end_t;
     double samples;
     double growth;
-    bool even; /* every block added about the same */
+    bool even;                /* every block added about the same */
+    double swing;             /* how far it moves within a block, apart from its growth */
+    int falls, earlier_falls; /* by a quarter of the growth or more, within the stretch and in the time before it */
 
     Slope rate;
     double early_rate, late_rate; /* over the first and the second half */
