@@ -35,6 +35,7 @@ typedef struct Client {
 struct Server {
     Guard *guard;
     bool is_tcp;
+    bool has_resumed; /* a connection, which the library will see only when it next runs */
     struct MHD_Daemon *http;
     sd_event_source *io, *timer;
     Client *clients;
@@ -184,7 +185,9 @@ static size_t keep_escapes(UNUSED void *context, UNUSED struct MHD_Connection *c
 }
 
 static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context) {
-    MHD_run(((Server *)context)->http);
+    Server *server = context;
+    server->has_resumed = false;
+    MHD_run(server->http);
     return 0;
 }
 
@@ -204,11 +207,12 @@ static int on_prepare(UNUSED sd_event_source *source, void *context) {
         const Job *job = registry_find_key(&server->guard->registry, client->wait_key);
         if (!job || job->revision != client->wait_revision || now_s >= client->wait_end_s) {
             client->waiting = false;
+            server->has_resumed = true;
             MHD_resume_connection(client->connection);
         }
-        due_s = fmin(due_s, client->waiting ? client->wait_end_s : now_s);
+        due_s = fmin(due_s, client->wait_end_s);
     }
-    return guard_set_timer(server->timer, due_s);
+    return guard_set_timer(server->timer, server->has_resumed ? now_s : due_s);
 }
 
 Server *server_create(Guard *guard, int fd, bool is_tcp) {

@@ -62,21 +62,21 @@ static int take_label(json_t *settings, const char *text, Error *error) {
     return json_object_update_recursive(settings, label);
 }
 
-static int take_job_flag(Arguments *arguments, const char *name, const char *value, Error *error) {
+static int take_job_flag(Arguments *arguments, const Flag *flag, const char *value, Error *error) {
+    const char *name = flag->name;
     json_t *settings = arguments->settings;
     if (strcmp(name, "label") == 0)
         return take_label(settings, value, error);
     if (strcmp(name, "no-dry-run") == 0)
         return json_object_set_new(settings, "dry_run", json_false());
-    if (strcmp(name, "checkpoint-command") == 0) {
+    bool is_command = strcmp(name, "checkpoint-command") == 0;
+    if (is_command)
         arguments->checkpoint_command = value;
-        value = NULL;
-    }
     char key[32];
     snprintf(key, sizeof key, "%s", name);
     for (char *mark; (mark = strchr(key, '-'));)
         *mark = '_';
-    return json_object_set_new(settings, key, value ? json_text(value) : json_true());
+    return json_object_set_new(settings, key, flag->value && !is_command ? json_text(value) : json_true());
 }
 
 static int take_table_flag(ReaderOptions *table, const char *name, char *value, Error *error) {
@@ -100,7 +100,7 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
     if (flag->value && !*value)
         return error_set(error, -EINVAL, "its value is empty");
     if (flag->group == FLAGS_JOB)
-        return take_job_flag(arguments, name, flag->value ? value : NULL, error);
+        return take_job_flag(arguments, flag, value, error);
     if (flag->group == FLAGS_TABLE)
         return take_table_flag(&arguments->table, name, value, error);
     if (strcmp(name, "restart") == 0)

@@ -171,9 +171,10 @@ static void see_out(Attempt *attempt) {
     for (double end_s = clock_now_s() + DRAIN_S; attempt->launch.reports >= 0 && clock_now_s() < end_s;)
         wait_once(attempt, end_s - clock_now_s());
     int status = attempt->outcome.status;
-    follower_post(follower, "/exited",
-                  WIFEXITED(status) ? json_pack("{s:i}", "exit_code", WEXITSTATUS(status))
-                                    : json_pack("{s:i}", "signal", WTERMSIG(status)));
+    if (attempt->exited)
+        follower_post(follower, "/exited",
+                      WIFEXITED(status) ? json_pack("{s:i}", "exit_code", WEXITSTATUS(status))
+                                        : json_pack("{s:i}", "signal", WTERMSIG(status)));
     /* When `run` says that the job was ended, none of its processes is left. */
     while (follower_state_is(follower, "ending") && !follower_is_done(follower) &&
            !(follower->lost && clock_now_s() - follower->lost_s > LOST_DAEMON_PATIENCE_S))
@@ -205,7 +206,8 @@ static void accompany(Attempt *attempt, int64_t restarts) {
     }
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     double start_s = clock_now_s();
-    while (!attempt->exited)
+    /* A command that is stuck in the kernel may never exit. */
+    while (!attempt->exited && !(json_get_number(attempt->follower.job, "survivors") > 0))
         wait_once(attempt, INFINITY);
     attempt->outcome.seconds = clock_now_s() - start_s;
     see_out(attempt);

@@ -142,7 +142,8 @@ void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
     /* A shell between us and the victim turns the signal into a status. */
     bool killed = signal == SIGKILL || exit_code == 128 + SIGKILL;
     if (killed && !has_event(job, "kernel_kill") && guard_saw_oom_kill(guard))
-        job_event(job, "kernel_kill", "was killed by the kernel's OOM killer, and not by leakbrake");
+        job_event(job, "kernel_kill", "was killed by the kernel's OOM killer, %s",
+                  job->options.hard_limit ? "under its hard limit" : "and not by leakbrake");
     if (killed && has_event(job, "kernel_kill"))
-        job_set_fact(job, "ended_by", json_string("kernel"));
+        job_set_fact(job, "ended_by", json_string(job->options.hard_limit ? reason_name(REASON_LIMIT) : "kernel"));
 }

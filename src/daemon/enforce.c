@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "daemon/explain.h"
 #include "daemon/measure.h"
+#include "daemon/reserve.h"
 #include "job/alerts.h"
 
 /* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
@@ -122,6 +123,16 @@ static bool can_checkpoint(Job *job) {
     return job->options.checkpoint_command;
 }
 
+/* A ceiling that a neighbour has pulled down is no reason to slow this job. */
+static bool can_throttle(const Guard *guard, const Job *job) {
+    const Resource *memory = job_memory(job);
+    bool sprints = isfinite(memory->detector.assessment.sprint_s) &&
+                   (memory->limit <= memory->ceiling || reserve_is_drained_by(guard, job));
+    bool for_leak = job->options.policy.on_leak == RESPONSE_THROTTLE &&
+                    verdict_is_alarm(monitor_most_urgent(job->live->monitor)->detector.assessment.verdict);
+    return (sprints || for_leak) && !brake_objection(&job->live->brake);
+}
+
 static double machine_room(const Live *live) {
     double room = INFINITY;
     for (size_t i = 0; i < live->pool_count; i++)
@@ -186,13 +197,12 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
     Live *live = job->live;
     const Resource *memory = job_memory(job);
     double now_s = live->clock_s;
-    bool may_throttle = isfinite(memory->detector.assessment.sprint_s) || live->ladder.stage == STAGE_THROTTLED ||
-                        job->options.policy.on_leak == RESPONSE_THROTTLE;
+
     Situation situation = {
         .t = now_s,
         .next_look_s = next_look_s(job),
         .exact = confirmed || !live->footprint.needs_sweeps || live->footprint.at_least >= memory->limit,
-        .can_throttle = may_throttle && !brake_objection(&live->brake),
+        .can_throttle = can_throttle(guard, job),
         .can_checkpoint = can_checkpoint(job),
         .blamed = live->blamed_by != NULL,
         .machine_room = machine_room(live),

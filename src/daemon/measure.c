@@ -60,10 +60,7 @@ static void estimate(Job *job) {
     live->footprint = footprint_estimate(&live->tree);
     if (live->brake.cgroup >= 0)
         cgroup_read_footprint(live->brake.cgroup, &live->footprint);
-    double room = INFINITY;
-    for (size_t i = 0; i < live->pool_count; i++)
-        room = fmin(room, pool_room(live->pools[i]));
-    job_memory(job)->ceiling = live->footprint.bytes + room;
+    job_memory(job)->ceiling = live->footprint.bytes + pool_room(job_tightest_pool(job));
     live->row.memory = live->footprint.bytes;
     live->row.workers = live->footprint.workers;
     live->row.shared = live->footprint.shared;

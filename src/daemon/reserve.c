@@ -9,6 +9,7 @@
 #define SAMPLE_INTERVAL_S 0.5
 /* A killed job's memory is back within this, unless it is stuck in the kernel, and then we must not wait for it. */
 #define RECLAIM_S 3.0
+#define OTHERS_MEMORY_S 10.0
 #define MOST_SUSPECTS_LOGGED 5
 
 static bool is_nested(const Job *job, const Pool *pool) {
@@ -40,9 +41,18 @@ static bool awaits_victim(const Guard *guard, const Pool *pool, double now_s) {
     return false;
 }
 
+/* Free memory stops falling at zero, and the others' growth is then hidden, so it is remembered for a while. */
+static void remember_others(Pool *pool, double now_s) {
+    double rise = detector_rise(pool->others).amount;
+    if (rise >= pool->others_rise || pool->supply.available < pool->reserve / 8)
+        pool->others_rose_s = now_s;
+    pool->others_rise = now_s - pool->others_rose_s < OTHERS_MEMORY_S ? fmax(rise, pool->others_rise) : rise;
+}
+
 static size_t list_suspects(const Guard *guard, const Pool *pool, Suspect *suspects) {
     size_t count = 0;
-    suspects[count++] = (Suspect){.rise = detector_rise(pool->others), .used = pool->others->now.value};
+    suspects[count++] = (Suspect){.rise = {.amount = fmax(detector_rise(pool->others).amount, pool->others_rise)},
+                                  .used = pool->others->now.value};
     FOR_EACH_LIVE_JOB (job, &guard->registry) {
         const Resource *memory = job_memory(job);
         /* One that stands still cannot be growing, whatever its last samples say. */
@@ -63,6 +73,15 @@ static void log_suspects(const Pool *pool, const Suspect *suspects, size_t count
                  job ? job_name(job) : "unregistered processes", size_phrase(suspects[i].rise.amount).text,
                  size_phrase(suspects[i].used).text);
     }
+}
+
+bool reserve_is_drained_by(const Guard *guard, const Job *job) {
+    const Pool *pool = job_tightest_pool(job);
+    if (!pool->others)
+        return false;
+    AUTO_FREE Suspect *suspects = must(calloc(pool->users + 1, sizeof *suspects));
+    const Suspect *culprit = culprit_choose(suspects, list_suspects(guard, pool, suspects), pool->reserve);
+    return culprit && culprit->job == job;
 }
 
 static void blame(Guard *guard, Job *job, const Pool *pool) {
@@ -111,10 +130,12 @@ void reserve_watch(Guard *guard, Pool *pool, double now_s) {
     if (judging && pool_is_at_reserve(pool)) {
         pool->judged_s = now_s;
         pool->judged_free = pool_free(pool);
+        remember_others(pool, now_s);
         judge(guard, pool);
     }
     if (pool->supply.available > 1.5 * pool->reserve && !pool_is_at_reserve(pool)) {
         pool->wants_alert = false;
+        pool->others_rise = 0;
         alert_close(&pool->alert, "resolved");
     }
     outsiders_watch(guard, pool, now_s);

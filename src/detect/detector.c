@@ -10,9 +10,8 @@
 /* Imports, a first batch and a first shard take half a minute. Proof takes longer than that, in time and in samples,
  * unless the samples are so sparse that a few of them cover far more than any start-up. */
 #define PROOF_S 35.0
-#define PROOF_SAMPLES 80
+#define PROOF_SAMPLES 80.0
 #define SPARSE_PROOF_S 1800.0
-#define URGENT_PROOF_S 14.0
 
 /* malloc keeps up to 64 MiB that it may give back later, so a busy heap creeps by tens of MiB and then drops. Growth of
  * that size is proof only if it stands well clear of the noise, or has lasted three times as long. */
@@ -23,6 +22,9 @@
 /* Growth is sustained if it has lasted a fifth of the job's life, or used a twentieth of the room that is left. */
 #define LEAST_SHARE_OF_LIFE 0.2
 #define LEAST_SHARE_OF_ROOM 0.05
+
+/* Growth that comes back after more than this many times its own length is a new affair. */
+#define LONGEST_LULL 10
 
 #define STARTING_S 10.0
 #define STARTING_SAMPLES 12
@@ -64,12 +66,12 @@ static bool is_proof(const Detector *detector, const Trend *trend, double line) 
     double patience = may_be_slack ? SLACK_PATIENCE : 1;
     bool long_enough =
         (span >= patience * PROOF_S && trend->samples >= patience * PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
-    bool cannot_wait = trend->even && span >= URGENT_PROOF_S && room < trend->rate.value * PROOF_S;
+
     bool sustained = span >= LEAST_SHARE_OF_LIFE * age_s(detector) || trend->growth >= LEAST_SHARE_OF_ROOM * room;
     /* Long windows still see growth for a while after it has stopped. */
-    bool resumed = trend->start_t > detector->resolved_t ||
+    bool resumed = trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t ||
                    trend->highest > detector->resolved_value + trend->growth / trend->blocks;
-    return (long_enough || cannot_wait) && sustained && resumed;
+    return long_enough && sustained && resumed;
 }
 
 static void examine_level(Detector *detector, int level, double line) {
@@ -111,7 +113,7 @@ static bool leak_has_stopped(const Detector *detector) {
         half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / 4));
     Range old = history_range(&detector->history, t - 2 * half, t - half),
           new = history_range(&detector->history, t - half, t);
-    double least = leak->rate.value * half / 8;
+    double least = leak->rate.value * fmin(half, trend_span(leak)) / 8;
     return new.low - old.low < least &&new.high - old.high < least &&new.mean - old.mean < least;
 }
 
@@ -123,8 +125,8 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     double t = detector->now.t;
     if (proof && !detector->leak.blocks) {
         /* If the last alarm resolved in a mere lull, wait out the next lull of that length. */
-        if (proof->start_t < detector->resolved_t + trend_span(proof))
-            detector->patience_s = fmax(2 * detector->patience_s, fmax(t - detector->resolved_t, 2 * block_s));
+        double lull_s = t - detector->resolved_t;
+        detector->patience_s = lull_s < LONGEST_LULL * trend_span(proof) ? fmax(lull_s, detector->patience_s) : 0;
         detector->leak_start_t = proof->start_t;
         detector->leak_start_value = detector->now.value - proof->growth;
         detector->leak_block_s = block_s;

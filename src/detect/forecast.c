@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* However straight the past, a job's pace changes with the machine's load. */
-#define LEAST_UNCERTAINTY 0.1
+/* However straight the past, the pace of real jobs moves by a quarter with the load and their own phases. */
+#define LEAST_UNCERTAINTY 0.25
 
 Forecast forecast_none(void) {
     return (Forecast){NAN, NAN, NAN, NAN, NAN, NAN, NAN};

@@ -100,15 +100,16 @@ Rise history_rise(const History *history, const Sample *now, double noise) {
         /* Further back, a step down must be in proportion to the rise, or a creep would prolong it without end. */
         double span = now->t - rise.start_t;
         double expected = span > 0 ? rise.amount * (rise.start_t - bucket->start_t) / span : 0;
-        if (now->value - bucket->mean > rise.amount + fmax(noise, expected / 20)) {
-            rise = (Rise){
-                .amount = now->value - bucket->mean, .start_t = bucket->start_t, .start_step = bucket->start_step};
+        double climbed = now->value - bucket_level(bucket);
+        if (climbed > rise.amount + fmax(noise, expected / 20)) {
+            rise = (Rise){.amount = climbed, .start_t = bucket->start_t, .start_step = bucket->start_step};
             stalled = 0;
-        } else if (bucket->mean > now->value - rise.amount / 2 + noise && rise.amount > 0) {
-            break; /* the flank of an earlier spike */
-        } else if (++stalled >= RISE_STALL_BUCKETS && rise.start_t - bucket->start_t > fmax(RISE_STALL_S, span / 2)) {
-            break;
+            continue;
         }
+        bool earlier_spike = rise.amount > 0 && climbed < rise.amount / 2 - noise;
+        if (earlier_spike ||
+            (++stalled >= RISE_STALL_BUCKETS && rise.start_t - bucket->start_t > fmax(RISE_STALL_S, span / 2)))
+            break;
     }
     rise.earlier_high = fmax(history_range(history, -INFINITY, rise.start_t).high, 0);
     return rise;

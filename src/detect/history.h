@@ -26,6 +26,11 @@ typedef struct Bucket {
     float parts[PART_COUNT]; /* means */
 } Bucket;
 
+/* Where the series stood. A run of false dips moves only one of the two figures. */
+static inline double bucket_level(const Bucket *bucket) {
+    return bucket->low > bucket->mean ? bucket->low : bucket->mean;
+}
+
 typedef struct History {
     uint64_t count;
     double last_values[5];

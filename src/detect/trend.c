@@ -146,7 +146,7 @@ static void count_falls(const History *history, int level, int buckets, Trend *t
     double crest = -INFINITY;
     for (int back = history_length(history, level) - 1; back >= 0; back--) {
         Bucket bucket = history_block(history, level, back, 1);
-        double low = fmax(bucket.low, bucket.mean); /* a run of false dips moves only one of the two */
+        double low = bucket_level(&bucket);
         bool fell = crest - low >= trend->growth / 4;
         *(back < buckets ? &trend->falls : &trend->earlier_falls) += fell;
         crest = fell || low > crest ? low : crest;

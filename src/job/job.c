@@ -96,6 +96,14 @@ bool job_is_in_pool(const Job *job, const Pool *pool) {
     return false;
 }
 
+const Pool *job_tightest_pool(const Job *job) {
+    const Pool *tightest = job->live->pools[0];
+    for (size_t i = 1; i < job->live->pool_count; i++)
+        if (pool_room(job->live->pools[i]) < pool_room(tightest))
+            tightest = job->live->pools[i];
+    return tightest;
+}
+
 double job_total_memory(const Job *job) {
     double total = INFINITY;
     for (size_t i = 0; i < job->live->pool_count; i++)

@@ -94,6 +94,9 @@ static inline Resource *job_memory(const Job *job) {
 
 bool job_is_in_pool(const Job *job, const Pool *pool);
 
+/* The one with the least room. */
+const Pool *job_tightest_pool(const Job *job);
+
 /* What a limit in percent is a share of. */
 double job_total_memory(const Job *job);
 

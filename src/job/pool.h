@@ -19,6 +19,7 @@ typedef struct Pool {
     double calm_swap; /* swap in use when memory was last plentiful */
     Detector *others; /* follows whatever is not in a registered job */
 
+    double others_rise, others_rose_s; /* their growth during this shortage */
     double due_s, sampled_s, judged_s, judged_free;
     struct json_t *alert; /* the open one, or NULL */
 

@@ -6,6 +6,8 @@
 /* "Within moments": two seconds, or three looks if those are further apart. */
 #define MOMENTS_S 2.0
 #define MOMENTS_LOOKS 3
+/* Every start-up is a sprint. With the limit that we suggest, a quarter above the peak, it ends short of this. */
+#define CLOSE_SHARE 0.82
 #define LONGEST_THROTTLE_S 30.0
 #define LEAST_RUNNING_SHARE 0.1
 #define LEAK_RUNNING_SHARE 0.25
@@ -160,11 +162,17 @@ static double moments_s(const Moment *moment) {
     return fmax(MOMENTS_S, MOMENTS_LOOKS * moment->situation->next_look_s);
 }
 
+static bool runs_out_in_moments(const Moment *moment) {
+    double left_s = moment->memory->detector.assessment.sprint_s;
+    bool close = moment->memory->used >= CLOSE_SHARE * resource_line(moment->memory);
+    return left_s < (close ? moments_s(moment) : 2 * moment->situation->next_look_s);
+}
+
 static Decision answer_time_left(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     const Assessment *assessment = &moment->memory->detector.assessment;
     double lead_s = moment->policy->checkpoint_lead_s, eta_s = assessment->forecast.eta_s;
-    bool sprinting = assessment->sprint_s < moments_s(moment);
+    bool sprinting = runs_out_in_moments(moment);
     if (sprinting || eta_s < 2 * lead_s || is_saving(moment))
         ladder->troubled_t = moment->situation->t;
     else if (moment->situation->t - ladder->troubled_t > RECOVERY_S && !verdict_is_alarm(assessment->verdict))
@@ -185,7 +193,7 @@ static Decision adjust_throttle(const Moment *moment) {
     double left_s = moment->memory->detector.assessment.sprint_s, moments = moments_s(moment);
     ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
     if (!throttled)
-        return allowed && left_s < moments ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT) : nothing;
+        return allowed && runs_out_in_moments(moment) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT) : nothing;
     if (!allowed || left_s > 2 * moments || ladder->reason == REASON_LEAK)
         return enter(moment, STAGE_FREE, REASON_RECOVERED);
     if (moment->situation->t - ladder->since_t < fmax(LONGEST_THROTTLE_S, 2 * moments))

@@ -247,7 +247,7 @@ static int parse_row(Reader *reader, Row *row, Error *error) {
 }
 
 int reader_next(Reader *reader, Row *ret_row, Error *error) {
-    Row row;
+    Row row = {0};
     int r = reader->separator ? 0 : find_header(reader, error);
     while (r == 0) {
         r = lines_next(&reader->lines, error);
