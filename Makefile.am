@@ -100,6 +100,59 @@ leakbrake_SOURCES = \
 	src/cli/summary.c src/cli/summary.h \
 	src/cli/watch.c
 
-check_PROGRAMS = tests/simulate/simulate
+check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
+tests_jobs_hog_SOURCES = tests/jobs/hog.c
+# Never with sanitizers, whose own memory would spoil its figures.
+tests_jobs_hog_CFLAGS = -std=gnu11 -Wall -Wextra
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/units
+tests_unit_units_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+tests_unit_units_SOURCES = \
+	tests/unit/base.c \
+	tests/unit/detect.c \
+	tests/unit/main.c \
+	tests/unit/policy.c \
+	tests/unit/sample.c \
+	tests/unit/trace.c \
+	tests/unit/units.h
+endif
+
+# Each suite takes more options for pytest in TESTFLAGS, as in: make check-vm TESTFLAGS='-k scope'
+WITH_BUILD = LEAKBRAKE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
+PYTEST = $(WITH_BUILD) $(TEST_PYTHON) -m pytest -q -p no:cacheprovider $(TESTFLAGS)
+
+check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
+	@test -x tests/unit/units || { echo 'cmocka is missing: install libcmocka-dev and configure again' >&2; exit 1; }
+	@$(TEST_PYTHON) -c 'import pytest' || { echo 'pytest is missing: install python3-pytest' >&2; exit 1; }
+	tests/unit/units
+	$(PYTEST) $(srcdir)/tests/integration
+
+check-simulations: tests/simulate/simulate
+	$(srcdir)/tests/simulate/run $< healthy 1000 1
+	$(srcdir)/tests/simulate/run $< leaks 60 1
+
+check-frameworks: $(bin_PROGRAMS)
+	$(srcdir)/tests/frameworks/environments torch tf
+	$(PYTEST) $(srcdir)/tests/frameworks
+
+check-vm: $(bin_PROGRAMS) tests/jobs/hog
+	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
+
+# BENCH picks some of: replay overshoot frameworks neighbours
+bench: $(bin_PROGRAMS) tests/jobs/hog
+	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
+
+.PHONY: check-simulations check-frameworks check-vm bench
+
+dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/commands.md docs/detection.md \
+	docs/policy.md docs/testing.md
+recipesdir = $(docdir)/recipes
+dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
+EXTRA_DIST = bootstrap scripts/need-packages pyproject.toml demo/trainer.py demo/run tests/conftest.py tests/harness.py tests/bench \
+	tests/corpus tests/frameworks tests/integration tests/simulate/run tests/vm
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

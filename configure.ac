@@ -27,6 +27,10 @@ AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing:$missing])])
 # Only the tests need these, and `make check` says so if they are missing.
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+AC_ARG_VAR([TEST_PYTHON], [a Python that has pytest])
+# The first python3 on PATH is often a virtual environment's, which does not see the system's packages.
+AS_IF([test -z "$TEST_PYTHON"], [TEST_PYTHON=python3
+    AS_IF([/usr/bin/python3 -c 'import pytest' 2>/dev/null], [TEST_PYTHON=/usr/bin/python3])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [EXTRA_CFLAGS="-Werror"])

@@ -1,0 +1,68 @@
+#include <signal.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "units.h"
+
+TEST(sizes_as_people_type_them) {
+    static const struct {
+        const char *text;
+        double bytes;
+    } cases[] = {{"16G", 16 * GIB},     {"16GiB", 16 * GIB}, {"16 GB", 16 * GIB},
+                 {"1.5g", 1.5 * GIB},   {"16Gi", 16 * GIB},  {"512M", 512 * MIB},
+                 {" 2 t ", 2048 * GIB}, {"100B", 100},       {"80%", 8 * GIB}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Size size;
+        Error error;
+        assert_int_equal(size_parse(cases[i].text, &size, &error), 0);
+        assert_near(size_resolve(size, 10 * GIB), cases[i].bytes, 0);
+    }
+}
+
+TEST(doubtful_sizes_are_refused) {
+    static const char *const cases[] = {"",     "16",   "G",    "-1G",  "0G",     "1,5G", "1.2.3G",
+                                        "nanG", "1e3G", "0x1G", "101%", "16 GiG", "9999P"};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Error error;
+        assert_true(size_parse(cases[i], &(Size){0}, &error) < 0);
+    }
+}
+
+TEST(durations_and_signals) {
+    static const char *const texts[] = {"90s", "5m", "2h", "1h 30min", "250ms", "10"};
+    static const double seconds[] = {90, 300, 7200, 5400, 0.25, 10};
+    Error error;
+    double parsed;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        assert_int_equal(duration_parse(texts[i], &parsed, &error), 0);
+        assert_near(parsed, seconds[i], 0);
+    }
+    assert_true(duration_parse("1h30", &parsed, &error) < 0);
+    int signal;
+    assert_int_equal(signal_parse("sigusr1", &signal, &error), 0);
+    assert_int_equal(signal, SIGUSR1);
+    assert_true(signal_parse("0", &signal, &error) < 0);
+}
+
+TEST(phrases) {
+    assert_string_equal(size_phrase(1.5 * GIB).text, "1.5 GiB");
+    assert_string_equal(size_phrase(GIB - 1).text, "1 GiB");
+    assert_string_equal(duration_phrase(6000).text, "1 h 40 min");
+    assert_string_equal(size_suggest_limit(500 * MIB).text, "640M");
+    assert_string_equal(size_suggest_limit(15 * GIB).text, "20G");
+}
+
+TEST(users_text_stays_text) {
+    assert_string_equal(text_printable("a\033[2J\n\xc2\x9b\xff\xc3\xbc\xe2\x80\xae\xe2\x80\xac").text,
+                        "a\\x1b[2J\\x0a\\x9b?\xc3\xbc\\u202e\\u202c");
+    char cut[4];
+    text_copy_utf8(cut, sizeof cut, "ab\xc3\xbc");
+    assert_string_equal(cut, "ab");
+}
+
+int test_base(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sizes_as_people_type_them), cmocka_unit_test(doubtful_sizes_are_refused),
+        cmocka_unit_test(durations_and_signals), cmocka_unit_test(phrases), cmocka_unit_test(users_text_stays_text)};
+    return cmocka_run_group_tests_name("base", tests, NULL, NULL);
+}

@@ -1,0 +1,127 @@
+#include <string.h>
+
+#include "detect/evidence.h"
+#include "units.h"
+
+typedef struct Run {
+    Resource *memory;
+    const Assessment *now;
+    int alarms; /* times that one was raised */
+} Run;
+
+/* Two samples a second, and the step given by `steps` if there is one. Valid until the next call. */
+static Run run_curve(double (*curve)(double), double (*steps)(double), double seconds, double limit) {
+    static Monitor *monitor;
+    free(monitor);
+    monitor = monitor_create();
+    Run run = {.memory = &monitor->resources[RESOURCE_MEMORY]};
+    run.now = &run.memory->detector.assessment;
+    run.memory->limit = limit;
+    for (int i = 0; i <= 2 * seconds; i++) {
+        double t = i / 2.0;
+        bool before = verdict_is_alarm(run.now->verdict);
+        monitor_sample(monitor, &(Reading){t, steps ? floor(steps(t)) : 0, {curve(t), NAN, NAN}, {0, 0, 0}});
+        run.alarms += !before && verdict_is_alarm(run.now->verdict);
+    }
+    return run;
+}
+
+static double line(double t) {
+    return GIB + MIB * t;
+}
+
+static double four_a_second(double t) {
+    return 4 * t;
+}
+
+TEST(a_line_gives_its_rate_and_time_left) {
+    Run run = run_curve(line, four_a_second, 200, 2 * GIB);
+    assert_int_equal(run.now->verdict, VERDICT_LEAK);
+    assert_near(run.now->forecast.per_step, MIB / 4, 0.02);
+    assert_near(run.now->forecast.eta_s, 824, 0.02);
+    assert_near(run.now->forecast.eta_steps, 4 * 824, 0.03);
+    assert_non_null(strstr(evidence_reasons(run.memory).text, "in a straight line"));
+}
+
+static double line_with_spikes(double t) {
+    return line(t) + (fmod(t, 20) >= 18 ? 500 * MIB : 0);
+}
+
+TEST(the_peaks_set_the_time_left) {
+    assert_near(run_curve(line_with_spikes, NULL, 300, 2 * GIB).now->forecast.eta_s, 1024 - 500 - 300, 0.1);
+}
+
+static double parabola(double t) {
+    return GIB + 10 * KIB * t * t;
+}
+
+TEST(acceleration_shortens_the_time_left) {
+    Run run = run_curve(parabola, NULL, 100, parabola(200));
+    assert_int_equal(run.now->trend.shape, SHAPE_ACCELERATING);
+    assert_near(run.now->forecast.eta_s, 100, 0.2);
+}
+
+static double saturating(double t) {
+    return 2 * GIB - GIB * exp(-t / 100);
+}
+
+TEST(levelling_off_is_said_and_then_resolves) {
+    Run run = run_curve(saturating, NULL, 200, 4 * GIB);
+    assert_near(run.now->forecast.plateau, 2 * GIB, 0.03);
+    assert_true(isnan(run.now->forecast.eta_s));
+    run = run_curve(saturating, NULL, 800, 4 * GIB);
+    assert_false(verdict_is_alarm(run.now->verdict));
+    assert_int_equal(run.alarms, 1);
+}
+
+static double long_teeth(double t) {
+    return GIB + MIB * fmod(t, 600);
+}
+
+TEST(only_the_first_of_long_teeth_raises_an_alarm) {
+    assert_int_equal(run_curve(long_teeth, NULL, 20000, 64 * GIB).alarms, 1);
+}
+
+static double ramped_stairs(double t) {
+    return GIB + MIB * (60 * floor(t / 300) + fmin(fmod(t, 300), 60));
+}
+
+TEST(an_alarm_that_came_back_waits_out_the_next_lull) {
+    Run run = run_curve(ramped_stairs, NULL, 20000, 64 * GIB);
+    assert_int_equal(run.now->verdict, VERDICT_LEAK);
+    assert_in_range(run.alarms, 1, 2);
+}
+
+static double late_and_fast(double t) {
+    return GIB + 20 * MIB * fmax(t - 86400, 0);
+}
+
+TEST(a_fast_leak_in_an_old_job_is_not_kept_waiting) {
+    assert_int_equal(run_curve(late_and_fast, NULL, 86400 + 90, 16 * GIB).now->verdict, VERDICT_LEAK);
+}
+
+static double slowing_steps(double t) {
+    return 40 * sqrt(t);
+}
+
+static double stuck_in_a_step(double t) {
+    return fmin(t, 2);
+}
+
+TEST(steps_add_to_the_evidence) {
+    assert_non_null(strstr(evidence_reasons(run_curve(line, slowing_steps, 200, INFINITY).memory).text, "% slower"));
+    assert_non_null(
+        strstr(evidence_reasons(run_curve(line, stuck_in_a_step, 200, INFINITY).memory).text, "inside one step"));
+}
+
+int test_detect(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_line_gives_its_rate_and_time_left),
+                                       cmocka_unit_test(the_peaks_set_the_time_left),
+                                       cmocka_unit_test(acceleration_shortens_the_time_left),
+                                       cmocka_unit_test(levelling_off_is_said_and_then_resolves),
+                                       cmocka_unit_test(only_the_first_of_long_teeth_raises_an_alarm),
+                                       cmocka_unit_test(an_alarm_that_came_back_waits_out_the_next_lull),
+                                       cmocka_unit_test(a_fast_leak_in_an_old_job_is_not_kept_waiting),
+                                       cmocka_unit_test(steps_add_to_the_evidence)};
+    return cmocka_run_group_tests_name("detect", tests, NULL, NULL);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/macros.h"
+
+#define TEST(name) static void name(UNUSED void **state)
+
+#define assert_near(value, expected, share)                                                                            \
+    do {                                                                                                               \
+        double got_ = (value), wanted_ = (expected);                                                                   \
+        if (!(fabs(got_ - wanted_) <= (share)*fabs(wanted_)))                                                          \
+            fail_msg("%s is %g, and not within %g%% of %g", #value, got_, 100.0 * (share), wanted_);                   \
+    } while (0)
+
+int test_base(void);
+int test_detect(void);
+int test_policy(void);
+int test_sample(void);
+int test_trace(void);
