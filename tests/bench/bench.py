@@ -1,0 +1,108 @@
+"""Speed and overshoot, each as a ratio to its target or to a peer in the same run. Exits with 1 if one is missed."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from harness import LEAKBRAKE, SOURCE, Site, corpus_job, hog
+
+LIMIT_KB = 2 << 20
+
+
+def report(what, figure, met):
+    print(f"{'ok    ' if met else 'MISSED'} {what}: {figure}", flush=True)
+    return met
+
+
+def timed(*command):
+    started = time.monotonic()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    peak_kb = 0
+    while child.poll() is None:
+        status = Path(f"/proc/{child.pid}/status").read_text().partition("RssAnon:")[2].split()
+        peak_kb = max(peak_kb, int(status[0]) if status else 0)
+        time.sleep(0.005)
+    assert child.returncode == 0
+    return time.monotonic() - started, peak_kb
+
+
+def replay(site):
+    figures = {}
+    for rows in (100_000, 1_000_000):
+        path = site.directory / "trace.csv"
+        lines = (f"{i / 2},{500_000 + i + int(5000 * math.sin(i))},{i // 3}\n" for i in range(rows))
+        path.write_text("t,mem_kb,step\n" + "".join(lines))
+        figures[rows] = timed(LEAKBRAKE, "replay", "--json", "--limit", "64G", path)
+    (seconds, peak), small_peak = figures[1_000_000], figures[100_000][1]
+    awk_s = timed("awk", "-F,", "{ print $1, $2 / 1024 }", path)[0]
+    figure = f"{seconds:.2f} s ({seconds / awk_s:.1f} times awk), {peak / small_peak:.2f} times the memory of a tenth"
+    return report("replay of a million leaking samples", figure, seconds < 2 and peak < 1.2 * small_peak)
+
+
+def overshoot_of(site, what, command, runs, peak_kb):
+    ratios = []
+    for _ in range(runs):
+        run = site.run("--limit 2G --report report.json", command)
+        assert run.finish(600) == 124, run.err
+        ratios.append(peak_kb() / LIMIT_KB)
+    held = sum(ratio <= 1.05 for ratio in ratios)
+    return report(
+        what, f"{held} of {runs} within 5% of 2 GiB; the worst peak is {max(ratios):.3f} times it", held == runs
+    )
+
+
+def overshoot(site):
+    """The job writes down its own peak, so the figure does not rest on our sampling."""
+    site.env["SLURM_JOB_ID"] = "1"  # so that it gets no cgroup, even under systemd
+    site.start_daemon()
+    results = [
+        overshoot_of(site, what, hog(f"-r 1024 -p peak {flag}"), 20, lambda: int((site.directory / "peak").read_text()))
+        for what, flag in (("1 GiB/s", ""), ("1 GiB/s, ignoring SIGTERM", "-t"))
+    ]
+    return all(results)
+
+
+def frameworks(site):
+    site.env["SLURM_JOB_ID"] = "1"
+    site.start_daemon()
+    runs = int(os.environ.get("LEAKBRAKE_ROUNDS") or 20)
+
+    def sampled_peak_kb():
+        return json.loads((site.directory / "report.json").read_text())["peak_bytes"] / 1024
+
+    results = [
+        overshoot_of(site, name, corpus_job(name), runs, sampled_peak_kb)
+        for name in ("tf_lstm_cell", "torch_pair_matrix")
+    ]
+    return all(results)
+
+
+def neighbours(_):
+    return (
+        subprocess.run([SOURCE / "tests/vm/in-guest", "python3", "tests/bench/neighbours.py"], check=False).returncode
+        == 0
+    )
+
+
+def main():
+    benchmarks = {function.__name__: function for function in (replay, overshoot, frameworks, neighbours)}
+    results = []
+    for name in sys.argv[1:] or benchmarks:
+        with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+            site = Site(directory)
+            try:
+                results.append(benchmarks[name](site))
+            finally:
+                site.close()
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+"""The machine guard, with the machine really running out."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from guest import leaker, oom_kills, share_of_ram, steady, swap
+from harness import LEAKBRAKE, alive, hog, kinds, until
+
+
+@pytest.mark.parametrize("with_swap", [False, True], ids=["without_swap", "with_swap"])
+def test_the_leaker_is_ended_and_its_steady_neighbour_survives(site, with_swap):
+    kills = oom_kills()
+    with swap(with_swap):
+        neighbour = site.run("--name steady", steady())
+        neighbour.says("ready")
+        for _ in range(int(os.environ.get("LEAKBRAKE_ROUNDS") or 10)):
+            run = site.run("", leaker())
+            assert run.finish() == 124, run.err + site.daemon.err
+            assert site.show(run.job_id)["ended_by"] == "reserve"
+            assert alive(neighbour.ready_pid) and site.show("steady")["state"] == "running"
+        site.ok("stop", "steady")
+    assert oom_kills() == kills
+    assert "the candidates, by recent growth" in site.daemon.err
+
+
+def test_a_leaker_that_ignores_term_is_killed_in_time_beside_an_unregistered_job(site):
+    kills = oom_kills()
+    neighbour = site.start(*steady())
+    neighbour.says("ready")
+    run = site.run("--grace 1h", leaker("-t"))
+    assert run.finish() == 124 and "cut short" in run.err
+    assert neighbour.poll() is None and oom_kills() == kills
+
+
+@pytest.mark.parametrize("first_spike", [False, True])
+def test_an_unregistered_leaker_is_named_and_the_spiking_job_is_spared(site, first_spike):
+    spiking = site.run("", steady(f"-s {share_of_ram(0.05)} -w go"))
+    spiking.says("ready")
+    if not first_spike:
+        (site.directory / "go").touch()
+    outsider = site.start(*hog("-r 15"))
+    Path(f"/proc/{outsider.pid}/oom_score_adj").write_text("1000")
+    if first_spike:
+        site.wait_for(spiking.job_id, lambda job: job["resources"][0]["ceiling"] - job["mem_bytes"] < 50 << 20)
+        (site.directory / "go").touch()
+    alert = until(lambda: next((alert for alert in site.json("alerts") if alert["job_id"] is None), None))
+    assert f"(PID {outsider.pid})" in alert["message"]
+    outsider.finish()
+    assert set(kinds(site.show(spiking.job_id))) == {"warning"}, site.daemon.err
+    assert spiking.poll() is None
+
+
+def test_the_limit_of_an_enclosing_cgroup_is_guarded_and_not_escaped(site):
+    kills = oom_kills()
+    inside = ["systemd-run", "--quiet", "--scope", "-p", "MemoryMax=300M"]
+    run = site.start(*inside, LEAKBRAKE, "run", "--limit", "100%", *leaker())
+    assert run.finish() == 124 and oom_kills() == kills
+    job = site.show(run.job_id)
+    assert (job["ended_by"], job["limit_bytes"], job["brakes"]["method"]) == ("reserve", 300 << 20, "signals")
+
+
+@pytest.mark.parametrize("scoped", [False, True])
+def test_a_kill_by_the_kernel_is_reported_as_such(site, scoped):
+    if not scoped:
+        site.env["SLURM_JOB_ID"] = "1"
+    run = site.run("--on-limit alert", hog("-r 200"))
+    assert run.finish() == -signal.SIGKILL
+    assert "killed by the kernel" in run.err
+    assert site.show(run.job_id)["brakes"]["method"] == ("cgroup" if scoped else "signals")
