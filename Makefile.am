@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -I$(srcdir)/src $(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) \
 	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -fstack-protector-strong $(EXTRA_CFLAGS)
@@ -47,6 +47,7 @@ libleakbrake_a_SOURCES = \
 	src/trace/row.c src/trace/row.h \
 	src/trace/series.c src/trace/series.h \
 	src/job/alerts.c src/job/alerts.h \
+	src/job/cause.c src/job/cause.h \
 	src/job/job.c src/job/job.h \
 	src/job/naming.c src/job/naming.h \
 	src/job/options.c src/job/options.h \
@@ -68,9 +69,11 @@ leakbraked_SOURCES = \
 	src/daemon/enforce.c src/daemon/enforce.h \
 	src/daemon/explain.c src/daemon/explain.h \
 	src/daemon/guard.c src/daemon/guard.h \
+	src/daemon/inquiry.c src/daemon/inquiry.h \
 	src/daemon/main.c \
 	src/daemon/measure.c src/daemon/measure.h \
 	src/daemon/outsiders.c src/daemon/outsiders.h \
+	src/daemon/probes.c src/daemon/probes.h \
 	src/daemon/reserve.c src/daemon/reserve.h \
 	src/daemon/restore.c src/daemon/restore.h \
 	src/daemon/settings.c src/daemon/settings.h \
@@ -81,6 +84,7 @@ leakbrake_SOURCES = \
 	src/cli/alerts.c \
 	src/cli/arguments.c src/cli/arguments.h \
 	src/cli/attempt.c src/cli/attempt.h \
+	src/cli/cause.c src/cli/cause.h \
 	src/cli/chart.c src/cli/chart.h \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
@@ -92,13 +96,45 @@ leakbrake_SOURCES = \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/main.c \
 	src/cli/output.c src/cli/output.h \
+	src/cli/probe.c src/cli/probe.h \
 	src/cli/relay.c src/cli/relay.h \
 	src/cli/replay.c \
 	src/cli/run.c \
 	src/cli/show.c \
 	src/cli/step.c \
 	src/cli/summary.c src/cli/summary.h \
-	src/cli/watch.c
+	src/cli/watch.c \
+	src/cli/why.c
+
+probedir = $(pkgdatadir)/probe
+probepackagedir = $(probedir)/leakbrake_probe
+dist_probe_DATA = src/probe/sitecustomize.py
+dist_probepackage_DATA = \
+	src/probe/leakbrake_probe/__init__.py \
+	src/probe/leakbrake_probe/cause.py \
+	src/probe/leakbrake_probe/containers.py \
+	src/probe/leakbrake_probe/counters.py \
+	src/probe/leakbrake_probe/heap.py \
+	src/probe/leakbrake_probe/inquiry.py \
+	src/probe/leakbrake_probe/jax.py \
+	src/probe/leakbrake_probe/others.py \
+	src/probe/leakbrake_probe/peak.py \
+	src/probe/leakbrake_probe/pytorch.py \
+	src/probe/leakbrake_probe/source.py \
+	src/probe/leakbrake_probe/stacks.py \
+	src/probe/leakbrake_probe/steps.py \
+	src/probe/leakbrake_probe/tensors.py \
+	src/probe/leakbrake_probe/tf_data.py \
+	src/probe/leakbrake_probe/tf_graphs.py
+
+# So that the programs find the probe before they are installed.
+EXTRA_leakbrake_DEPENDENCIES = probe
+CLEANFILES = probe
+probe:
+	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
+
+uninstall-hook:
+	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__
 
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
@@ -147,7 +183,7 @@ bench: $(bin_PROGRAMS) tests/jobs/hog
 
 .PHONY: check-simulations check-frameworks check-vm bench
 
-dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/commands.md docs/detection.md \
+dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
 	docs/policy.md docs/testing.md
 recipesdir = $(docdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py

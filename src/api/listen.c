@@ -23,7 +23,7 @@ static int bind_socket(const Address *address, socklen_t size, int type, const c
     int fd = socket(address->any.sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     int option = type == SOCK_DGRAM ? SO_PASSCRED : SO_REUSEADDR;
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, option, &(int){1}, sizeof(int)) < 0 || bind(fd, &address->any, size) < 0 ||
-        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0)) {
+        (type != SOCK_DGRAM && listen(fd, SOMAXCONN) < 0)) {
         int r = error_set(error, -errno, "cannot listen on %.200s: %s", name, strerror(errno));
         file_close(&fd);
         return r;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-/* Replaces a socket that nothing listens on. `type` is SOCK_STREAM or SOCK_DGRAM. Anybody may connect. */
+/* Replaces a socket that nothing listens on. `type` is as for socket(2). Anybody may connect. */
 int listen_unix(const char *path, int type, Error *error);
 
 /* "127.0.0.1:9740", "localhost:9740" or "[::1]:9740". Only loopback is allowed. Port 0 picks a free one. */

@@ -8,6 +8,7 @@
 #include "config.h"
 #include "daemon/admit.h"
 #include "daemon/control.h"
+#include "daemon/inquiry.h"
 #include "daemon/steps.h"
 
 typedef struct Call {
@@ -125,6 +126,11 @@ static int stop_job(Call *call) {
     return reply_job(call, control_stop(call->guard, call->job, signalled, call->error));
 }
 
+static int ask_why(Call *call) {
+    inquiry_ask(call->job);
+    return reply_job(call, 0);
+}
+
 static int finish_checkpoint(Call *call) {
     control_checkpoint_done(call->job, json_get_number(call->request->body, "exit_code"));
     return reply_job(call, 0);
@@ -164,6 +170,7 @@ static const struct {
     {"POST", "api/v1/jobs/*/pause", pause_job, false},
     {"POST", "api/v1/jobs/*/resume", resume_job, false},
     {"POST", "api/v1/jobs/*/stop", stop_job, false},
+    {"POST", "api/v1/jobs/*/why", ask_why, false},
     {"POST", "api/v1/jobs/*/step", count_step, false},
     {"POST", "api/v1/jobs/*/checkpointed", finish_checkpoint, false},
     {"POST", "api/v1/jobs/*/exited", report_exit, false},

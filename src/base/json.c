@@ -38,6 +38,13 @@ bool json_text_is(const json_t *object, const char *key, const char *text) {
     return strcmp(json_get_text(object, key), text) == 0;
 }
 
+bool json_any_text_is(const json_t *array, const char *key, const char *text) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_text_is(json_array_get(array, i), key, text))
+            return true;
+    return false;
+}
+
 void json_push_bounded(json_t *array, json_t *item, size_t most) {
     json_array_append_new(array, item);
     while (json_array_size(array) > most)

@@ -17,6 +17,8 @@ const char *json_get_text(const json_t *object, const char *key);
 bool json_get_flag(const json_t *object, const char *key);
 bool json_text_is(const json_t *object, const char *key, const char *text);
 
+bool json_any_text_is(const json_t *array, const char *key, const char *text);
+
 /* Appends to a list that keeps only its newest `most` items. Takes over `item`. */
 void json_push_bounded(json_t *array, json_t *item, size_t most);
 

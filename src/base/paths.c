@@ -22,6 +22,14 @@ Path path_format(const char *format, ...) {
     return path;
 }
 
+Path path_of_programs(void) {
+    Path self = {""};
+    char *slash = readlink("/proc/self/exe", self.text, sizeof self.text - 1) > 0 ? strrchr(self.text, '/') : NULL;
+    if (slash)
+        *slash = '\0';
+    return self;
+}
+
 /* /run/user/UID is removed at logout and unknown to cron, so it is passed over. Any other choice is deliberate. */
 static const char *runtime_base(void) {
     const char *chosen = getenv("XDG_RUNTIME_DIR");

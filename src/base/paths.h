@@ -11,7 +11,8 @@
 #define SOCKET_NAME "leakbrake.sock"
 #define DATABASE_NAME "jobs.db"
 #define LOG_NAME "daemon.log"
-/* After the path of the API's socket, this gives the one that takes step datagrams. */
+/* After the path of the API's socket, these give the ones for step datagrams and for probes. */
+#define PROBE_SOCKET_SUFFIX ".probe"
 #define STEP_SOCKET_SUFFIX ".steps"
 
 typedef struct Path {
@@ -19,6 +20,9 @@ typedef struct Path {
 } Path;
 
 Path path_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* The directory that this program is in. */
+Path path_of_programs(void);
 
 /* The directory of this user's private daemon, checked to be theirs alone. -ENOENT if it is absent and not created. */
 int path_private_directory(bool create, Path *ret, Error *error);

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/cause.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -23,9 +24,12 @@ int command_alerts(Arguments *arguments, Error *error) {
     printf(ROW, "RAISED", "STATE", "JOB", "MESSAGE");
     size_t index;
     json_t *alert;
-    json_array_foreach (alerts, index, alert)
+    json_array_foreach (alerts, index, alert) {
         printf(ROW, output_clock(json_get_number(alert, "raised_unix_s")).text, json_get_text(alert, "state"),
                json_string_value(json_object_get(alert, "job_id")) ?: "-",
                text_printable(json_get_text(alert, "message")).text);
+        if (json_is_object(json_object_get(alert, "cause")))
+            cause_print(json_object_get(alert, "cause"), cause_line_to_output);
+    }
     return EXIT_SUCCESS;
 }

@@ -31,6 +31,8 @@ static const Flag flags[] = {
     {"label", "KEY=VALUE", FLAGS_JOB, "a label of your own; may be repeated"},
     {"restart", "N", FLAGS_RUN, "start it again, up to N times, when it is ended for memory"},
     {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON when it ends"},
+    {"no-probe", NULL, FLAGS_RUN, "do not load the probe that names the leaking line in Python"},
+    {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks"},
     {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings"},
     {"time-column", "NAME", FLAGS_TABLE, "the column of seconds or timestamps (default t)"},
     {"time-unit", "UNIT", FLAGS_TABLE, "ms, s, min or h, if its title does not say"},
@@ -112,6 +114,10 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
     if (strcmp(name, "job") == 0)
         arguments->job = value;
     arguments->quiet = arguments->quiet || strcmp(name, "quiet") == 0;
+    arguments->no_probe = arguments->no_probe || strcmp(name, "no-probe") == 0;
+    arguments->explain_peak = arguments->explain_peak || strcmp(name, "explain-peak") == 0;
+    if (arguments->no_probe && arguments->explain_peak)
+        return error_set(error, -EINVAL, "--explain-peak needs the probe, which --no-probe turns off");
     arguments->all = arguments->all || strcmp(name, "all") == 0;
     arguments->json = arguments->json || strcmp(name, "json") == 0;
     return 0;

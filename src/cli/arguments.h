@@ -25,7 +25,7 @@ typedef struct Arguments {
     json_t *settings; /* the job options that were given */
     JobOptions options;
     const char *checkpoint_command;
-    bool json, all, quiet, help;
+    bool json, all, quiet, help, no_probe, explain_peak;
     const char *report, *job;
     int64_t restarts;
     double timeout_s;

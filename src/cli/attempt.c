@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "cli/follow.h"
 #include "cli/output.h"
+#include "cli/probe.h"
 #include "job/naming.h"
 #include "sample/process.h"
 
@@ -28,6 +29,7 @@ typedef struct Attempt {
     Launch launch;
     Follower follower;
     Outcome outcome;
+    Path python_path; /* empty if the job gets no probe */
     bool exited;
     int stop_signal;    /* that the command is stopped by, or 0 */
     bool owes_terminal; /* a Ctrl-Z came while a throttle held the command, and its SIGCONT will discard that */
@@ -54,9 +56,10 @@ static json_t *describe_run(const Attempt *attempt, int64_t restarts) {
     json_t *scope = describe_scope(attempt), *body = must(json_copy(attempt->arguments->settings));
     if (!json_object_get(scope, "unit"))
         json_object_del(body, "hard_limit");
-    json_object_update_new(body, json_pack("{s:i, s:{s:i, s:o, s:o, s:I}}", "pid", attempt->launch.command, "run",
+    json_object_update_new(body, json_pack("{s:i, s:{s:i, s:o, s:o, s:I, s:b}}", "pid", attempt->launch.command, "run",
                                            "keeper_pid", attempt->launch.keeper, "command", naming_bound_command(words),
-                                           "scope", scope, "restarts", (json_int_t)restarts));
+                                           "scope", scope, "restarts", (json_int_t)restarts, "probe",
+                                           attempt->python_path.text[0]));
     return body;
 }
 
@@ -92,8 +95,16 @@ static int open_gate(Attempt *attempt, int64_t restarts) {
     Path count = path_format("LEAKBRAKE_RESTARTS=%lld", (long long)restarts);
     Path id = path_format("LEAKBRAKE_JOB=%s", json_get_text(follower->job, "id"));
     Path steps = path_format("LEAKBRAKE_STEP_SOCKET=%s" STEP_SOCKET_SUFFIX, follower->socket.text);
-    return launch_release(&attempt->launch,
-                          (const char *[]){count.text, follower->job ? id.text : NULL, steps.text, NULL});
+    Path probe = path_format("LEAKBRAKE_PROBE_SOCKET=%s" PROBE_SOCKET_SUFFIX, follower->socket.text);
+    /* The list ends at the first that does not apply. */
+    const char *variables[] = {count.text,
+                               follower->job ? id.text : NULL,
+                               steps.text,
+                               attempt->python_path.text[0] ? probe.text : NULL,
+                               attempt->python_path.text,
+                               attempt->arguments->explain_peak ? "LEAKBRAKE_EXPLAIN_PEAK=1" : NULL,
+                               NULL};
+    return launch_release(&attempt->launch, variables);
 }
 
 static void take_status(Attempt *attempt, int status) {
@@ -219,9 +230,14 @@ int attempt_run(const Arguments *arguments, Relay *relay, int64_t restarts, Outc
     Attempt attempt = {.arguments = arguments,
                        .relay = relay,
                        .follower = {.prints = true, .checkpoint_command = arguments->checkpoint_command}};
+    if (arguments->no_probe) /* an enclosing job may have set it */
+        unsetenv("LEAKBRAKE_PROBE_SOCKET");
     int r = launch_prepare(arguments->words, &relay->inheritance, &attempt.launch, error);
     if (r < 0)
         return r;
+    if (!arguments->no_probe && !probe_python_path(&attempt.python_path) && restarts == 0)
+        log_line("the probe cannot be loaded, so no leaking line can be named: it is not installed, or PYTHONPATH is "
+                 "over 4000 bytes");
     register_job(&attempt, restarts);
     if (attempt.follower.job && !arguments->quiet)
         announce(attempt.follower.job);

@@ -51,10 +51,7 @@ int command_set(Arguments *arguments, Error *error) {
 static int call_and_wait(Follower *follower, const Arguments *arguments, const char *method, const char *suffix,
                          Error *error) {
     double end_s = clock_now_s() + arguments->timeout_s;
-    int r = locate_daemon(START_FOR_HISTORY, &follower->socket, error);
-    if (r >= 0)
-        r = client_call(&follower->socket, method, client_job_path(arguments->words[0], suffix).text, NULL,
-                        &follower->job, error);
+    int r = follower_start(follower, method, client_job_path(arguments->words[0], suffix).text, error);
     if (r < 0)
         return r;
     while (!follower_is_done(follower)) {

@@ -14,10 +14,16 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/cause.h"
 
 #define LONG_POLL_S 60.0
 #define CHECKPOINT_POLL_S 0.05
 #define MOST_FDS 4
+
+int follower_start(Follower *follower, const char *method, const char *path, Error *error) {
+    int r = locate_daemon(START_FOR_HISTORY, &follower->socket, error);
+    return r < 0 ? r : client_call(&follower->socket, method, path, NULL, &follower->job, error);
+}
 
 void follower_finish(Follower *follower) {
     transfer_finish(&follower->transfer);
@@ -62,7 +68,11 @@ static void print_events(Follower *follower) {
         if (!follower->prints || json_text_is(event, "reason", "recovered") ||
             text_find(json_get_text(event, "kind"), routine, COUNT_OF(routine)) >= 0)
             continue;
-        log_line("%s %s", json_get_text(follower->job, "name"), json_get_text(event, "message"));
+        const json_t *cause = json_object_get(event, "cause");
+        log_line("%s %s", json_get_text(follower->job, "name"),
+                 cause ? "has been looked into:" : json_get_text(event, "message"));
+        if (cause)
+            cause_print(cause, cause_line_to_log);
         if (*json_get_text(event, "evidence"))
             log_line("  evidence: %s", json_get_text(event, "evidence"));
     }

@@ -21,6 +21,8 @@ typedef struct Follower {
     Transfer transfer;
 } Follower;
 
+/* Finds the daemon, and makes a call that answers with the job to follow. */
+int follower_start(Follower *follower, const char *method, const char *path, Error *error);
 void follower_finish(Follower *follower);
 
 /* Takes over a newer view of the job, and acts on what is new in it. */

@@ -33,15 +33,13 @@ int detach(int keep_fd) {
 }
 
 static void exec_daemon(const char *directory) {
-    Path log = path_format("%s/" LOG_NAME, directory), self = {""};
+    Path log = path_format("%s/" LOG_NAME, directory), self = path_of_programs();
     struct stat status;
     bool large = stat(log.text, &status) == 0 && status.st_size > LONGEST_LOG;
     int fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (large ? O_TRUNC : 0), 0600);
     if (fd >= 0)
         dup2(fd, STDERR_FILENO);
-    char *arguments[] = {NAME_DAEMON, "--private", NULL}, *slash;
-    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) > 0 && (slash = strrchr(self.text, '/')))
-        *slash = '\0';
+    char *arguments[] = {NAME_DAEMON, "--private", NULL};
     if (chdir("/") == 0) {
         execv(path_format("%s/" NAME_DAEMON, self.text).text, arguments);
         execvp(NAME_DAEMON, arguments);

@@ -21,6 +21,7 @@ static const Command commands[] = {
     {"watch", "PID", 1, 1, FLAGS_JOB | FLAGS_JSON, command_watch, "Watch a running process, and print its job's id"},
     {"list", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
     {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
+    {"why", "JOB", 1, 1, FLAGS_JSON, command_why, "Ask a job what in it grows, and on which line"},
     {"alerts", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_alerts, "List your alerts"},
     {"wait", "JOB", 1, 1, FLAGS_TIMEOUT | FLAGS_JSON, command_wait, "Wait for a job to end, and exit as `run` would"},
     {"set", "JOB", 1, 1, FLAGS_JOB | FLAGS_JSON, command_set, "Change a running job's options"},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/cause.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -73,6 +74,12 @@ static void print_resource(const json_t *resource) {
         print_field("", "evidence: %s", json_get_text(resource, "evidence"));
 }
 
+static void print_cause_line(const char *line) {
+    static bool has_title;
+    print_field(has_title ? "" : "cause", "%s", line);
+    has_title = true;
+}
+
 static void print_brakes(const json_t *job) {
     const json_t *options = json_object_get(job, "options"), *brakes = json_object_get(job, "brakes");
     const json_t *scope = json_object_get(job, "scope");
@@ -128,6 +135,8 @@ int command_show(Arguments *arguments, Error *error) {
     json_t *resource;
     json_array_foreach (json_object_get(job, "resources"), index, resource)
         print_resource(resource);
+    if (json_is_object(json_object_get(job, "cause")))
+        cause_print(json_object_get(job, "cause"), print_cause_line);
     print_brakes(job);
     print_lists(job);
     return EXIT_SUCCESS;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/cause.h"
 #include "cli/output.h"
 
 static void append_actions(Text *text, const json_t *job) {
@@ -53,6 +54,10 @@ void summary_print(const Outcome *outcome) {
     text_append(&text, ".");
     append_advice(&text, job);
     log_line("%s", text.text);
+    const json_t *cause = json_object_get(job, "cause");
+    if (json_is_object(cause) &&
+        !json_any_text_is(json_object_get(job, "events"), "kind", "cause")) /* as with --explain-peak */
+        cause_print(cause, cause_line_to_log);
     double left = json_get_number(job, "processes");
     if (left > 0 && !isnan(fmax(json_get_number(job, "exit_code"), json_get_number(job, "exit_signal"))))
         log_line("%s left %.0f process%s running, still watched as %s", name, left, left > 1 ? "es" : "",

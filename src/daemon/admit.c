@@ -161,6 +161,8 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error
     char id[16];
     registry_new_id(&guard->registry, id);
     Job *job = job_create(id, caller->uid, first_facts(id, caller, &main, run), json_incref(settings));
+    json_object_update_new(job->facts, json_pack("{s:n, s:b, s:[], s:{}}", "cause", "probe_offered",
+                                                 json_get_flag(run, "probe"), "probe_notes", "probe_counters"));
     admit_processes(guard, job, main, keeper);
     main = keeper = PROCESS_NONE;
     admit_options(guard, job, &options);

@@ -124,12 +124,7 @@ void control_checkpoint_done(Job *job, double exit_code) {
 }
 
 static bool has_event(const Job *job, const char *kind) {
-    size_t index;
-    json_t *event;
-    json_array_foreach (json_object_get(job->facts, "events"), index, event)
-        if (json_text_is(event, "kind", kind))
-            return true;
-    return false;
+    return json_any_text_is(json_object_get(job->facts, "events"), "kind", kind);
 }
 
 void control_exited(Guard *guard, Job *job, double exit_code, double signal) {

@@ -7,6 +7,7 @@
 #include "act/signals.h"
 #include "base/clock.h"
 #include "daemon/explain.h"
+#include "daemon/inquiry.h"
 #include "daemon/measure.h"
 #include "daemon/reserve.h"
 #include "job/alerts.h"
@@ -88,6 +89,8 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
     bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state == JOB_RUNNING;
     Text text = explain_decision(job, decision, dry_run);
+    if (live->ladder.limit_answered)
+        inquiry_publish(job);
     if (!dry_run)
         carry_out(job, decision, term_signal);
     json_t *event = job_event(job, action_name(decision.action), "%s", text.text);
@@ -208,6 +211,7 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
         .machine_room = machine_room(live),
     };
     alerts_update(job);
+    situation.explaining = inquiry_update(job);
     /* A dry run stops deciding where a real one would have ended the job. */
     bool over = job->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
     Decision decision =

@@ -38,6 +38,7 @@ void guard_retire(Guard *guard, Job *job) {
     json_t *last = view_job(job);
     json_object_set_new(last, "processes", json_integer(0));
     json_object_set_new(last, "members", json_array());
+    json_object_set_new(last, "probe_asked", json_false());
     json_decref(job->facts);
     job->facts = last;
     job->csv = series_to_csv(&live->series);

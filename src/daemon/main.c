@@ -19,6 +19,7 @@
 #include "config.h"
 #include "daemon/archive.h"
 #include "daemon/background.h"
+#include "daemon/probes.h"
 #include "daemon/settings.h"
 #include "daemon/steps.h"
 
@@ -28,7 +29,7 @@ typedef struct Daemon {
     Settings settings;
     Guard guard;
     Server *local, *tcp;
-    Path step_socket;
+    Path step_socket, probe_socket;
 } Daemon;
 
 /* The guard matters most when the machine is out of memory. Each of these needs privilege, and is optional. */
@@ -81,6 +82,10 @@ static int serve(Daemon *daemon, Error *error) {
     fd = listen_unix(daemon->step_socket.text, SOCK_DGRAM, error);
     if (fd < 0 || steps_listen(&daemon->guard, fd) < 0)
         log_line("steps cannot be sent as datagrams: %s", fd < 0 ? error->text : "out of memory");
+    daemon->probe_socket = path_format("%s" PROBE_SOCKET_SUFFIX, settings->socket.text);
+    fd = listen_unix(daemon->probe_socket.text, SOCK_SEQPACKET, error);
+    if (fd < 0 || probes_listen(&daemon->guard, fd) < 0)
+        log_line("probes cannot connect: %s", fd < 0 ? error->text : "out of memory");
     return 0;
 }
 
@@ -149,6 +154,7 @@ int main(int argc, char **argv) {
     if (daemon.local) {
         unlink(settings->socket.text);
         unlink(daemon.step_socket.text);
+        unlink(daemon.probe_socket.text);
     }
     server_destroy(daemon.local);
     server_destroy(daemon.tcp);

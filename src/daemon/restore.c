@@ -35,6 +35,7 @@ static void replay_series(Guard *guard, Job *job) {
     live->row.step = fmax(json_get_number(job->facts, "step"), live->row.step);
     live->row.t = fmax(clock_unix_s() - json_get_number(job->facts, "started_unix_s"), live->row.t + 1);
     live->start_s = live->clock_s - live->row.t;
+    live->inquiry.is_settled = true; /* its probes take a moment to find us */
     job_memory(job)->peak = fmax(job_memory(job)->peak, json_get_number(job->facts, "peak_bytes"));
 }
 

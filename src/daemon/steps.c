@@ -8,7 +8,9 @@
 #define MOST_PER_WAKE 64
 
 void steps_count(Job *job, double step) {
-    job->live->row.step = isnan(step) ? job->live->row.step + 1 : step;
+    double before = job->live->reports_steps ? job->live->row.step : 0;
+    job->live->row.step = isnan(step) ? before + 1 : step;
+    job->live->reports_steps = true;
     /* An outer job may hold many inner ones, each with a count of its own, so it just counts their reports. */
     for (Job *outer = job->live->parent; outer; outer = outer->live->parent)
         if (outer->owner == job->owner)

@@ -196,6 +196,24 @@ void detector_poll(Detector *detector, const Sample *sample, double line) {
     look_for_runaway(detector, line);
 }
 
+static void heed_known_plateau(Detector *detector, double line) {
+    Assessment *assessment = &detector->assessment;
+    double most = detector->known_plateau + detector->plateau_margin;
+    if (detector->now.value > most || most >= line || !assessment->trend.blocks ||
+        assessment->verdict == VERDICT_RUNAWAY)
+        return;
+    Forecast forecast = forecast_make(&assessment->trend, &detector->now, INFINITY, NAN);
+    forecast.plateau = fmax(detector->known_plateau, detector->now.value);
+    assessment->forecast = forecast;
+    assessment->verdict = VERDICT_GROWING;
+}
+
+void detector_expect_plateau(Detector *detector, double plateau, double margin, double line) {
+    detector->known_plateau = plateau;
+    detector->plateau_margin = margin + SLACK_GROWTHS * detector->least_growth;
+    heed_known_plateau(detector, line);
+}
+
 static void assess(Detector *detector, double line) {
     const Trend *proof = NULL, *suspicion = NULL;
     double block_s = INFINITY, plateau = NAN;
@@ -239,6 +257,7 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
     for (int level = 0; level < levels; level++)
         examine_level(detector, level, line);
     assess(detector, line);
+    heed_known_plateau(detector, line);
     detector_poll(detector, sample, line);
 }
 

@@ -37,7 +37,8 @@ typedef struct Detector {
     double leak_block_s;                   /* the shortest time in which it has shown growth */
     double patience_s;                     /* learnt from alarms that resolved and came back */
     double resolved_t, resolved_value;
-    double runaway_t; /* when it last looked like one */
+    double known_plateau, plateau_margin; /* from inside the job; 0 if none is known */
+    double runaway_t;                     /* when it last looked like one */
 
     Finding findings[HISTORY_LEVELS];
     History history;
@@ -51,6 +52,9 @@ void detector_sample(Detector *detector, const Sample *sample, double line);
 
 /* Takes an extra reading between two samples. It can reveal a runaway, and stays out of the history. */
 void detector_poll(Detector *detector, const Sample *sample, double line);
+
+/* What grows is known to stop at `plateau`, give or take `margin`. While that holds and fits, growth is no leak. */
+void detector_expect_plateau(Detector *detector, double plateau, double margin, double line);
 
 /* The climb that the resource is in, or the whole of a standing leak if that is more. */
 Rise detector_rise(const Detector *detector);

@@ -1,5 +1,7 @@
 #include "job/alerts.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "detect/evidence.h"
 
@@ -11,6 +13,7 @@ json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *
                                    "resource", resource_kind_name(RESOURCE_MEMORY), "state", "open", "message",
                                    json_text(message), "verdict", "evidence", "rate_per_s", "per_step", "eta_s",
                                    "raised_unix_s", json_figure(now), "closed_unix_s"));
+    json_object_set_new(alert, "cause", json_null());
     json_push_bounded(list, json_incref(alert), JOB_MOST_ALERTS);
     return alert;
 }
@@ -54,8 +57,10 @@ void alerts_update(Job *job) {
             raise_or_refresh(job, resource);
         } else if (live->alerts[resource->kind] && unbraked) {
             alert_close(&live->alerts[resource->kind], "resolved");
-            job_event(job, "resolved", "has stopped growing, at %s; the alert is resolved",
-                      evidence_amount(resource->kind, resource->used).text);
+            double plateau = resource->detector.assessment.forecast.plateau;
+            job_event(job, "resolved", "%s %s; the alert is resolved",
+                      isnan(plateau) ? "has stopped growing, at" : "will level off near",
+                      evidence_amount(resource->kind, isnan(plateau) ? resource->used : plateau).text);
         }
     }
     if (live->limit_alert && unbraked && !live->ladder.limit_answered) {

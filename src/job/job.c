@@ -45,12 +45,41 @@ void job_drop_live(Job *job) {
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         json_decref(live->alerts[i]);
     json_decref(live->limit_alert);
+    json_decref(live->inquiry.finding);
+    while (live->probes)
+        job_drop_probe(live->probes);
     file_close(&live->brake.cgroup);
     tree_finish(&live->tree);
     series_finish(&live->series);
     free(live->monitor);
     free(live);
     job->live = NULL;
+}
+
+Probe *job_add_probe(Job *job, pid_t pid) {
+    Live *live = job->live;
+    if (live->probe_count == JOB_MOST_PROBES)
+        return NULL;
+    Probe *probe = must(malloc(sizeof *probe));
+    *probe = (Probe){.next = live->probes, .job = job, .pid = pid};
+    live->probe_count++;
+    live->inquiry.is_settled = true;
+    return live->probes = probe;
+}
+
+void job_drop_probe(Probe *probe) {
+    Live *live = probe->job->live;
+    Probe **link = &live->probes;
+    while (*link != probe)
+        link = &(*link)->next;
+    *link = probe->next;
+    live->probe_count--;
+    if (live->inquiry.probe == probe) {
+        live->inquiry.probe = NULL;
+        probe->job->revision++;
+    }
+    sd_event_source_unref(probe->source);
+    free(probe);
 }
 
 const char *job_name(const Job *job) {

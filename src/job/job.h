@@ -1,6 +1,8 @@
 /* The record of one job. */
 #pragma once
 
+#include <systemd/sd-event.h>
+
 #include "act/brake.h"
 #include "base/text.h"
 #include "job/options.h"
@@ -10,6 +12,7 @@
 #define JOB_MOST_EVENTS 200
 #define JOB_MOST_ALERTS 50
 #define JOB_MOST_POOLS 8
+#define JOB_MOST_PROBES 512
 
 typedef enum JobState { JOB_RUNNING, JOB_THROTTLED, JOB_PAUSED, JOB_ENDING, JOB_FINISHED } JobState;
 
@@ -26,6 +29,32 @@ typedef struct Exactness {
     double trusted_peak;       /* the peak before a reading that awaits confirmation */
 } Exactness;
 
+/* The connection from one of the job's Python processes. */
+typedef struct Probe {
+    struct Probe *next;
+    struct Job *job;
+    pid_t pid;
+    sd_event_source *source; /* owns the socket */
+    double counted_second;
+    unsigned messages; /* in that second */
+} Probe;
+
+typedef enum Question { QUESTION_LEAK, QUESTION_SPRINT, QUESTION_USER } Question;
+
+typedef struct Inquiry {
+    Probe *probe; /* the one whose answer is awaited, or NULL */
+    Question question;
+    double share; /* of the job's growth that is in its process */
+    double asked_s, deadline_s, answered_s;
+    bool asked_about_leak;
+    json_t *finding; /* from a sprint, which may yet turn out to be harmless */
+    double found_s;
+    double explained_peak;
+    double marked_s;
+    double no_python_t; /* when the job last had none */
+    bool is_settled;    /* a probe has connected, or the owner has been told that none did */
+} Inquiry;
+
 /* What exists only while the job has processes. Times are of the monotonic clock. */
 typedef struct Live {
     Tree tree;
@@ -36,6 +65,10 @@ typedef struct Live {
     Row row; /* the latest reading */
     Footprint footprint;
     Exactness exactness;
+    Probe *probes;
+    size_t probe_count;
+    Inquiry inquiry;
+    bool reports_steps;          /* itself, so its probes need not */
     Pool *pools[JOB_MOST_POOLS]; /* the machine first */
     size_t pool_count;
     const Pool *blamed_by;
@@ -76,6 +109,10 @@ void job_destroy(Job *job);
 /* Takes over the processes, and the cgroup's directory unless it is -1. */
 void job_go_live(Job *job, Process main, Process keeper, int cgroup);
 void job_drop_live(Job *job);
+
+/* NULL if it has too many. */
+Probe *job_add_probe(Job *job, pid_t pid);
+void job_drop_probe(Probe *probe);
 
 const char *job_name(const Job *job);
 const char *job_state_name(JobState state);

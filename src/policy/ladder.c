@@ -152,7 +152,8 @@ static Decision answer_leak(const Moment *moment) {
     Response response = moment->policy->on_leak;
     if (!verdict_is_alarm(moment->leak_verdict))
         moment->ladder->leak_answered = false;
-    if (moment->leak_verdict != VERDICT_LEAK || moment->ladder->leak_answered || response < RESPONSE_PAUSE)
+    if (moment->leak_verdict != VERDICT_LEAK || moment->ladder->leak_answered || response < RESPONSE_PAUSE ||
+        moment->situation->explaining)
         return nothing;
     moment->ladder->leak_answered = true;
     return respond(moment, response, REASON_LEAK);
@@ -184,7 +185,8 @@ static Decision adjust_throttle(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     bool throttled = ladder->stage == STAGE_THROTTLED;
     bool allowed = moment->situation->can_throttle && !is_saving(moment);
-    if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && verdict_is_alarm(moment->leak_verdict)) {
+    if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && verdict_is_alarm(moment->leak_verdict) &&
+        !moment->situation->explaining) {
         ladder->running_share = LEAK_RUNNING_SHARE;
         return throttled && ladder->reason == REASON_LEAK ? nothing : enter(moment, STAGE_THROTTLED, REASON_LEAK);
     }

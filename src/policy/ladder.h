@@ -52,6 +52,7 @@ typedef struct Situation {
     bool exact;         /* the memory reading is confirmed */
     bool can_throttle;
     bool can_checkpoint; /* something is there to take the request */
+    bool explaining;     /* it is being asked about its leak, and could not answer once braked */
     bool blamed;         /* the machine is at its reserve, through this job */
     double machine_room; /* what the machine can give before its last resort; infinite if unknown */
 } Situation;

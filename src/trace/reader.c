@@ -55,8 +55,9 @@ static const char *wanted_name(const Reader *reader, int column) {
 static bool is_titled(const char *cell, const char *name) {
     size_t length = strlen(name);
     cell += strspn(cell, "# ");
-    if (strncasecmp(cell, name, length) != 0)
-        return false;
+    for (size_t i = 0; i < length; i++)
+        if (tolower((unsigned char)cell[i]) != tolower((unsigned char)name[i]) && !(cell[i] == ' ' && name[i] == '_'))
+            return false;
     cell += length + strspn(cell + length, " ");
     return !*cell || *cell == '[' || *cell == '(';
 }
@@ -219,7 +220,9 @@ static int parse_row(Reader *reader, Row *row, Error *error) {
         return error_set(error, -EBADMSG, "a quote is not closed");
     while (count > 0 && !*reader->cells[count - 1])
         count--;
-    if (count == 0 || reader->cells[0][0] == '#')
+    /* A spreadsheet's #N/A or #VALUE! is a fault, and not a comment. */
+    const char *first = count > 0 ? reader->cells[0] : "#";
+    if (first[0] == '#' && !(isupper((unsigned char)first[1]) && count > 1))
         return 0;
     if (count > reader->header_cells)
         return error_set(error, -EBADMSG, "%d cells, but the header has %d; is '%c' also used inside numbers?", count,

@@ -58,7 +58,7 @@ def test_a_runaway_is_throttled_and_ended(site, name):
 LEAKY_LIBRARY = """
 import runpy, sys, time
 kept = []
-def leak(*_):
+def leak(*_, **__):
     kept.append(bytearray(b"x") * (1 << 19))
     time.sleep(0.01)
 if "keras" in sys.argv[1]:

@@ -1,0 +1,11 @@
+/* A cause as people read it. */
+#pragma once
+
+#include "base/json.h"
+
+/* Hands `print` each line: the places with their source text, then the summary and the advice. */
+void cause_print(const json_t *cause, void (*print)(const char *line));
+
+/* For `print`: an indented line on standard error, or on standard output. */
+void cause_line_to_log(const char *line);
+void cause_line_to_output(const char *line);

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/paths.h"
+
+/* The PYTHONPATH=... that makes a job's Python load the probe. False if the probe is not installed. */
+bool probe_python_path(Path *ret_variable);

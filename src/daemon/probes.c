@@ -1,0 +1,66 @@
+#include "daemon/probes.h"
+
+#include <errno.h>
+#include <math.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "daemon/inquiry.h"
+
+#define LONGEST_MESSAGE (32 << 10)
+#define MOST_MESSAGES_PER_S 500
+
+static void take_message(Probe *probe, const json_t *message) {
+    Job *job = probe->job;
+    if (json_get_number(message, "version") != 1)
+        return;
+    double step = json_get_number(message, "step");
+    /* Ranks count the same steps, and a job that reports its own knows best. */
+    if (step > job->live->row.step && step <= (double)JOB_LAST_STEP && !job->live->reports_steps)
+        job->live->row.step = floor(step);
+    if (json_object_get(message, "cause"))
+        inquiry_take_answer(probe, message);
+}
+
+static int on_message(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context) {
+    static char text[LONGEST_MESSAGE];
+    Probe *probe = context;
+    ssize_t length = recv(fd, text, sizeof text, MSG_DONTWAIT | MSG_TRUNC);
+    if (length < 0 && errno == EAGAIN)
+        return 0;
+    double second = floor(clock_now_s());
+    probe->messages = second == probe->counted_second ? probe->messages + 1 : 1;
+    probe->counted_second = second;
+    if (length <= 0 || length > (ssize_t)sizeof text || probe->messages > MOST_MESSAGES_PER_S) {
+        job_drop_probe(probe);
+        return 0;
+    }
+    json_auto_t *message = json_loadb(text, (size_t)length, 0, NULL);
+    take_message(probe, message);
+    return 0;
+}
+
+static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED uint32_t events, void *context) {
+    Guard *guard = context;
+    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    struct ucred peer;
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return 0;
+    Job *job = registry_find_process(&guard->registry, peer.pid, NULL);
+    Probe *probe = job ? job_add_probe(job, peer.pid) : NULL;
+    if (!probe)
+        return 0;
+
+    if (sd_event_add_io(guard->loop, &probe->source, fd, EPOLLIN, on_message, probe) < 0) {
+        job_drop_probe(probe);
+        return 0;
+    }
+    sd_event_source_set_io_fd_own(probe->source, true);
+    fd = -1;
+    return 0;
+}
+
+int probes_listen(Guard *guard, int fd) {
+    return sd_event_add_io(guard->loop, NULL, fd, EPOLLIN, on_connection, guard);
+}

@@ -1,0 +1,50 @@
+#include "job/cause.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define LONGEST_KIND 32
+#define LONGEST_KEY 80
+#define MOST_LOCATIONS 3
+#define MOST_NOTES 8
+#define MOST_COUNTERS 64
+
+static json_t *bounded(const json_t *string) {
+    Text text;
+    text_copy_utf8(text.text, sizeof text.text, json_string_value(string) ?: "");
+    return json_string(text.text);
+}
+
+json_t *cause_from_probe(const json_t *given) {
+    const char *kind = json_get_text(given, "kind");
+    if (!*kind || strlen(kind) > LONGEST_KIND || kind[strspn(kind, "abcdefghijklmnopqrstuvwxyz_")] ||
+        !*json_get_text(given, "summary"))
+        return NULL;
+    json_t *locations = json_array(), *location;
+    size_t index;
+    json_array_foreach (json_object_get(given, "locations"), index, location) {
+        json_int_t line = json_integer_value(json_object_get(location, "line"));
+        if (index < MOST_LOCATIONS && line > 0 && line <= INT32_MAX && *json_get_text(location, "file"))
+            json_array_append_new(
+                locations, json_pack("{s:o, s:I}", "file", bounded(json_object_get(location, "file")), "line", line));
+    }
+    return json_pack("{s:s, s:o, s:o, s:o}", "kind", kind, "summary", bounded(json_object_get(given, "summary")),
+                     "advice", bounded(json_object_get(given, "advice")), "locations", locations);
+}
+
+json_t *cause_notes_from_probe(const json_t *given) {
+    json_t *notes = json_array();
+    for (size_t i = 0; i < MOST_NOTES && json_is_string(json_array_get(given, i)); i++)
+        json_array_append_new(notes, bounded(json_array_get(given, i)));
+    return notes;
+}
+
+json_t *cause_counters_from_probe(json_t *given) {
+    json_t *counters = json_object(), *value;
+    const char *key;
+    json_object_foreach (given, key, value)
+        if (json_object_size(counters) < MOST_COUNTERS && strlen(key) <= LONGEST_KEY && json_is_integer(value))
+            json_object_set(counters, key, value);
+    return counters;
+}

@@ -1,0 +1,120 @@
+"""The part of leakbrake that runs inside a job: one idle thread that answers the daemon.
+
+This module is imported by every Python that a job starts, so it imports only what is built in. The rest is loaded
+when it is first needed.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import os
+import sys
+from time import sleep
+
+REPORT_EVERY_S = 0.5
+RECONNECT_S = 2.0
+
+_link: Link | None = None
+
+
+class Link:
+    """The connection to the daemon. docs/causes.md has the messages."""
+
+    def __init__(self) -> None:
+        self.socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        self.inode = os.fstat(self.socket.fileno()).st_ino
+
+    def is_ours(self) -> bool:
+        """A job that closes all descriptors may since have opened a file under our number."""
+        try:
+            return os.fstat(self.socket.fileno()).st_ino == self.inode
+        except OSError:
+            return False
+
+    def checked(self) -> _socket.socket:
+        if not self.is_ours():
+            raise OSError("the job closed our socket")
+        return self.socket
+
+    def send(self, message: str) -> None:
+        self.checked().send(message.encode(), _socket.MSG_NOSIGNAL)
+
+    def receive(self, seconds: float) -> bytes | None:
+        self.checked().settimeout(seconds)
+        try:
+            message = self.socket.recv(256)
+        except _socket.timeout:
+            return None
+        if not message:
+            raise OSError("the daemon is gone")
+        return message
+
+    def close(self) -> None:
+        if self.is_ours():
+            self.socket.close()
+        else:
+            self.socket.detach()
+
+
+def _converse(link: Link) -> None:
+    link.socket.connect(os.environ["LEAKBRAKE_PROBE_SOCKET"])
+    if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK"):
+        from .peak import PeakWatch
+
+        peak, wait_s = PeakWatch(), 0.01
+    else:
+        peak, wait_s = None, REPORT_EVERY_S
+    while True:
+        question = link.receive(wait_s)
+        from . import steps
+
+        steps.report(link)
+        if question:
+            from .inquiry import answer
+
+            link.send(answer(question.decode(), link))
+        elif peak:
+            peak.look(link)
+
+
+def _serve() -> None:
+    global _link
+    while True:
+        try:
+            _link = Link()
+            _converse(_link)
+        except BaseException:  # whatever goes wrong here, the job must not hear of it
+            if _link:
+                _link.close()
+        sleep(RECONNECT_S)
+
+
+def _before_fork() -> None:
+    """Python warns of a fork with threads. It should not do so for ours alone."""
+    try:
+        if sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
+            import warnings
+
+            warnings.filterwarnings("ignore", r"This process \(pid=\d+\) is multi-threaded", DeprecationWarning)
+    except Exception:
+        pass
+
+
+def _start_thread() -> None:
+    # The job's signals are for the job's threads, so ours is born with all of them blocked.
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+    try:
+        if _link:  # the parent's, after a fork
+            _link.close()
+        _thread.start_new_thread(_serve, ())
+    except Exception:
+        pass
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+def start() -> None:
+    os.register_at_fork(before=_before_fork, after_in_child=_start_thread)
+    _start_thread()

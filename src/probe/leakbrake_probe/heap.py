@@ -1,0 +1,223 @@
+"""A census of what the job's variables hold.
+
+It walks from roots, breadth first, and never asks the collector for all objects: that list can make the job raise
+SystemError, and it copies every shared page of a forked worker. Of a large container it visits only a sample, so its
+cost follows the heap's structure and not its size.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import time
+import types
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from . import tensors
+from .stacks import is_users, outward, threads, variables
+
+MOST_USER_NODES = 60_000
+MOST_LIBRARY_NODES = 60_000
+SLICE_NODES = 500
+NAMED_ITEMS = 24  # a container with more is sampled
+SAMPLE_ITEMS = 12
+LARGEST_CACHE_SAMPLED = 200_000
+DEEPEST = 14
+
+_ATOMS = {int, float, complex, bool, type(None)}
+_SKIPPED = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, types.GetSetDescriptorType)
+_Child = tuple[str, Any]
+
+
+@dataclass
+class Entry:
+    """What was found at one path, with all that hangs below it."""
+
+    kind: str
+    owner: str  # the class that has it as an attribute
+    size: float = 0
+    length: int | None = None
+    bound: int | None = None
+    traits: frozenset[str] = frozenset()
+    in_library: bool = False
+
+
+@dataclass
+class Census:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    # Objects that the frameworks' own modules look into, by trait and path. Dropped as soon as they have.
+    notable: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def _label(key: object) -> str:
+    return f"[{key!r:.40}]" if type(key) in (str, int) else "[...]"
+
+
+def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
+    """Its length and its newest items. Only the base class's methods run, never the job's own code."""
+    if issubclass(cls, dict):
+        length = dict.__len__(value)
+        pairs = list(islice(reversed(dict.items(value)), NAMED_ITEMS if length <= NAMED_ITEMS else SAMPLE_ITEMS))
+        if length <= NAMED_ITEMS:
+            return length, [(_label(key), item) for key, item in pairs]
+        return length, [("", pair) for pair in pairs]
+    base: Any = next((base for base in (list, tuple, deque, set, frozenset) if issubclass(cls, base)), None)
+    if base is None:
+        return None
+    length = base.__len__(value)
+    if length <= NAMED_ITEMS:
+        return length, [(f"[{index}]", item) for index, item in enumerate(list(islice(base.__iter__(value), NAMED_ITEMS)))]
+    if base in (list, tuple):
+        return length, [("", item) for item in base.__getitem__(value, slice(-SAMPLE_ITEMS, None))]
+    return length, [("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), SAMPLE_ITEMS))]
+
+
+def _attributes(value: Any, cls: type) -> list[_Child]:
+    if issubclass(cls, type):
+        return [(f".{name}", item) for name, item in list(type.__getattribute__(value, "__dict__").items())]
+    if cls is types.FunctionType:
+        cells = zip(value.__code__.co_freevars, value.__closure__ or ())
+        closed = [(f".{name}", item) for name, cell in cells for item in gc.get_referents(cell)]
+        names = reversed(value.__code__.co_varnames[: value.__code__.co_argcount])
+        return closed + [(f".{name}", item) for name, item in zip(names, reversed(value.__defaults__ or ()))]
+    if cls.__dictoffset__:
+        own = object.__getattribute__(value, "__dict__")
+        named = [(f".{name}", item) for name, item in list(islice(dict.items(own), 500))]
+        return named + ([("", value.__traceback__)] if issubclass(cls, BaseException) else [])
+    slots = [slot for slot in vars(cls).values() if type(slot) is types.MemberDescriptorType]
+    if slots and "__slots__" in vars(cls):
+        return [(f".{slot.__name__}", slot.__get__(value)) for slot in slots]
+    return [("", item) for item in gc.get_referents(value)[:50] if not issubclass(type(item), type)]
+
+
+class _Walk:
+    def __init__(self, census: Census) -> None:
+        self.census = census
+        self.seen = {id(vars(module)) for module in list(sys.modules.values()) if type(module) is types.ModuleType}
+        self.in_library = False
+
+    def _open(self, value: Any, entry: Entry) -> list[_Child]:
+        """Fills in the entry, and returns what to visit next. Unnamed items of a container are a sample."""
+        cls: Any = type(value)
+        entry.traits = tensors.traits(value)
+        payload = tensors.payload(value)
+        if payload:
+            entry.size, entry.length = payload
+            return []
+        if tensors.is_opaque(cls):
+            return []
+        if cls is functools._lru_cache_wrapper:
+            _, _, entry.bound, entry.length = value.cache_info()
+            entry.kind = "cache"
+            if not entry.length or entry.length > LARGEST_CACHE_SAMPLED:
+                return []
+            referents = gc.get_referents(value)
+            if entry.bound is not None:  # it lists a key, a result and perhaps a type for each link
+                per_link = len(referents) // max(entry.length, 8) or 2
+                return [("", referents[i : i + per_link]) for i in range(0, min(entry.length, SAMPLE_ITEMS) * per_link, per_link)]
+            table = next(item for item in referents if type(item) is dict and len(item) >= entry.length)
+            return [("", pair) for pair in list(islice(reversed(table.items()), SAMPLE_ITEMS))]
+        found = _items(value, cls)
+        if found is None:
+            entry.size = object.__sizeof__(value) + 32
+            return _attributes(value, cls)
+        entry.length, entry.bound = found[0], value.maxlen if cls is deque else None
+        entry.size = 64 + entry.length * (40 if issubclass(cls, (dict, set)) else 8)
+        return found[1]
+
+    def run(self, roots: list[_Child], most: int) -> None:
+        entries: list[Entry] = []
+        parents: list[tuple[int, float]] = []
+        kept = []  # so that no id in `seen` is reused during the walk
+        queue = deque((path, value, -1, 1.0, 0, "") for path, value in roots)
+        while queue and len(entries) < most:
+            path, value, parent, weight, depth, owner = queue.popleft()
+            cls = type(value)
+            if cls in _ATOMS or issubclass(cls, _SKIPPED):
+                if parent >= 0:
+                    entries[parent].size += weight * 24 * (cls is float or cls is int)
+                continue
+            entry, children = Entry(cls.__name__, owner, in_library=self.in_library), []
+            is_new = id(value) not in self.seen and not (issubclass(cls, type) and not self._is_wanted_class(value))
+            try:
+                if is_new:
+                    children = self._open(value, entry)
+                else:
+                    entry.traits = tensors.traits(value)
+            except Exception:  # it changed under us, or is stranger than we allowed for
+                pass
+            for trait in entry.traits if path else ():
+                self.census.notable.setdefault(trait, {})[path] = value
+            if not is_new:
+                continue
+            self.seen.add(id(value))
+            kept.append(value)
+            if path and entry.length is not None:
+                self.census.entries.setdefault(path, entry)
+            sampled = bool(entry.length and children and not children[0][0])
+            scale = (entry.length or 1) / len(children) if sampled else 1.0
+            for label, child in children if depth < DEEPEST and len(queue) < most else ():
+                holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
+                queue.append((path + label if path and not sampled else "", child, len(entries), scale, depth + 1, holder))
+            entries.append(entry)
+            parents.append((parent, weight))
+            if len(entries) % SLICE_NODES == 0:
+                time.sleep(0.002)
+        for entry, (parent, weight) in zip(reversed(entries), reversed(parents)):
+            if parent >= 0:
+                entries[parent].size += entry.size * weight
+                entries[parent].traits |= entry.traits
+
+    def _is_wanted_class(self, cls: type) -> bool:
+        return self.in_library or _is_users_module(sys.modules.get(cls.__module__))
+
+
+def _is_users_module(module: object) -> bool:
+    names = vars(module) if issubclass(type(module), types.ModuleType) else {}
+    path = names.get("__file__")
+    return names.get("__name__") == "__main__" or (type(path) is str and is_users(path))
+
+
+def _globals(names: dict[str, Any], prefix: str) -> Iterator[_Child]:
+    return ((prefix + name, value) for name, value in list(names.items()) if not name.startswith("__"))
+
+
+def _user_roots() -> list[_Child]:
+    """A function's variables are written as `train():losses`."""
+    roots = list(_globals(vars(sys.modules["__main__"]), ""))
+    for frame in (frame for thread in threads() for frame in reversed(list(outward(thread)))):
+        code = frame.f_code
+        if is_users(code.co_filename):
+            roots += _globals(variables(frame), "" if code.co_name == "<module>" else f"{code.co_name}():")
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and _is_users_module(module):
+            roots += _globals(vars(module), f"{name}.")
+    return roots
+
+
+def _library_roots() -> list[_Child]:
+    """Only what could be a store: a library has too many functions and classes to look into them all."""
+    stores = (dict, list, set, deque, functools._lru_cache_wrapper)
+    roots: list[_Child] = []
+    for frame in (frame for thread in threads() for frame in outward(thread)):
+        if frame.f_code.co_name != "<module>" and not is_users(frame.f_code.co_filename):
+            roots += _globals(variables(frame), f"{frame.f_code.co_name}():")
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and not name.startswith(("leakbrake_probe", "sys", "linecache")):
+            roots += (root for root in _globals(vars(module), f"{name}.") if issubclass(type(root[1]), stores))
+    return roots
+
+
+def take_census(with_libraries: bool) -> Census:
+    census = Census()
+    walk = _Walk(census)
+    walk.run(_user_roots(), MOST_USER_NODES)
+    if with_libraries:
+        walk.in_library = True
+        walk.run(_library_roots(), MOST_LIBRARY_NODES)
+    return census

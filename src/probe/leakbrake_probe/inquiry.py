@@ -1,0 +1,145 @@
+"""Answers the daemon's question: takes censuses and samples the stacks until something explains the growth."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from typing import Any
+
+from . import Link, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
+from .cause import Cause, Span, size
+from .heap import Entry, take_census
+from .source import Source
+from .stacks import Profile
+
+CENSUS_ROOM = 64 << 20  # a census takes up to 40 MiB
+SHORTEST_CENSUS_S = 1.5
+FIRST_WAIT_S = 2.0
+SAMPLE_EVERY_S = 0.005
+MOST_CENSUSES_KEPT = 5
+CONVINCING_SHARE = 0.4
+# Small objects that stay can pin ten times their size in freed heap, or more.
+LEAST_SHARE = 0.04
+
+
+class Inquiry:
+    def __init__(self, link: Link, seconds: float, rate: float, leaked: float) -> None:
+        self.link, self.seconds, self.rate, self.leaked = link, seconds, rate, leaked
+        self.started, self.first_step = time.monotonic(), steps.count()
+        self.profile = Profile()
+        self.source = Source(self.profile.seen)
+        self.censuses: list[dict[str, Entry]] = []
+        self.buffers: list[tf_data.Buffer] = []
+        self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
+        self.specialists += [pytorch.Autograd(), others.Figures()]
+
+    @property
+    def span(self) -> Span:
+        return Span(time.monotonic() - self.started, steps.count() - self.first_step)
+
+    def _sample_until(self, seconds: float) -> None:
+        while True:
+            self.profile.sample()
+            steps.report(self.link)
+            if time.monotonic() - self.started >= seconds:
+                return
+            time.sleep(SAMPLE_EVERY_S)
+
+    def _take_census(self) -> None:
+        self.profile.sample()
+        census = take_census(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
+        self.censuses = [*self.censuses[:1], *self.censuses[1:][2 - MOST_CENSUSES_KEPT :], census.entries]
+        # Each of these reads a framework's private parts, and any release may move them.
+        for specialist in self.specialists:
+            with contextlib.suppress(Exception):
+                specialist.observe(census)
+        with contextlib.suppress(Exception):
+            self.buffers = self.buffers or tf_data.buffers(census, self.source)
+        self.profile.skip()
+
+    def _from_censuses(self, final: bool) -> Cause | None:
+        span = self.span
+        causes: list[Cause] = []
+        for specialist in self.specialists:
+            with contextlib.suppress(Exception):
+                causes += specialist.find(span, self.source)
+        causes += containers.find(self.censuses, span, self.source)
+        expected = max(self.rate * span.seconds if self.rate else self.profile.growth, 1 << 16)
+        measured = max((cause for cause in causes if cause.grown), key=lambda cause: cause.grown or 0, default=None)
+        share = (measured.grown or 0) / expected if measured else 0
+        unmeasured = next((cause for cause in causes if cause.grown is None), None)
+        if unmeasured and share < 0.75 and (final or unmeasured.kind != "open_figures" or span.seconds > 3 * FIRST_WAIT_S):
+            return unmeasured
+        if share >= CONVINCING_SHARE:
+            return measured
+        if not final:
+            return None
+        of_pipeline = next(tf_data.find(self.buffers, self.leaked, self.source), None) if self.rate else None
+        if of_pipeline or not measured or share < LEAST_SHARE:
+            return of_pipeline
+        measured.summary += f" That is {share:.0%} of the growth; the rest may be freed heap that these pin."
+        measured.remaining = None
+        return measured
+
+    def _from_stacks(self) -> Cause | None:
+        span = self.span
+        if self.profile.growth < 1 << 20:
+            return None
+        with contextlib.suppress(Exception):
+            if span.steps < 2 and (cause := tf_graphs.inside_running_graph(self.profile.growth)):
+                return cause
+        # With no steps to go by, a long inquiry that found no object is not taken for the inside of one.
+        inside_step = self.seconds < 3 * FIRST_WAIT_S or self.first_step > 0 or self.profile.while_tracing
+        return others.blow_up(self.profile, self.source, span.seconds, span.steps) if inside_step else None
+
+    def _unexplained(self) -> Cause | None:
+        if not self.rate or len(self.censuses) < 2:
+            return None
+        span = self.span
+        summary = f"No Python object grew enough to explain the {size(self.rate * span.seconds)} of the last {span.seconds:.0f} s"
+        lines = others.allocating_lines(self.profile, self.source)
+        summary += "; it is native memory or fragmentation" + (", and rose while these lines ran." if lines else ".")
+        advice = "Try MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack, or `leakbrake run --restart`."
+        return others.uncollected(self.source) or Cause("native", summary, advice, lines)
+
+    def run(self, with_census: bool) -> Cause | None:
+        if not with_census:
+            self._sample_until(self.seconds)
+            return self._from_stacks()
+        self._take_census()
+        wait_s = min(FIRST_WAIT_S, self.seconds / 3)
+        while True:
+            self._sample_until(min(self.span.seconds + wait_s, 0.85 * self.seconds))
+            self._take_census()
+            wait_s *= 1.3
+            final = self.span.seconds >= 0.85 * self.seconds
+            cause = self._from_censuses(final) if final or len(self.censuses) >= 3 else None
+            if cause or final:
+                return cause or self._from_stacks() or self._unexplained()
+
+
+def message(cause: Cause | None, **more: object) -> str:
+    described = cause and {
+        "kind": cause.kind,
+        "summary": cause.summary[:600],
+        "advice": cause.advice,
+        "locations": [
+            {"file": path if path.startswith("<") else os.path.abspath(path), "line": line}
+            for path, line in list(dict.fromkeys(cause.locations))[:3]
+        ],
+        "remaining_bytes": cause.remaining,
+    }
+    return json.dumps({"version": 1, "cause": described, **more})
+
+
+def answer(question: str, link: Link) -> str:
+    """The question is "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES"."""
+    try:
+        seconds, rate, leaked, room = map(float, question.split()[2:6])
+        inquiry = Inquiry(link, seconds, rate, leaked)
+        cause = inquiry.run(with_census=room >= CENSUS_ROOM and seconds >= SHORTEST_CENSUS_S)
+        return message(cause, notes=[f"tf.data's {buffer}" for buffer in inquiry.buffers[:8]], counters=counters.read())
+    except Exception as error:
+        return message(None, notes=[f"the probe failed: {error!r:.200}"])

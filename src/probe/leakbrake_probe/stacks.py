@@ -1,0 +1,115 @@
+"""Where the job's threads are, and which of that code is the user's own."""
+
+from __future__ import annotations
+
+import _thread
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from .cause import Location
+
+_NOT_USERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_FUNCTION = 0x1  # CO_OPTIMIZED
+_MOST_THREADS = 64
+# Functions that are on the stack while a framework turns Python into a graph.
+_TRACERS = {"func_graph_from_py_func", "trace_to_jaxpr_dynamic", "trace_to_jaxpr", "backend_compile", "compile_inner"}
+_TRACERS |= {"backend_compile_and_load", "lower_jaxpr_to_module"}
+
+
+@functools.lru_cache(maxsize=8192)
+def is_users(path: str) -> bool:
+    if path == getattr(sys.modules["__main__"], "__file__", None) and path.endswith(".py"):
+        return not path.startswith(_NOT_USERS)
+    parts = path.split(os.sep)
+    in_package = "site-packages" in parts or "dist-packages" in parts or "__autograph_generated" in path
+    return not (in_package or path.startswith(_NOT_USERS) or (path.startswith("<") and path != "<string>"))
+
+
+def resident_bytes() -> int:
+    with open("/proc/self/statm", "rb") as file:
+        pages = file.read().split()
+    return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE")
+
+
+def threads() -> list[FrameType]:
+    """The innermost frame of each of the job's threads, the first thread first."""
+    frames = sys._current_frames()
+    frames.pop(_thread.get_ident(), None)
+    return list(reversed(frames.values()))[:_MOST_THREADS]
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def variables(frame: FrameType) -> dict[str, Any]:
+    """Before 3.13, a look at a function's variables leaves a copy in its frame, which would keep them alive."""
+    found = frame.f_locals
+    copy = dict(found)
+    code = frame.f_code
+    if type(found) is dict and code.co_flags & _FUNCTION and sys.getrefcount(found) <= 3:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            found.pop(name, None)
+    return copy
+
+
+def _before_autograph(frame: FrameType) -> Location | None:
+    """TensorFlow runs a rewritten copy of the user's function, and keeps a map back to the original."""
+    for caller in outward(frame):
+        if caller.f_code.co_name == "converted_call":
+            lines = getattr(variables(caller).get("converted_f"), "ag_source_map", {})
+            origin = lines.get((frame.f_code.co_filename, frame.f_lineno))
+            if origin:
+                return origin.loc.filename, origin.loc.lineno
+    return None
+
+
+def user_lines(innermost: FrameType) -> Iterator[Location]:
+    for frame in outward(innermost):
+        path = frame.f_code.co_filename
+        location = _before_autograph(frame) if "__autograph_generated" in path else (path, frame.f_lineno or 0)
+        if location and location[1] and is_users(location[0]):
+            yield location
+
+
+class Profile:
+    """Books each rise of the resident size to the user's lines that ran just before and after it."""
+
+    def __init__(self) -> None:
+        self.grown: Counter[Location] = Counter()
+        self.while_tracing = 0.0
+        self.seen: set[Location] = set()
+        self.first = self.highest = resident_bytes()
+        self._before: list[Location] = []
+
+    def sample(self) -> None:
+        stacks = [(frame, list(user_lines(frame))) for frame in threads()]
+        for _, lines in stacks:
+            self.seen.update(lines)
+        stacks = [(frame, lines) for frame, lines in stacks if lines]
+        busy = [stack for stack in stacks if stack[0].f_code.co_name not in ("wait", "_wait_for_tstate_lock", "join")]
+        now = [lines[0] for _, lines in busy or stacks]
+        resident = resident_bytes()
+        rise, self.highest = max(resident - self.highest, 0), max(resident, self.highest)
+        for location in now + self._before if rise else ():
+            self.grown[location] += rise // len(now + self._before)
+        if any(frame.f_code.co_name in _TRACERS for innermost, _ in stacks for frame in outward(innermost)):
+            self.while_tracing += rise
+        self._before = now
+
+    def skip(self) -> None:
+        """Leaves out what has come since the last sample, such as a census's own memory."""
+        rise = max(resident_bytes() - self.highest, 0)
+        self.first += rise
+        self.highest += rise
+
+    @property
+    def growth(self) -> int:
+        return self.highest - self.first
