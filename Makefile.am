@@ -171,17 +171,20 @@ check-simulations: tests/simulate/simulate
 	$(srcdir)/tests/simulate/run $< leaks 60 1
 
 check-frameworks: $(bin_PROGRAMS)
-	$(srcdir)/tests/frameworks/environments torch tf
 	$(PYTEST) $(srcdir)/tests/frameworks
+
+check-blame: $(bin_PROGRAMS)
+	$(TEST_PYTHON) $(srcdir)/tests/corpus/blame $(abs_builddir)/leakbrake \
+		"$$($(srcdir)/tests/frameworks/environments torch tf jax)" $(TESTFLAGS)
 
 check-vm: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
-# BENCH picks some of: replay overshoot frameworks neighbours
+# BENCH picks some of: replay probe overshoot frameworks neighbours
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: check-simulations check-frameworks check-vm bench
+.PHONY: check-blame check-simulations check-frameworks check-vm bench
 
 dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
 	docs/policy.md docs/testing.md

@@ -109,6 +109,7 @@ static json_t *view_with_figures(const Job *job) {
         {"held_s", json_figure(live->row.held_s)},
         {"resources", resources},
         {"options", view_options(&job->options)},
+        {"settings", json_incref(job->settings)},
     };
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new(view, fields[i].key, fields[i].value);

@@ -31,12 +31,15 @@ typedef struct Attempt {
     Outcome outcome;
     Path python_path; /* empty if the job gets no probe */
     bool exited;
+    bool impatient;     /* the user asked again after that */
     int stop_signal;    /* that the command is stopped by, or 0 */
     bool owes_terminal; /* a Ctrl-Z came while a throttle held the command, and its SIGCONT will discard that */
 } Attempt;
 
 bool signal_means_end(int signal) {
-    return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT;
+    struct sigaction action;
+    bool hangs_up = signal == SIGHUP && sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+    return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || hangs_up;
 }
 
 static json_t *describe_scope(const Attempt *attempt) {
@@ -143,11 +146,27 @@ static void read_reports(Attempt *attempt) {
         relay_suffer(attempt->stop_signal);
 }
 
+static bool was_saving(const json_t *job) {
+    double grace_s = json_get_number(json_object_get(job, "options"), "grace_s");
+    size_t index;
+    json_t *event;
+    json_array_foreach (json_object_get(job, "events"), index, event)
+        if (json_text_is(event, "kind", "checkpoint") && !json_get_flag(event, "dry_run") &&
+            clock_unix_s() - json_get_number(event, "at_unix_s") < grace_s)
+            return true;
+    return false;
+}
+
 static void take_signals(Attempt *attempt) {
     Follower *follower = &attempt->follower;
-    for (int signal; (signal = relay_next(attempt->relay, attempt->exited ? NULL : &attempt->launch));) {
+    for (int signal; (signal = relay_next(attempt->relay, attempt->exited ? NULL : &attempt->launch,
+                                          follower_state_is(follower, "paused")));) {
         bool paused = follower_state_is(follower, "paused");
-        attempt->outcome.interrupted = attempt->outcome.interrupted || signal_means_end(signal);
+        /* A job may take a Ctrl-C and go on, as a debugger does. */
+        bool is_last_word = signal == SIGTERM || paused || attempt->exited || follower_state_is(follower, "ending") ||
+                            was_saving(follower->job);
+        attempt->outcome.interrupted = attempt->outcome.interrupted || (signal_means_end(signal) && is_last_word);
+        attempt->impatient = attempt->impatient || (signal_means_end(signal) && attempt->exited);
         if (signal == SIGTSTP && paused)
             relay_suffer(signal);
         else if (signal == SIGTSTP)
@@ -166,17 +185,6 @@ static void wait_once(Attempt *attempt, double seconds) {
     take_signals(attempt);
 }
 
-static bool was_saving(const json_t *job) {
-    double grace_s = json_get_number(json_object_get(job, "options"), "grace_s");
-    size_t index;
-    json_t *event;
-    json_array_foreach (json_object_get(job, "events"), index, event)
-        if (json_text_is(event, "kind", "checkpoint") && !json_get_flag(event, "dry_run") &&
-            clock_unix_s() - json_get_number(event, "at_unix_s") < grace_s)
-            return true;
-    return false;
-}
-
 static void see_out(Attempt *attempt) {
     Follower *follower = &attempt->follower;
     for (double end_s = clock_now_s() + DRAIN_S; attempt->launch.reports >= 0 && clock_now_s() < end_s;)
@@ -187,13 +195,14 @@ static void see_out(Attempt *attempt) {
                       WIFEXITED(status) ? json_pack("{s:i}", "exit_code", WEXITSTATUS(status))
                                         : json_pack("{s:i}", "signal", WTERMSIG(status)));
     /* When `run` says that the job was ended, none of its processes is left. */
-    while (follower_state_is(follower, "ending") && !follower_is_done(follower) &&
+    while (follower_state_is(follower, "ending") && !attempt->impatient && !follower_is_done(follower) &&
            !(follower->lost && clock_now_s() - follower->lost_s > LOST_DAEMON_PATIENCE_S))
         wait_once(attempt, 1);
     attempt->outcome.saving = was_saving(follower->job);
     for (double end_s = clock_now_s() + attempt->arguments->options.policy.grace_s;
          follower->checkpoint_pid && clock_now_s() < end_s;)
         wait_once(attempt, 1);
+    follower_end_checkpoint(follower);
 }
 
 static void abandon(Attempt *attempt, int failure) {
@@ -222,7 +231,7 @@ static void accompany(Attempt *attempt, int64_t restarts) {
         wait_once(attempt, INFINITY);
     attempt->outcome.seconds = clock_now_s() - start_s;
     see_out(attempt);
-    attempt->outcome.started = true;
+
     attempt->outcome.job = json_incref(attempt->follower.job);
 }
 

@@ -5,8 +5,8 @@
 #include "cli/relay.h"
 
 typedef struct Outcome {
-    int status;       /* the command's, as from waitpid */
-    bool started;     /* exec succeeded */
+    int status; /* the command's, as from waitpid */
+
     bool interrupted; /* the user sent a signal that means "end" */
     bool saving;      /* it exited in the time that it was given for a checkpoint */
     double seconds;

@@ -86,6 +86,7 @@ static void start_checkpoint(Follower *follower) {
     if (pid != 0)
         return;
     sigset_t none;
+    setpgid(0, 0);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     file_silence(STDIN_FILENO);
@@ -134,6 +135,15 @@ static void reap_checkpoint(Follower *follower) {
     follower_post(follower, "/checkpointed", json_pack("{s:i}", "exit_code", code));
 }
 
+void follower_end_checkpoint(Follower *follower) {
+    if (!follower->checkpoint_pid)
+        return;
+    log_line("the checkpoint command has outlasted the job by its grace, and is killed");
+    kill(-follower->checkpoint_pid, SIGKILL);
+    waitpid(follower->checkpoint_pid, NULL, 0);
+    follower->checkpoint_pid = 0;
+}
+
 static void note_loss(Follower *follower, const Error *error) {
     double now_s = clock_now_s();
     if (!follower->lost) {
@@ -149,8 +159,7 @@ static void note_loss(Follower *follower, const Error *error) {
 }
 
 static int register_again(Follower *follower, json_t **ret_job, Error *error) {
-    json_t *limit = json_object_get(follower->job, "limit_bytes");
-    json_object_set(follower->registration, "limit", limit); /* `set` may have raised it */
+    json_object_update(follower->registration, json_object_get(follower->job, "settings")); /* as `set` left them */
     int r = client_call(&follower->socket, "POST", "/api/v1/jobs", follower->registration, ret_job, error);
     if (r >= 0)
         follower->printed_events = follower->checkpoints = 0;

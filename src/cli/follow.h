@@ -34,6 +34,9 @@ void follower_wait(Follower *follower, const int *fds, size_t fd_count, double s
 /* Posts to a path under the job's, and takes in the answer. Takes over `body`. */
 int follower_post(Follower *follower, const char *suffix, json_t *body);
 
+/* Kills the checkpoint command if it still runs. */
+void follower_end_checkpoint(Follower *follower);
+
 bool follower_state_is(const Follower *follower, const char *state);
 
 /* Nothing more will happen to the job, or we will not hear of it. */

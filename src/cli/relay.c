@@ -88,7 +88,7 @@ static bool is_from_systemd(const struct signalfd_siginfo *info) {
     return info->ssi_pid > 0 && process_peek((pid_t)info->ssi_pid, &sender) >= 0 && strcmp(sender.name, "systemd") == 0;
 }
 
-int relay_next(Relay *relay, const Launch *launch) {
+int relay_next(Relay *relay, const Launch *launch, bool paused) {
     struct signalfd_siginfo info;
     if (read(relay->signals, &info, sizeof info) != sizeof info)
         return 0;
@@ -97,7 +97,8 @@ int relay_next(Relay *relay, const Launch *launch) {
         return signal;
     bool to_group = witness_has(relay, signal) && !is_from_systemd(&info);
     bool from_keeper = launch && (pid_t)info.ssi_pid == launch->keeper;
-    if (launch && !from_keeper && !(to_group && getpgid(launch->command) == getpgrp()))
+    if (launch && !from_keeper && !(paused && signal == SIGCONT) &&
+        !(to_group && getpgid(launch->command) == getpgrp()))
         launch_signal(launch, signal);
     return signal;
 }

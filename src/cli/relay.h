@@ -17,8 +17,9 @@ typedef struct Relay {
 int relay_init(Relay *relay, Error *error);
 void relay_finish(Relay *relay);
 
-/* Takes the next signal, passes it on if `launch` is given, and returns it. 0 if there is none. */
-int relay_next(Relay *relay, const Launch *launch);
+/* Takes the next signal, passes it on if `launch` is given, and returns it. 0 if there is none.
+ * SIGCONT is not passed on to a command that is `paused`. */
+int relay_next(Relay *relay, const Launch *launch, bool paused);
 
 /* Lets the signal have its default effect on `run` itself, without a core file. Returns if that is a stop. */
 void relay_suffer(int signal);

@@ -47,7 +47,7 @@ static bool back_off(Relay *relay, double seconds) {
     double end_s = clock_now_s() + seconds;
     do {
         poll(&(struct pollfd){.fd = relay->signals, .events = POLLIN}, 1, (int)(1000 * fmax(end_s - clock_now_s(), 0)));
-        for (int signal; (signal = relay_next(relay, NULL));)
+        for (int signal; (signal = relay_next(relay, NULL, false));)
             if (signal_means_end(signal))
                 return false;
     } while (clock_now_s() < end_s);
@@ -85,6 +85,7 @@ int command_run(Arguments *arguments, Error *error) {
             output_json(stderr, outcome.job);
         else if (outcome.job && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
             summary_print(&outcome);
+        json_object_update(arguments->settings, json_object_get(outcome.job, "settings")); /* as `set` left them */
         short_lives = outcome.seconds < SHORT_LIFE_S ? short_lives + 1 : 0;
         if (r < 0 || !should_restart(arguments, &relay, &outcome, restarts, short_lives))
             break;
@@ -92,9 +93,10 @@ int command_run(Arguments *arguments, Error *error) {
     json_auto_t *job = outcome.job;
     if (r < 0)
         return r;
-    if (report >= 0 && outcome.started)
+    if (report >= 0)
         write_report(arguments->report, &report, job);
-    if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !outcome.interrupted)
+    bool by_own_signal = outcome.interrupted && json_text_is(job, "ended_by", "request");
+    if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !by_own_signal)
         return EXIT_ENDED;
     if (WIFEXITED(outcome.status))
         return WEXITSTATUS(outcome.status);

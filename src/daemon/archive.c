@@ -13,7 +13,8 @@
 #define SERIES_INTERVAL_S 60.0
 #define RETRY_S 30.0
 #define CLOSING_S 5.0
-#define MOST_PER_BATCH 16 /* rendering one takes the loop up to 5 ms */
+#define MOST_MEMBERS_STORED 64 /* their descendants are found again through them */
+#define MOST_PER_BATCH 16      /* rendering one takes the loop up to 5 ms */
 
 typedef struct Batch {
     Guard *guard;
@@ -41,10 +42,12 @@ static json_t *identity_of(const Process *process) {
 static char *document_of(const Job *job) {
     json_auto_t *document = json_pack("{s:o, s:O}", "job", view_job(job), "settings", job->settings);
     const Tree *tree = job->live ? &job->live->tree : NULL;
-    if (tree && tree->count > 0)
-        json_object_update_new(document,
-                               json_pack("{s:s, s:o, s:o}", "boot_id", machine_boot_id(), "main",
-                                         identity_of(&tree->members[0].process), "keeper", identity_of(&tree->keeper)));
+    json_auto_t *members = json_array();
+    for (size_t i = 0; tree && i < tree->count && i < MOST_MEMBERS_STORED; i++)
+        json_array_append_new(members, identity_of(&tree->members[i].process));
+    if (tree)
+        json_object_update_new(document, json_pack("{s:s, s:O, s:o}", "boot_id", machine_boot_id(), "members", members,
+                                                   "keeper", identity_of(&tree->keeper)));
     return must(json_dumps(document, JSON_COMPACT | JSON_DIGITS));
 }
 

@@ -99,9 +99,11 @@ int control_stop(Guard *guard, Job *job, bool signalled, Error *error) {
     if (!job->live)
         return 0;
     int r = check_may_act(guard, job, error);
-    if (r >= 0 && job->state == JOB_ENDING) /* so that `run --restart` does not bring it back */
+    if (r >= 0 && job->state == JOB_ENDING) { /* so that neither a restart nor a raised limit brings it back */
         job_set_fact(job, "ended_by", json_string(reason_name(REASON_REQUEST)));
-    else if (r >= 0)
+        if (job->live->ladder.cause == REASON_LIMIT)
+            job->live->ladder.cause = REASON_REQUEST;
+    } else if (r >= 0)
         request(job, STAGE_TERMINATED, ACTION_TERMINATE, signalled ? 0 : SIGTERM);
     return r;
 }
@@ -132,6 +134,8 @@ void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
         guard_step(guard, job);
     job_set_fact(job, "exit_code", json_whole(exit_code));
     job_set_fact(job, "exit_signal", json_whole(signal));
+    if (exit_code == 0 && !has_event(job, "terminate") && !has_event(job, "kill")) /* it finished while saving */
+        job_set_fact(job, "ended_by", json_null());
     if (!json_is_null(json_object_get(job->facts, "ended_by")))
         return;
     /* A shell between us and the victim turns the signal into a status. */

@@ -119,7 +119,7 @@ static bool can_checkpoint(Job *job) {
     bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
                   memory->used >= memory->limit || live->blamed_by ||
                   verdict_is_alarm(memory->detector.assessment.verdict);
-    if (needed && !live->warned_of_handler)
+    if (needed && !live->warned_of_handler && !live->ladder.checkpointed)
         job_event(job, "warning", "has no handler for %s, which would kill it, so the checkpoint signal is not sent",
                   signal_phrase(signal).text);
     live->warned_of_handler = live->warned_of_handler || needed;
@@ -150,6 +150,9 @@ static double next_look_s(const Job *job) {
     double wait_s = measure_next_sample_s(job), rate = pace_rate(&memory->detector.pace, 0.1, 1);
     if (live->row.t < NEWBORN_S)
         wait_s = fmin(wait_s, NEWBORN_POLL_S);
+    /* Any SIGCONT, such as that of the shell's `fg`, undoes a pause by signals. */
+    if (job->state == JOB_PAUSED && live->brake.cgroup < 0)
+        return fmin(wait_s, ENDING_POLL_S);
     bool beyond_help = job->state == JOB_PAUSED || live->suspended || json_get_number(job->facts, "survivors") > 0 ||
                        (job->state == JOB_RUNNING && live->ladder.limit_answered);
     if (beyond_help)

@@ -1,6 +1,7 @@
 #include "daemon/measure.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "daemon/background.h"
@@ -69,8 +70,11 @@ static void estimate(Job *job) {
 
 bool measure_job(Job *job, double now_s) {
     Live *live = job->live;
+    pid_t first = live->tree.count > 0 ? live->tree.members[0].process.pid : 0;
     tree_refresh(&live->tree);
     discover(job, now_s);
+    if (live->tree.count > 0 && live->tree.members[0].process.pid != first)
+        job->revision++; /* so that the store learns by which processes to find it again */
     size_t alive = 0, stopped = 0;
     live->row.cpu_s = live->row.faults = 0;
     FOR_EACH_MEMBER (member, &live->tree) {
@@ -84,7 +88,9 @@ bool measure_job(Job *job, double now_s) {
     live->suspended = stopped == alive;
     estimate(job);
     /* The keeper leaves only when it has no child, which settles any race between a fork and our walk. */
-    bool kept = live->tree.keeper.directory >= 0 && live->tree.count == 0 && live->tree.keeper.stat.state != 'T';
+    const Process *keeper = &live->tree.keeper;
+    bool keeps_us = keeper->pid == getppid(); /* we were started from inside this job */
+    bool kept = keeper->directory >= 0 && live->tree.count == 0 && keeper->stat.state != 'T' && !keeps_us;
     return alive > 0 || kept || (live->brake.cgroup >= 0 && cgroup_is_populated(live->brake.cgroup));
 }
 

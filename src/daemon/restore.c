@@ -90,10 +90,16 @@ void restore_job(const char *id, const char *document, void *context) {
         return;
     }
     Job *job = job_create(id, (uid_t)json_integer_value(owner), json_incref(facts), json_incref(settings));
-    Process main =
-        json_text_is(stored, "boot_id", machine_boot_id()) ? reopen(json_object_get(stored, "main")) : PROCESS_NONE;
+    const json_t *members =
+        json_text_is(stored, "boot_id", machine_boot_id()) ? json_object_get(stored, "members") : NULL;
+    Process main = PROCESS_NONE;
+    size_t next = 0;
+    while (main.directory < 0 && next < json_array_size(members))
+        main = reopen(json_array_get(members, next++));
     if (main.directory >= 0) {
         take_up(guard, job, &options, main, reopen(json_object_get(stored, "keeper")));
+        while (next < json_array_size(members))
+            tree_include(&job->live->tree, reopen(json_array_get(members, next++)));
     } else {
         registry_add(&guard->registry, job);
         if (!json_text_is(facts, "state", "finished")) {

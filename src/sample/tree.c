@@ -35,6 +35,13 @@ void tree_init(Tree *tree, Process main, Process keeper) {
     add_member(tree, main);
 }
 
+void tree_include(Tree *tree, Process process) {
+    if (process.directory >= 0 && !tree_find(tree, process.pid))
+        add_member(tree, process);
+    else
+        process_close(&process);
+}
+
 void tree_finish(Tree *tree) {
     FOR_EACH_MEMBER (member, tree)
         process_close(&member->process);

@@ -32,6 +32,9 @@ typedef struct Tree {
 void tree_init(Tree *tree, Process main, Process keeper);
 void tree_finish(Tree *tree);
 
+/* Takes over a process that is known to belong, whoever its parent is now. It may be PROCESS_NONE. */
+void tree_include(Tree *tree, Process process);
+
 /* Reads each member's counters again, and drops those that have been reaped. */
 void tree_refresh(Tree *tree);
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from harness import LEAKBRAKE, SOURCE, Site, corpus_job, hog
+from harness import LEAKBRAKE, SOURCE, Site, corpus_job, framework_python, hog
 
 LIMIT_KB = 2 << 20
 
@@ -84,6 +84,26 @@ def frameworks(site):
     return all(results)
 
 
+def probe(site):
+    site.start_daemon()
+    script = SOURCE / "tests/bench/probe.py"
+
+    def measure(what, python):
+        run = site.run("", [python, script, what])
+        assert run.finish(600) == 0, run.err
+        return float(run.out)
+
+    start, step = measure("start", sys.executable), measure("step", framework_python("torch"))
+    hold = measure("census", sys.executable)
+    return all(
+        [
+            report("the probe's cost at Python's start", f"{start * 1000:.1f} ms", start < 0.01),
+            report("the idle probe's cost in a 1 ms PyTorch step", f"{step:.2%}", step < 0.01),
+            report("the longest hold by a census of five million objects", f"{hold * 1000:.0f} ms", hold < 0.2),
+        ]
+    )
+
+
 def neighbours(_):
     return (
         subprocess.run([SOURCE / "tests/vm/in-guest", "python3", "tests/bench/neighbours.py"], check=False).returncode
@@ -92,7 +112,7 @@ def neighbours(_):
 
 
 def main():
-    benchmarks = {function.__name__: function for function in (replay, overshoot, frameworks, neighbours)}
+    benchmarks = {function.__name__: function for function in (replay, probe, overshoot, frameworks, neighbours)}
     results = []
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory(dir="/tmp") as directory:

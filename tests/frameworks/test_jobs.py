@@ -16,9 +16,12 @@ def test_the_leak_is_ended_and_its_fixed_twin_is_quiet(site, name):
     flags = "--limit 3G --on-leak terminate"
     leaky, fixed = site.run(flags, corpus_job(name)), site.run(flags, corpus_job(f"{name}_fixed"))
     assert leaky.finish(LONG) == 124
-    assert re.search(rf"{name}.py is leaking [\d.]+ [MG]iB/h; it reaches its limit of 3 GiB in about", leaky.err)
+    assert re.search(
+        rf"{name}.py is leaking .* per step \([\d.]+ [MG]iB/h\); it reaches its limit of 3 GiB in about", leaky.err
+    )
     ended = site.show(leaky.job_id)
     assert ended["ended_by"] == "leak" and ended["eta_s"] > 0
+    assert re.search(rf"{name}.py:\d+ .*# LEAK", leaky.err)
     twin = site.wait_for(fixed.job_id, lambda job: job["elapsed_s"] > 2 * ended["elapsed_s"] or job["alerts"], LONG)
     assert (twin["state"], twin["alerts"]) == ("running", [])
 
@@ -52,6 +55,7 @@ def test_a_runaway_is_throttled_and_ended(site, name):
     run = site.run("--limit 2G", corpus_job(name))
     assert run.finish(LONG) == 124
     assert {"runaway", "throttle", "terminate"} <= set(kinds(site.show(run.job_id)))
+    assert re.search(rf"{name}.py:\d+ .*# LEAK", run.err)
 
 
 # A leak in somebody else's library: each step keeps 0.5 MiB, so 2000 steps need 1000 MiB more than the job starts with.

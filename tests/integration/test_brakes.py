@@ -225,3 +225,63 @@ def test_a_percentage_follows_set_and_a_bad_change_changes_nothing(site):
     whole, half = (site.json("set", job, "--limit", share)["limit_bytes"] for share in ("100%", "50%"))
     assert half == whole // 2
     assert site.json("set", job, "--limit", "none")["limit_bytes"] is None
+
+
+HOLDER = """
+    import os, signal, time
+    signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
+    data = bytearray(b"x") * (100 << 20)
+    print("ready", os.getpid())
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+"""
+
+
+def saving_at_its_limit(site, flags):
+    run = site.run(f"--checkpoint-signal USR1 {flags}", python(HOLDER))
+    run.says("ready")
+    held = site.wait_for(run.job_id, lambda job: job["mem_bytes"] > 100 * MIB and job["elapsed_s"] > 3)["mem_bytes"]
+    site.ok("set", run.job_id, "--limit", f"{held - MIB}B")
+    run.says("saving")
+    return run
+
+
+def test_a_job_that_finishes_while_saving_has_succeeded(site):
+    run = saving_at_its_limit(site, "--restart 1 --grace 1h")
+    (site.directory / "go").touch()
+    assert run.finish() == 0 and run.out.count("ready") == 1
+
+
+def test_a_raised_limit_reprieves_a_saving_job_unless_it_was_stopped(site):
+    spared, stopped = saving_at_its_limit(site, "--grace 1h"), saving_at_its_limit(site, "--grace 1h")
+    site.http("POST", f"/api/v1/jobs/{stopped.job_id}/stop")
+    assert site.json("set", spared.job_id, "--limit", "1G")["state"] == "running"
+    assert site.json("set", stopped.job_id, "--limit", "1G")["state"] == "ending"
+
+
+def test_a_restart_follows_a_handled_ctrl_c_and_keeps_what_was_set(site):
+    script = f"trap 'echo caught' INT; echo ready $$; until [ -e go ]; do sleep 0.01; done; exec {HOG} -r 100"
+    run = site.run("--limit 40M --restart 1", ["sh", "-c", script])
+    run.says("ready")
+    run.send_signal(signal.SIGINT)
+    run.says("caught")
+    site.ok("set", run.job_id, "--limit", "80M")
+    (site.directory / "go").touch()
+    assert run.finish() == 124
+    assert [job["limit_bytes"] for job in site.json("list")] == [80 * MIB] * 2
+
+
+def test_a_checkpoint_command_does_not_run_on_into_the_next_life(site):
+    flags = ["--limit", "40M", "--grace", "0.2", "--checkpoint-command", "echo saver $$ >&2; exec sleep 1000"]
+    run = site.start(LEAKBRAKE, "run", *flags, *hog("-r 30"))
+    assert run.finish() == 124 and not alive(int(run.says(r"saver (\d+)")[1]))
+
+
+def test_a_pause_is_put_back_after_sigcont_and_ends_with_a_hangup(site):
+    run = site.run("", hog(""))
+    site.ok("pause", run.job_id)
+    run.says("paused")
+    os.kill(run.ready_pid, signal.SIGCONT)
+    until(lambda: state(run.ready_pid) == "T")
+    run.send_signal(signal.SIGHUP)
+    assert run.finish() == -signal.SIGHUP

@@ -172,3 +172,28 @@ def test_a_database_that_cannot_be_used_is_left_alone(bare, kind):
     run = bare.run("--limit 50M", hog("-r 200"))
     assert run.finish() == 124 and not alive(run.ready_pid)
     assert path.read_bytes() == before
+
+
+def test_a_daemon_that_was_started_inside_a_job_does_not_keep_it_alive(bare):
+    bare.start_daemon("--state-dir", bare.directory / "state")
+    again = f"{LEAKBRAKED} --socket {bare.socket} --listen none --state-dir {bare.directory}/state"
+    run = bare.run("", ["sh", "-c", f"until [ -e go ]; do sleep 0.01; done; (setsid {again} &); exec sleep 1000"])
+    job = run.job_id
+    bare.daemon.terminate()
+    bare.daemon.finish()
+    (bare.directory / "go").touch()
+    run.says("watched again, as")
+    bare.ok("stop", job)
+    assert run.finish() == 124
+
+
+def test_a_restart_finds_a_job_whose_first_process_has_gone(site):
+    shell = site.start("sh", "-c", "sleep 1000 & sleep 1000 & echo ready $!; read line", stdin=subprocess.PIPE)
+    shell.says("ready")
+    job = site.ok("watch", shell.pid).strip()
+    shell.stdin.close()
+    shell.finish()
+    site.daemon.terminate()
+    site.daemon.finish()
+    site.start_daemon("--state-dir", site.directory / "state")
+    assert site.wait_for(job, lambda view: view["processes"] == 2)["state"] == "running"

@@ -34,8 +34,8 @@ class Span:
     seconds: float
     steps: int
 
-    def pace(self, count: float, what: str) -> str:
+    def pace(self, count: float, things: str) -> str:
         per_step = count / self.steps if self.steps >= 2 else 0
-        if per_step >= 0.1:
-            return f"{per_step:.2g} {what} per step" if per_step < 10 else f"{per_step:.0f} {what} per step"
-        return f"{count:.0f} {what} in {self.seconds:.0f} s"
+        amount, when = (per_step, "per step") if per_step >= 0.1 else (count, f"in {self.seconds:.0f} s")
+        figure = f"{amount:.0f}" if amount >= 10 or abs(amount - round(amount)) < 0.05 * amount else f"{amount:.2g}"
+        return f"{figure} {things.removesuffix('s') if figure == '1' else things} {when}"

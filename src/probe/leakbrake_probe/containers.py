@@ -33,7 +33,9 @@ def _adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
         adding = [site for site in source.additions(name, entry.owner) if site.repeats]
         if entry.kind == "cache":
             decorated = source.definitions(name)
-            marks = [(site.path, mark.lineno) for site in decorated for mark in getattr(site.node, "decorator_list", [])]
+            marks = [
+                (site.path, mark.lineno) for site in decorated for mark in getattr(site.node, "decorator_list", [])
+            ]
             return marks + locations(source.uses(name), source.assignments(name))
         found = adding or source.uses(name) or [site for site in source.assignments(name, entry.owner) if site.repeats]
         if found:
@@ -60,10 +62,14 @@ def _describe(path: str, first: Entry, last: Entry, grown: float, span: Span, so
     gain = f"{name} gains {span.pace(added, 'items')}"
     if "keras_model" in last.traits:
         advice = "Keep each trial's score and the path of its saved model, and not the model itself."
-        return Cause("keras_models", f"{gain} and keeps {length} Keras models alive, with their optimizers.", advice, lines)
+        return Cause(
+            "keras_models", f"{gain} and keeps {length} Keras models alive, with their optimizers.", advice, lines
+        )
     if "autograd" in last.traits:
         summary = f"{gain}; it has {length}, and each keeps its autograd graph alive."
-        return Cause("autograd_graph", summary, "Store .item() or .detach(), and evaluate under torch.no_grad().", lines)
+        return Cause(
+            "autograd_graph", summary, "Store .item() or .detach(), and evaluate under torch.no_grad().", lines
+        )
     if last.kind not in _SEQUENCES:
         summary = f"{name} ({last.kind}) grew by {size(grown)} in {span.seconds:.0f} s, and holds {size(last.size)}."
         return Cause("growing_tensor", summary, "Keep only the part that is used, or write it to disk.", lines, grown)
@@ -74,7 +80,9 @@ def _describe(path: str, first: Entry, last: Entry, grown: float, span: Span, so
         advice = "Give the cache a maxsize, or keys that repeat." if last.kind == "cache" else advice
         return Cause("growing_container", summary, advice, lines, grown)
     summary += f" It stops at {last.bound} items, about {size(each * last.bound)}."
-    return Cause("bounded_container", summary, "Lower the bound if that is too much.", lines, grown, each * (last.bound - length))
+    return Cause(
+        "bounded_container", summary, "Lower the bound if that is too much.", lines, grown, each * (last.bound - length)
+    )
 
 
 def find(censuses: list[dict[str, Entry]], span: Span, source: Source) -> Iterator[Cause]:

@@ -71,10 +71,14 @@ def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
         return None
     length = base.__len__(value)
     if length <= NAMED_ITEMS:
-        return length, [(f"[{index}]", item) for index, item in enumerate(list(islice(base.__iter__(value), NAMED_ITEMS)))]
+        return length, [
+            (f"[{index}]", item) for index, item in enumerate(list(islice(base.__iter__(value), NAMED_ITEMS)))
+        ]
     if base in (list, tuple):
         return length, [("", item) for item in base.__getitem__(value, slice(-SAMPLE_ITEMS, None))]
-    return length, [("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), SAMPLE_ITEMS))]
+    return length, [
+        ("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), SAMPLE_ITEMS))
+    ]
 
 
 def _attributes(value: Any, cls: type) -> list[_Child]:
@@ -119,7 +123,10 @@ class _Walk:
             referents = gc.get_referents(value)
             if entry.bound is not None:  # it lists a key, a result and perhaps a type for each link
                 per_link = len(referents) // max(entry.length, 8) or 2
-                return [("", referents[i : i + per_link]) for i in range(0, min(entry.length, SAMPLE_ITEMS) * per_link, per_link)]
+                return [
+                    ("", referents[i : i + per_link])
+                    for i in range(0, min(entry.length, SAMPLE_ITEMS) * per_link, per_link)
+                ]
             table = next(item for item in referents if type(item) is dict and len(item) >= entry.length)
             return [("", pair) for pair in list(islice(reversed(table.items()), SAMPLE_ITEMS))]
         found = _items(value, cls)
@@ -163,7 +170,9 @@ class _Walk:
             scale = (entry.length or 1) / len(children) if sampled else 1.0
             for label, child in children if depth < DEEPEST and len(queue) < most else ():
                 holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
-                queue.append((path + label if path and not sampled else "", child, len(entries), scale, depth + 1, holder))
+                queue.append(
+                    (path + label if path and not sampled else "", child, len(entries), scale, depth + 1, holder)
+                )
             entries.append(entry)
             parents.append((parent, weight))
             if len(entries) % SLICE_NODES == 0:

@@ -66,11 +66,16 @@ class Inquiry:
             with contextlib.suppress(Exception):
                 causes += specialist.find(span, self.source)
         causes += containers.find(self.censuses, span, self.source)
-        expected = max(self.rate * span.seconds if self.rate else self.profile.growth, 1 << 16)
+        # With no growth seen from outside, a list of losses is not worth a mention.
+        expected = self.rate * span.seconds if self.rate else max(self.profile.growth, 4 << 20)
         measured = max((cause for cause in causes if cause.grown), key=lambda cause: cause.grown or 0, default=None)
         share = (measured.grown or 0) / expected if measured else 0
         unmeasured = next((cause for cause in causes if cause.grown is None), None)
-        if unmeasured and share < 0.75 and (final or unmeasured.kind != "open_figures" or span.seconds > 3 * FIRST_WAIT_S):
+        if (
+            unmeasured
+            and share < 0.75
+            and (final or unmeasured.kind != "open_figures" or span.seconds > 3 * FIRST_WAIT_S)
+        ):
             return unmeasured
         if share >= CONVINCING_SHARE:
             return measured
@@ -101,7 +106,9 @@ class Inquiry:
         summary = f"No Python object grew enough to explain the {size(self.rate * span.seconds)} of the last {span.seconds:.0f} s"
         lines = others.allocating_lines(self.profile, self.source)
         summary += "; it is native memory or fragmentation" + (", and rose while these lines ran." if lines else ".")
-        advice = "Try MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack, or `leakbrake run --restart`."
+        advice = (
+            "Try MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack, or `leakbrake run --restart`."
+        )
         return others.uncollected(self.source) or Cause("native", summary, advice, lines)
 
     def run(self, with_census: bool) -> Cause | None:

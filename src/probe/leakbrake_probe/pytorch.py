@@ -42,7 +42,9 @@ class Autograd:
         self.carried: dict[str, int] = {}  # censuses in a row
 
     def observe(self, census: Census) -> None:
-        nodes = {path: tensor.grad_fn for path, tensor in list(census.notable.get("autograd", {}).items())[:_MOST_TENSORS]}
+        nodes = {
+            path: tensor.grad_fn for path, tensor in list(census.notable.get("autograd", {}).items())[:_MOST_TENSORS]
+        }
         for path, node in nodes.items():
             number, before = node._sequence_nr(), self.numbers.get(path)
             if before is not None and before != number:

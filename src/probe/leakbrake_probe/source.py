@@ -105,7 +105,9 @@ class Source:
 
     def _all(self) -> Iterator[Site]:
         modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        paths = [path for path, _ in self.seen] + [path for path in modules if type(path) is str and path.endswith(".py")]
+        paths = [path for path, _ in self.seen] + [
+            path for path in modules if type(path) is str and path.endswith(".py")
+        ]
         for path in list(dict.fromkeys(filter(is_users, paths)))[:_MOST_FILES]:
             yield from self._file(path)
 
@@ -136,7 +138,11 @@ class Source:
         def adds(site: Site) -> bool:
             node = site.node
             if isinstance(node, ast.Call):
-                return isinstance(node.func, ast.Attribute) and node.func.attr in _ADDERS and last_name(node.func.value) == name
+                return (
+                    isinstance(node.func, ast.Attribute)
+                    and node.func.attr in _ADDERS
+                    and last_name(node.func.value) == name
+                )
             targets = [target for target in site.assigned() if last_name(target) == name]
             if not targets or isinstance(node, ast.AugAssign) or isinstance(targets[0], ast.Subscript):
                 return bool(targets)
@@ -160,7 +166,9 @@ class Source:
     def statement_at(self, location: Location) -> Site | None:
         path, line = location
         covering = (site for site in self._file(path) if site.node.lineno <= line <= (site.node.end_lineno or 0))
-        return max((site for site in covering if isinstance(site.node, ast.stmt)), key=lambda s: len(s.around), default=None)
+        return max(
+            (site for site in covering if isinstance(site.node, ast.stmt)), key=lambda s: len(s.around), default=None
+        )
 
     def loop_around(self, location: Location) -> Site | None:
         site = self.statement_at(location)

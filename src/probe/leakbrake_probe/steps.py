@@ -55,7 +55,9 @@ def _hook_optimizers(module: Any) -> None:
 
 
 _HOOKS: dict[str, Any] = {
-    "keras.src.callbacks.callback_list": lambda module: _count_calls(module.CallbackList, "on_train_batch_end", "keras"),
+    "keras.src.callbacks.callback_list": lambda module: _count_calls(
+        module.CallbackList, "on_train_batch_end", "keras"
+    ),
     "torch.optim.optimizer": _hook_optimizers,
     "tensorflow.python.client.session": lambda module: _count_calls(module.BaseSession, "run", "session"),
 }

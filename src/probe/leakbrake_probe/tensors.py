@@ -16,7 +16,13 @@ _TRAITS = {
     "jaxlib.PjitFunction": "jax_function",
 }
 # Their insides are large, are looked into by other means, and would use up the census.
-_OPAQUE = {"tensorflow.Graph", "tensorflow.Function", "tensorflow.Operation", "tensorflow.DatasetV2", "jaxlib.PjitFunction"}
+_OPAQUE = {
+    "tensorflow.Graph",
+    "tensorflow.Function",
+    "tensorflow.Operation",
+    "tensorflow.DatasetV2",
+    "jaxlib.PjitFunction",
+}
 _lineages: dict[int, tuple[str, frozenset[str]]] = {}
 
 

@@ -31,7 +31,9 @@ class Buffer:
     def __str__(self) -> str:
         each = "elements of varying size" if self.element_bytes is None else f"elements of {size(self.element_bytes)}"
         if self.elements is None:
-            return f"{self.method}() keeps all {each} of a source " + ("that never ends" if self.endless else "of unknown length")
+            return f"{self.method}() keeps all {each} of a source " + (
+                "that never ends" if self.endless else "of unknown length"
+            )
         total = "" if self.most_bytes is None else f", {size(self.most_bytes)} in all"
         return f"{self.method}() holds {self.elements} {each}{total}"
 

@@ -67,7 +67,9 @@ class Traces:
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         for path, arguments in self.arguments.items():
             counts, names = self.counts[path], path_names(path)
-            summary = f"{spoken(path)} gains {span.pace(counts[-1] - counts[0], 'traces')} and keeps {counts[-1]} graphs"
+            summary = (
+                f"{spoken(path)} gains {span.pace(counts[-1] - counts[0], 'traces')} and keeps {counts[-1]} graphs"
+            )
             summary += f"; its argument {arguments} is a new Python value or shape each time." if arguments else "."
             advice = "Pass it as a tensor of a fixed shape, or give tf.function an input_signature."
             lines = locations(source.calls(names[0].__eq__) or source.uses(names[-1]), source.definitions(names[0]))
@@ -113,7 +115,9 @@ def inside_running_graph(grown: float) -> Cause | None:
     ranked = (pushed or made).most_common()
     if not ranked:
         return None
-    summary = f"A compiled graph took {size(grown)} more inside one call; the ops of this line make {size(ranked[0][1])}"
+    summary = (
+        f"A compiled graph took {size(grown)} more inside one call; the ops of this line make {size(ranked[0][1])}"
+    )
     summary += " on each pass of its loop, all kept for the gradient." if pushed else ", the most of any line."
     advice = "Compute what does not change once, outside the loop; or shorten the sequence, or use tf.recompute_grad."
     return Cause("graph_intermediates", summary, advice, [line for line, _ in ranked])

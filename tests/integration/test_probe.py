@@ -1,0 +1,255 @@
+"""The probe in plain Python: what it finds, and that the job never notices it."""
+
+import json
+import socket
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from harness import SOURCE, hog, kinds, python, until
+
+
+def write(site, name, code):
+    (site.directory / name).write_text(textwrap.dedent(code))
+    return [sys.executable, "-u", name]
+
+
+def blamed_line(site, cause):
+    first = cause["locations"][0]
+    return (site.directory / first["file"]).read_text().splitlines()[first["line"] - 1]
+
+
+def ask(site, command, flags=""):
+    run = site.run(flags, command)
+    run.says("ready")
+    site.wait_for(run.job_id, lambda job: job["probes"] > 0 and job["elapsed_s"] > 1)
+    return run, site.json("why", run.job_id)
+
+
+LOOP = """
+import collections, functools, gc, itertools, time
+from helper import *
+def main():
+{setup}
+    print("ready")
+    for step in itertools.count():
+        batch = bytearray(b"x") * 100_000
+        losses.append(step / 3)
+{body}
+        time.sleep(0.02)
+losses = []
+main()
+"""
+HELPER = """
+import functools
+class Metric:
+    def __init__(self):
+        self.preds = {"train": []}
+    def update(self, batch):
+        self.preds["train"].append(batch)  # LEAK
+class Model:
+    __slots__ = ["metric"]
+@functools.lru_cache(maxsize=None)  # LEAK
+def decode(index):
+    return bytes(100_000)
+"""
+CASES = {
+    "attribute in another module": (
+        "model = Model(); model.metric = Metric()",
+        "model.metric.update(batch)",
+        "growing_container",
+        "model.metric.preds['train']",
+    ),
+    "local bytes": ("log = bytearray()", "log += batch  # LEAK", "growing_tensor", "`log` in main()"),
+    "cache": ("pass", "decode(step)", "growing_container", "decode"),
+    "ring": ("ring = collections.deque(maxlen=5000)", "ring.append(batch)  # LEAK", "bounded_container", "5000 items"),
+}
+
+
+def loop_job(site, setup, body):
+    write(site, "helper.py", HELPER)
+    return write(site, "train.py", LOOP.format(setup=f"    {setup}", body=f"        {body}"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_why_names_what_grows_and_the_line_that_adds_to_it(site, case):
+    setup, body, kind, words = CASES[case]
+    run, job = ask(site, loop_job(site, setup, body))
+    assert (job["cause"]["kind"], words in job["cause"]["summary"]) == (kind, True), job["cause"]
+    assert "# LEAK" in blamed_line(site, job["cause"])
+    run.says("# LEAK")
+
+
+def test_alarms_come_with_their_causes(site):
+    """One test for all that needs a verdict of `leak`, since each takes most of a minute."""
+
+    def start(name, setup, body, flags="--on-leak terminate"):
+        write(site, "helper.py", HELPER)
+        code = LOOP.format(setup=f"    {setup}", body=f"        {body}")
+        return site.run(f"{flags} --limit 2G", write(site, name, code))
+
+    fork = "import os; kept = {}; os.fork() and time.sleep(1000)"
+    worker = start("worker.py", fork, "kept[step] = batch  # LEAK")
+    ring = start("ring.py", "ring = collections.deque(maxlen=9000)", "ring.append(batch)")
+    cycles = start("cycles.py", "gc.disable()", "loop = [batch]; loop.append(loop)")
+    malloc = "import ctypes; c = ctypes.CDLL(None); c.malloc.restype = ctypes.c_void_p"
+    native = start("native.py", malloc, "ctypes.memset(c.malloc(100_000), 1, 100_000)")
+
+    for run, kind in ((worker, "growing_container"), (cycles, "uncollected_cycles"), (native, "native")):
+        assert run.finish(300) == 124
+        job = site.show(run.job_id)
+        assert job["cause"]["kind"] == job["alerts"][0]["cause"]["kind"] == kind
+    assert "worker.py:10   kept[step] = batch" in worker.err
+    ring.says("will level off near .* the alert is resolved")
+    assert site.show(ring.job_id)["state"] == "running"
+
+
+def test_a_blow_up_is_explained_before_it_is_ended(site):
+    code = """
+        import time
+        def build():
+            rows = []
+            for _ in range(10_000):
+                rows.append(bytearray(b"x") * (1 << 20))  # LEAK
+                time.sleep(0.005)
+        build()
+    """
+    run = site.run("--limit 600M", write(site, "train.py", code))
+    assert run.finish() == 124
+    assert "# LEAK" in blamed_line(site, site.show(run.job_id)["cause"])
+
+
+def test_explain_peak_names_the_line_of_a_job_that_finishes(site):
+    code = """
+        import time
+        small = bytearray(b"x") * (10 << 20)
+        time.sleep(0.3)
+        table = [sum(range(20_000)) and bytearray(b"x") * (1 << 19) for _ in range(600)]  # LEAK
+        del table
+    """
+    run = site.run("--explain-peak", write(site, "train.py", code))
+    assert run.finish() == 0 and "Of a peak of" in run.err
+    assert "# LEAK" in blamed_line(site, site.show(run.job_id)["cause"])
+
+
+def test_no_cause_is_invented_for_a_steady_job(site):
+    run, job = ask(site, loop_job(site, "pass", "pass"))
+    assert job["cause"] is None and kinds(job) == []
+
+
+def test_the_job_sees_its_own_sitecustomize_path_and_random_state(site):
+    (site.directory / "own").mkdir()
+    write(site, "own/sitecustomize.py", "MARK = 'own'")
+    site.env["PYTHONPATH"] = str(site.directory / "own")
+    code = """
+        import os, random, sitecustomize, subprocess, sys, threading
+        random.seed(1)
+        if os.fork() == 0:
+            os._exit(0)
+        subprocess.run([sys.executable, "-c", "print('child')"])
+        print(sitecustomize.MARK, sys.path, random.random(), threading.active_count())
+    """
+    plain = site.start(*python(code))
+    probed = site.run("--quiet", python(code))
+    assert (probed.finish(), probed.out, probed.err) == (plain.finish(), plain.out, plain.err)
+    assert "own" in plain.out
+
+
+def test_a_job_that_closes_every_descriptor_gets_nothing_written_to_its_own(site):
+    code = """
+        import os, socket, time
+        print("ready")
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        os.closerange(3, 100)
+        pairs = [socket.socketpair() for _ in range(5)]
+        time.sleep(3)
+        for left, right in pairs:
+            left.send(b"a"), right.send(b"b")
+            assert (left.recv(9), right.recv(9)) == (b"b", b"a")
+    """
+    run = site.run("", python(code))
+    site.wait_for(run.job_id, lambda job: job["probes"] == 1)
+    (site.directory / "go").touch()
+    assert run.finish() == 0, run.err
+
+
+def census_script(code):
+    prelude = (
+        f"import sys; sys.path.append({str(SOURCE / 'src/probe')!r})\nfrom leakbrake_probe.heap import take_census\n"
+    )
+    return subprocess.run([sys.executable, "-B", "-c", prelude + textwrap.dedent(code)], capture_output=True, text=True)
+
+
+def test_a_census_neither_breaks_tuple_building_nor_keeps_anything_alive():
+    done = census_script("""
+        import threading, weakref
+        class Thing: pass
+        def work():
+            thing = Thing()
+            watch = weakref.ref(thing)
+            thread = threading.Thread(target=lambda: [take_census(True) for _ in range(5)])
+            thread.start()
+            while thread.is_alive():
+                tuple(i for i in range(5000))
+            del thing
+            print(watch())
+        work()
+    """)
+    assert (done.stdout, done.stderr) == ("None\n", "")
+
+
+def test_a_census_in_a_forked_worker_copies_few_shared_pages():
+    done = census_script("""
+        import os, re, threading
+        data = [[i] for i in range(2_000_000)]
+        def copied_kb():
+            return int(re.search(r"Private_Dirty: +(\\d+)", open("/proc/self/smaps_rollup").read())[1])
+        whole = copied_kb()
+        if os.fork() == 0:
+            seen = take_census(True).entries["data"].length
+            print(seen, copied_kb() < whole / 8, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert done.stdout == "2000000 True\n", done.stderr
+
+
+def test_a_python_that_keeps_the_probe_out_is_told_once(site):
+    sleeper = ["-c", "import time; time.sleep(1000)"]
+    isolated, unwanted = (
+        site.run("", [sys.executable, "-I", *sleeper]),
+        site.run("--no-probe", [sys.executable, *sleeper]),
+    )
+    isolated.says("without the probe")
+    assert kinds(site.wait_for(isolated.job_id, lambda job: job["elapsed_s"] > 6)) == ["warning"]
+    assert (site.show(unwanted.job_id)["probes"], kinds(site.show(unwanted.job_id))) == (0, [])
+
+
+def test_why_on_a_watched_job_says_how_to_get_more(site):
+    text = site.ok("why", site.ok("watch", site.start(*hog("")).ready_pid).strip())
+    assert "evidence:" in text and "start it with `leakbrake run`" in text
+
+
+def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as outsider:
+        outsider.connect(f"{site.socket}.probe")
+        assert outsider.recv(9) == b""
+    places = [{"file": "a\x1b.py", "line": line} for line in (-1, 2, "x", 4, 5)]
+    answer = {"version": 1, "cause": {"kind": "odd", "summary": "s" * 9000, "locations": places, "extra": 1}}
+    code = f"""
+        import os, socket
+        link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        link.connect(os.environ["LEAKBRAKE_STEP_SOCKET"].replace(".steps", ".probe"))
+        for junk in (b"{{", b"[]", b'{{"version": 1, "step": 1e300}}', b'{{"version": 2, "step": 5}}'):
+            link.send(junk)
+        print("ready")
+        while link.recv(99):
+            link.send({json.dumps(answer).encode()!r})
+    """
+    run, job = ask(site, python(code), "--no-probe")
+    assert job["step"] is None and len(job["cause"]["summary"]) < 1024
+    assert set(job["cause"]) == {"kind", "summary", "advice", "locations"}
+    assert [place["line"] for place in job["cause"]["locations"]] == [2]
+    assert until(lambda: "a\\x1b.py:2" in run.err)
