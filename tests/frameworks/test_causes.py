@@ -52,7 +52,7 @@ class Recording(transformers.Trainer):
         return y.square().mean()
 class Trainer:
     def fit(self):
-        arguments = transformers.TrainingArguments("out", max_steps=10**6, report_to=[], save_strategy="no", disable_tqdm=True)
+        arguments = transformers.TrainingArguments("out", max_steps=10**6, report_to=[], save_strategy="no")
         Recording(torch.nn.Linear(8, 4096), arguments, train_dataset=[{"input": torch.randn(8)}] * 8000).train()
 """
 COMPILED = """

@@ -92,18 +92,20 @@ class Inquiry:
         span = self.span
         if self.profile.growth < 1 << 20:
             return None
+        taken = max(self.profile.growth, self.leaked)
         with contextlib.suppress(Exception):
-            if span.steps < 2 and (cause := tf_graphs.inside_running_graph(self.profile.growth)):
+            if span.steps < 2 and (cause := tf_graphs.inside_running_graph(taken)):
                 return cause
         # With no steps to go by, a long inquiry that found no object is not taken for the inside of one.
         inside_step = self.seconds < 3 * FIRST_WAIT_S or self.first_step > 0 or self.profile.while_tracing
-        return others.blow_up(self.profile, self.source, span.seconds, span.steps) if inside_step else None
+        return others.blow_up(self.profile, self.source, taken, span.steps) if inside_step else None
 
     def _unexplained(self) -> Cause | None:
         if not self.rate or len(self.censuses) < 2:
             return None
         span = self.span
-        summary = f"No Python object grew enough to explain the {size(self.rate * span.seconds)} of the last {span.seconds:.0f} s"
+        grown = size(self.rate * span.seconds)
+        summary = f"No Python object grew enough to explain the {grown} of the last {span.seconds:.0f} s"
         lines = others.allocating_lines(self.profile, self.source)
         summary += "; it is native memory or fragmentation" + (", and rose while these lines ran." if lines else ".")
         advice = (

@@ -24,7 +24,8 @@ class Figures:
 
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         if self.counts[-1] > self.counts[0] > 1:
-            summary = f"pyplot has {self.counts[-1]} figures open, {self.counts[-1] - self.counts[0]} more than {span.seconds:.0f} s ago."
+            more = self.counts[-1] - self.counts[0]
+            summary = f"pyplot has {self.counts[-1]} figures open, {more} more than {span.seconds:.0f} s ago."
             makers = source.calls(lambda name: name in ("figure", "subplots", "subplot_mosaic"))
             lines = locations(makers or source.calls(lambda name: name.endswith("plot")))
             yield Cause("open_figures", summary, "Call plt.close(figure) after saving it.", lines)
@@ -54,24 +55,25 @@ def allocating_lines(profile: Profile, source: Source) -> list[Location]:
     return lines
 
 
-def blow_up(profile: Profile, source: Source, seconds: float, steps: int) -> Cause | None:
+def blow_up(profile: Profile, source: Source, taken: float, steps: int) -> Cause | None:
     lines = allocating_lines(profile, source)
     if not lines:
         return None
     loop = source.loop_around(lines[0])
     header = [loop.location] if loop else []
-    took = f"{size(profile.growth)} in {seconds:.1f} s"
+    took = f"the job has grown by {size(taken)}."
     if profile.while_tracing > profile.growth / 2 and steps >= 2:
-        summary = f"This line traces or compiles again on each pass, which took {took}."
+        summary = f"This line traces or compiles again on each pass, and {took}"
         return Cause("recompile", summary, "Create the compiled function once, outside the loop.", lines)
     if profile.while_tracing > profile.growth / 2 and loop:
-        summary = f"This Python loop is being unrolled into a graph while it is traced, which took {took}."
+        summary = f"This Python loop is being unrolled into a graph while it is traced, and {took}"
         advice = "Use one tensor operation, or the framework's own loop (tf.range, tf.while_loop, jax.lax.scan)."
         return Cause("unrolled_loop", summary, advice, header + lines)
     if steps >= 2:
         return None
-    summary = f"This line took {took}" + (f", in the loop at line {loop.node.lineno}." if loop else ".")
+    summary = f"The job has grown by {size(taken)} in one climb, and this line is allocating"
+    summary += f", in the loop at line {loop.node.lineno}." if loop else "."
     advice = "Work in smaller pieces, or keep less of each."
     if loop and "torch" in sys.modules:
-        advice = "If autograd is on, it keeps every pass's intermediates: hoist what does not change, vectorise, or checkpoint."
+        advice = "Autograd keeps every pass's intermediates: hoist what does not change, vectorise, or checkpoint."
     return Cause("allocation", summary, advice, lines[:1] + header + lines[1:])

@@ -20,7 +20,8 @@ _LEAF = 2**63  # the sequence number of a parameter's node is beyond this
 
 def _reaches(start: Any, wanted: int) -> bool:
     """Nodes are numbered as they are made, so the search goes oldest first and never past the wanted one."""
-    pending, seen = [(start._sequence_nr(), start)], set()
+    pending = [(start._sequence_nr(), start)]
+    seen: set[int] = set()
     while pending and len(seen) < _MOST_NODES:
         for node, _ in heapq.heappop(pending)[1].next_functions:
             number = _LEAF if node is None else node._sequence_nr()
@@ -59,7 +60,8 @@ class Autograd:
         paths = [path for path, times in self.carried.items() if times > 0]
         paths.sort(key=lambda path: all(site.repeats for site in assignments(path)))
         if paths:
-            summary = f"{spoken(paths[0])} still holds the autograd graph of {span.seconds:.0f} s ago, and each pass adds to it."
+            summary = f"{spoken(paths[0])} still holds the autograd graph of {span.seconds:.0f} s ago"
+            summary += ", and each pass adds to it."
             advice = "Carry its value and not its history: use .item() for a running total, or .detach() for a state."
             lines = [site for path in paths for site in assignments(path) if site.repeats]
             yield Cause("autograd_graph", summary, advice, locations(lines))
@@ -76,7 +78,7 @@ class Compile:
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         if self.counts[-1] - self.counts[0] < 2:
             return
-        failures = max(list(loaded("torch._dynamo.utils").guard_failures.values()), key=len, default=[])
+        failures: list[Any] = max(list(loaded("torch._dynamo.utils").guard_failures.values()), key=len, default=[])
         reason = str(getattr(failures[-1], "reason", failures[-1])).split("#")[0].strip()[:150] if failures else ""
         summary = f"torch.compile builds {span.pace(self.counts[-1] - self.counts[0], 'new graphs')}"
         summary += f", because this no longer holds: {reason}." if reason else "."

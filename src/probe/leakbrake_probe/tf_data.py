@@ -45,7 +45,7 @@ def _element_bytes(dataset: Any) -> int | None:
         return each and each * int(dataset._batch_size)
     specs = loaded("tensorflow.python.util.nest").flatten(dataset.element_spec)
     if all(spec.shape.is_fully_defined() and spec.dtype.name != "string" for spec in specs):
-        return sum(math.prod(spec.shape) * spec.dtype.size for spec in specs)
+        return int(sum(math.prod(spec.shape) * spec.dtype.size for spec in specs))
     inputs = dataset._inputs()
     return _element_bytes(inputs[0]) if inputs and inputs[0].element_spec == dataset.element_spec else None
 

@@ -40,7 +40,8 @@ class Graphs:
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         if self.added >= 2:
             where = "all" if len(self.lines) == 1 else "most"
-            summary = f"The TensorFlow graph gains {span.pace(self.added, 'ops')} and has {self.total}, {where} made on this line."
+            summary = f"The TensorFlow graph gains {span.pace(self.added, 'ops')} and has {self.total}"
+            summary += f"; {where} of the new ones are made on this line."
             advice = "Build the op once before the loop, and feed it through a placeholder."
             yield Cause("graph_ops", summary, advice, [line for line, _ in self.lines.most_common()])
 
@@ -116,7 +117,7 @@ def inside_running_graph(grown: float) -> Cause | None:
     if not ranked:
         return None
     summary = (
-        f"A compiled graph took {size(grown)} more inside one call; the ops of this line make {size(ranked[0][1])}"
+        f"A compiled graph has taken up to {size(grown)} in one call; the ops of this line make {size(ranked[0][1])}"
     )
     summary += " on each pass of its loop, all kept for the gradient." if pushed else ", the most of any line."
     advice = "Compute what does not change once, outside the loop; or shorten the sequence, or use tf.recompute_grad."
