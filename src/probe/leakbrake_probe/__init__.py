@@ -17,6 +17,9 @@ REPORT_EVERY_S = 0.5
 RECONNECT_S = 2.0
 
 _link: Link | None = None
+# A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
+_importing = _thread.allocate_lock()
+FORK_PATIENCE_S = 2.0
 
 
 class Link:
@@ -61,19 +64,21 @@ class Link:
 def _converse(link: Link) -> None:
     link.socket.connect(os.environ["LEAKBRAKE_PROBE_SOCKET"])
     if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK"):
-        from .peak import PeakWatch
+        with _importing:
+            from .peak import PeakWatch
 
         peak, wait_s = PeakWatch(), 0.01
     else:
         peak, wait_s = None, REPORT_EVERY_S
     while True:
         question = link.receive(wait_s)
-        from . import steps
+        with _importing:
+            from . import steps
 
+            if question:
+                from .inquiry import answer
         steps.report(link)
         if question:
-            from .inquiry import answer
-
             link.send(answer(question.decode(), link))
         elif peak:
             peak.look(link)
@@ -92,7 +97,9 @@ def _serve() -> None:
 
 
 def _before_fork() -> None:
-    """Python warns of a fork with threads. It should not do so for ours alone."""
+    if _importing.acquire(timeout=FORK_PATIENCE_S):
+        _importing.release()
+    # Python warns of a fork with threads. It should not do so for ours alone.
     try:
         if sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
             import warnings
@@ -103,6 +110,8 @@ def _before_fork() -> None:
 
 
 def _start_thread() -> None:
+    global _importing
+    _importing = _thread.allocate_lock()
     # The job's signals are for the job's threads, so ours is born with all of them blocked.
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import contextlib
 import json
 import os
@@ -24,6 +26,19 @@ CONVINCING_SHARE = 0.4
 LEAST_SHARE = 0.04
 
 
+# A thread that is inside a framework's C++ when the interpreter shuts down aborts the process, so the exit waits.
+_looking = _thread.allocate_lock()
+atexit.register(lambda: _looking.acquire(timeout=2))
+
+
+def _renew_lock() -> None:
+    global _looking
+    _looking = _thread.allocate_lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 class Inquiry:
     def __init__(self, link: Link, seconds: float, rate: float, leaked: float) -> None:
         self.link, self.seconds, self.rate, self.leaked = link, seconds, rate, leaked
@@ -39,6 +54,10 @@ class Inquiry:
     def span(self) -> Span:
         return Span(time.monotonic() - self.started, steps.count() - self.first_step)
 
+    def _counts_on_steps(self) -> bool:
+        """Whether no step during the inquiry means that the job is inside one. A short inquiry is about a runaway."""
+        return self.first_step > 0 or self.seconds < 3 * FIRST_WAIT_S
+
     def _sample_until(self, seconds: float) -> None:
         while True:
             self.profile.sample()
@@ -49,6 +68,11 @@ class Inquiry:
 
     def _take_census(self) -> None:
         self.profile.sample()
+        with _looking:
+            self._observe()
+        self.profile.skip()
+
+    def _observe(self) -> None:
         census = take_census(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
         self.censuses = [*self.censuses[:1], *self.censuses[1:][2 - MOST_CENSUSES_KEPT :], census.entries]
         # Each of these reads a framework's private parts, and any release may move them.
@@ -57,12 +81,13 @@ class Inquiry:
                 specialist.observe(census)
         with contextlib.suppress(Exception):
             self.buffers = self.buffers or tf_data.buffers(census, self.source)
-        self.profile.skip()
 
     def _from_censuses(self, final: bool) -> Cause | None:
         span = self.span
         causes: list[Cause] = []
         for specialist in self.specialists:
+            if isinstance(specialist, pytorch.Autograd) and span.steps == 0 and self._counts_on_steps():
+                continue  # within one step, a graph is meant to be carried along
             with contextlib.suppress(Exception):
                 causes += specialist.find(span, self.source)
         causes += containers.find(self.censuses, span, self.source)
@@ -96,8 +121,7 @@ class Inquiry:
         with contextlib.suppress(Exception):
             if span.steps < 2 and (cause := tf_graphs.inside_running_graph(taken)):
                 return cause
-        # With no steps to go by, a long inquiry that found no object is not taken for the inside of one.
-        inside_step = self.seconds < 3 * FIRST_WAIT_S or self.first_step > 0 or self.profile.while_tracing
+        inside_step = self._counts_on_steps() or self.profile.while_tracing
         return others.blow_up(self.profile, self.source, taken, span.steps) if inside_step else None
 
     def _unexplained(self) -> Cause | None:
