@@ -19,25 +19,31 @@ typedef struct Replay {
     int verdict; /* the last one printed */
 } Replay;
 
-/* By hand, and in whole milliseconds: building a JSON tree or formatting a double costs more than the detector. */
-static void print_seconds(const char *opening, double seconds) {
-    long long milliseconds = llround(fmin(fabs(seconds), 1e15) * 1000);
+/* By hand, and in whole milliseconds: a JSON tree, or even printf, costs more than the detector does. */
+static char *put_seconds(char *out, double seconds) {
     if (isnan(seconds))
-        printf("%snull", opening);
-    else
-        printf("%s%s%lld.%03lld", opening, seconds < 0 ? "-" : "", milliseconds / 1000, milliseconds % 1000);
+        return stpcpy(out, "null");
+    char digits[32], *first = digits + sizeof digits;
+    *--first = '\0';
+    long long rest = llround(fmin(fabs(seconds), 1e15) * 1000);
+    for (int place = 0; rest > 0 || place < 4; place++, rest /= 10) {
+        if (place == 3)
+            *--first = '.';
+        *--first = (char)('0' + rest % 10);
+    }
+    return stpcpy(stpcpy(out, seconds < 0 ? "-" : ""), first);
 }
 
 static void print_json(const Row *row, const Resource *urgent, Action action) {
     const Assessment *assessment = &urgent->detector.assessment;
-    print_seconds("{\"t\":", row->t);
-    fputs(",\"verdict\":\"", stdout);
-    fputs(verdict_name(assessment->verdict), stdout);
-    print_seconds("\",\"eta_s\":", assessment->forecast.eta_s);
+    char line[160], *end = put_seconds(stpcpy(line, "{\"t\":"), row->t);
+    end = stpcpy(stpcpy(end, ",\"verdict\":\""), verdict_name(assessment->verdict));
+    end = put_seconds(stpcpy(end, "\",\"eta_s\":"), assessment->forecast.eta_s);
     if (action >= ACTION_CHECKPOINT)
-        printf(",\"action\":\"%s\"}\n", action_name(action));
+        end = stpcpy(stpcpy(stpcpy(end, ",\"action\":\""), action_name(action)), "\"}\n");
     else
-        fputs(",\"action\":null}\n", stdout);
+        end = stpcpy(end, ",\"action\":null}\n");
+    fwrite_unlocked(line, 1, (size_t)(end - line), stdout);
 }
 
 static void print_changes(Replay *replay, const Row *row, const Resource *urgent, Decision decision) {

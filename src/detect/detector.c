@@ -31,6 +31,10 @@
 
 #define RUNAWAY_S 30.0
 
+/* Most of the work is in the finest levels. Once a job is this old, a few samples' delay in them does not matter. */
+#define MATURE_SAMPLES 4096
+#define MATURE_STRIDE 16
+
 const char *verdict_name(Verdict verdict) {
     static const char *const names[] = {"starting", "steady", "growing", "leak", "runaway"};
     return names[verdict];
@@ -42,6 +46,11 @@ void detector_init(Detector *detector, double least_growth) {
     detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
     for (int level = 0; level < HISTORY_LEVELS; level++)
         detector->findings[level].plateau = NAN;
+}
+
+static bool is_due(const Detector *detector, unsigned young_stride) {
+    uint64_t count = detector->history.count;
+    return count % (count < MATURE_SAMPLES ? young_stride : MATURE_STRIDE) == 0;
 }
 
 static double age_s(const Detector *detector) {
@@ -135,7 +144,7 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
         detector->leak = *proof;
         detector->leak_block_s = fmin(detector->leak_block_s, block_s);
     }
-    if (!detector->leak.blocks || detector->history.count % 4 != 0)
+    if (!detector->leak.blocks || !is_due(detector, 4))
         return;
     double remaining = plateau - detector->now.value;
     bool nearly_level = plateau + fabs(remaining) < line && remaining < leaked(detector) / 20;
@@ -254,7 +263,7 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
     }
     detector->now = *sample;
     int levels = history_add(&detector->history, sample);
-    for (int level = 0; level < levels; level++)
+    for (int level = 0; level < levels && is_due(detector, 1); level++)
         examine_level(detector, level, line);
     assess(detector, line);
     heed_known_plateau(detector, line);

@@ -19,6 +19,8 @@ int history_length(const History *history, int level) {
 
 Bucket history_block(const History *history, int level, int back, int length) {
     Bucket block = *bucket_at(history, level, back);
+    if (length == 1)
+        return block;
     for (int i = 1; i < length; i++) {
         const Bucket *older = bucket_at(history, level, back + i);
         block.start_t = older->start_t;

@@ -7,6 +7,7 @@ cost follows the heap's structure and not its size.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import sys
@@ -23,6 +24,7 @@ from .stacks import is_users, outward, threads, variables
 
 MOST_USER_NODES = 60_000
 MOST_LIBRARY_NODES = 60_000
+MOST_NAMED = 10_000
 SLICE_NODES = 500
 NAMED_ITEMS = 24  # a container with more is sampled
 SAMPLE_ITEMS = 12
@@ -104,11 +106,11 @@ class _Walk:
         self.census = census
         self.seen = {id(vars(module)) for module in list(sys.modules.values()) if type(module) is types.ModuleType}
         self.in_library = False
+        self.kept: list[Any] = []  # so that no id in `seen` is reused during the walk
 
     def _open(self, value: Any, entry: Entry) -> list[_Child]:
         """Fills in the entry, and returns what to visit next. Unnamed items of a container are a sample."""
         cls: Any = type(value)
-        entry.traits = tensors.traits(value)
         payload = tensors.payload(value)
         if payload:
             entry.size, entry.length = payload
@@ -137,50 +139,60 @@ class _Walk:
         entry.size = 64 + entry.length * (40 if issubclass(cls, (dict, set)) else 8)
         return found[1]
 
+    def _visit(self, path: str, value: Any, owner: str) -> tuple[Entry, list[_Child]] | None:
+        """None for what has been seen before, which is still noted under this name too."""
+        cls = type(value)
+        entry, children = Entry(cls.__name__, owner, in_library=self.in_library), []
+        is_new = id(value) not in self.seen and not (issubclass(cls, type) and not self._is_wanted_class(value))
+        with contextlib.suppress(Exception):  # it changed under us, or is stranger than we allowed for
+            entry.traits = tensors.traits(value)
+            children = self._open(value, entry) if is_new else []
+        for trait in entry.traits if path else ():
+            self.census.notable.setdefault(trait, {})[path] = value
+        self.seen.add(id(value))
+        self.kept.append(value)
+        return (entry, children) if is_new else None
+
     def run(self, roots: list[_Child], most: int) -> None:
-        entries: list[Entry] = []
+        # Flat lists of numbers and strings. An object for each node would count towards a full collection, and that
+        # holds a job with a large heap for a second.
+        values = deque(value for _, value in roots)
+        places = deque((path, -1, 1.0, 0, "") for path, _ in roots)
+        sizes: list[float] = []
         parents: list[tuple[int, float]] = []
-        kept = []  # so that no id in `seen` is reused during the walk
-        queue = deque((path, value, -1, 1.0, 0, "") for path, value in roots)
-        while queue and len(entries) < most:
-            path, value, parent, weight, depth, owner = queue.popleft()
-            cls = type(value)
-            if cls in _ATOMS or issubclass(cls, _SKIPPED):
-                if parent >= 0:
-                    entries[parent].size += weight * 24 * (cls is float or cls is int)
+        traits: dict[int, frozenset[str]] = {}
+        named: dict[int, Entry] = {}
+        while values and len(sizes) < most:
+            value, (path, parent, weight, depth, owner) = values.popleft(), places.popleft()
+            cls, index = type(value), len(sizes)
+            if cls in (int, float) and parent >= 0:
+                sizes[parent] += weight * 24
+            found = None if cls in _ATOMS or issubclass(cls, _SKIPPED) else self._visit(path, value, owner)
+            if not found:
                 continue
-            entry, children = Entry(cls.__name__, owner, in_library=self.in_library), []
-            is_new = id(value) not in self.seen and not (issubclass(cls, type) and not self._is_wanted_class(value))
-            try:
-                if is_new:
-                    children = self._open(value, entry)
-                else:
-                    entry.traits = tensors.traits(value)
-            except Exception:  # it changed under us, or is stranger than we allowed for
-                pass
-            for trait in entry.traits if path else ():
-                self.census.notable.setdefault(trait, {})[path] = value
-            if not is_new:
-                continue
-            self.seen.add(id(value))
-            kept.append(value)
-            if path and entry.length is not None:
-                self.census.entries.setdefault(path, entry)
+            entry, children = found
+            sizes.append(entry.size)
+            parents.append((parent, weight))
+            if entry.traits:
+                traits[index] = entry.traits
+            if path and entry.length and (cls is not str or entry.length > 4096) and len(named) < MOST_NAMED:
+                named[index] = self.census.entries.setdefault(path, entry)
             sampled = bool(entry.length and children and not children[0][0])
             scale = (entry.length or 1) / len(children) if sampled else 1.0
-            for label, child in children if depth < DEEPEST and len(queue) < most else ():
+            for label, child in children if depth < DEEPEST and len(values) < most else ():
                 holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
-                queue.append(
-                    (path + label if path and not sampled else "", child, len(entries), scale, depth + 1, holder)
-                )
-            entries.append(entry)
-            parents.append((parent, weight))
-            if len(entries) % SLICE_NODES == 0:
+                values.append(child)
+                places.append((path + label if path and not sampled else "", index, scale, depth + 1, holder))
+            if index % SLICE_NODES == 0:
                 time.sleep(0.002)
-        for entry, (parent, weight) in zip(reversed(entries), reversed(parents)):
+        for index in reversed(range(len(sizes))):
+            parent, weight = parents[index]
+            if index in named:
+                named[index].size, named[index].traits = sizes[index], traits.get(index, frozenset())
             if parent >= 0:
-                entries[parent].size += entry.size * weight
-                entries[parent].traits |= entry.traits
+                sizes[parent] += sizes[index] * weight
+                if index in traits:
+                    traits[parent] = traits[index].union(traits.get(parent, ()))
 
     def _is_wanted_class(self, cls: type) -> bool:
         return self.in_library or _is_users_module(sys.modules.get(cls.__module__))
