@@ -16,6 +16,7 @@
 /* One core faults in up to 2.5 GiB/s on small pages, so a quiet job is taken to be capable of somewhat more. */
 #define SUDDEN_RATE (4 * GIB)
 #define SHORTEST_POLL_S 0.01
+#define LATENESS_S 0.02
 
 const char *action_name(Action action) {
     static const char *const names[] = {"none",    "confirm", "alert",     "checkpoint", "throttle",
@@ -92,10 +93,11 @@ static Decision checkpoint(const Moment *moment, Reason reason) {
     return (Decision){ACTION_CHECKPOINT, reason};
 }
 
-/* Looks ahead by two polls: one may come late, and the kill takes a moment. */
+/* Looks ahead by two polls and a scheduler's slice: a poll may come late, and the kill takes a moment. */
 static bool would_overdraw(const Moment *moment) {
     const Resource *memory = moment->memory;
-    double ahead = 2 * moment->situation->next_look_s * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
+    double ahead =
+        (2 * moment->situation->next_look_s + LATENESS_S) * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
     bool for_machine = moment->ladder->cause == REASON_RESERVE || moment->situation->blamed;
     bool limited = moment->policy->on_limit != RESPONSE_ALERT;
     return (limited && memory->used + ahead > LADDER_OVERDRAFT * memory->limit) ||

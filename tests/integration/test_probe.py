@@ -62,6 +62,12 @@ CASES = {
         "model.metric.preds['train']",
     ),
     "local bytes": ("log = bytearray()", "log += batch  # LEAK", "growing_tensor", "`log` in main()"),
+    "key": (
+        "log = {'loss': [], 'preds': []}",
+        "log['loss'].append(0.5)\n        log['preds'].append(batch)  # LEAK",
+        "growing_container",
+        "log['preds']",
+    ),
     "cache": ("pass", "decode(step)", "growing_container", "decode"),
     "ring": ("ring = collections.deque(maxlen=5000)", "ring.append(batch)  # LEAK", "bounded_container", "5000 items"),
 }
@@ -253,3 +259,58 @@ def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
     assert set(job["cause"]) == {"kind", "summary", "advice", "locations"}
     assert [place["line"] for place in job["cause"]["locations"]] == [2]
     assert until(lambda: "a\\x1b.py:2" in run.err)
+
+
+BYSTANDER = """
+import importlib.util, json, mmap, os, sys, time, warnings
+spec = importlib.util.find_spec("unused")
+spec.loader = importlib.util.LazyLoader(spec.loader)
+sys.modules["unused"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["unused"])
+kept = []
+def configured(rate=0.1):
+    config = locals()
+    profiled()
+    print(json.dumps(config))
+def profiled():
+    sys.setprofile(lambda frame, event, argument: time.sleep(0.001))
+    print("ready")
+    count = 0
+    while not os.path.exists("go"):
+        count += 1
+        kept.append(bytes(20_000) + b"x")
+        warnings.warn("only once")
+    sys.setprofile(None)
+configured()
+"""
+
+
+def test_an_inquiry_leaves_locals_profilers_lazy_modules_and_warnings_alone(site):
+    write(site, "unused.py", "print('loaded')")
+    run, job = ask(site, write(site, "train.py", BYSTANDER))
+    (site.directory / "go").touch()
+    assert job["cause"]["kind"] == "growing_container"
+    assert (run.finish(), run.out) == (0, 'ready\n{"rate": 0.1}\n'), run.err
+    assert run.err.count("UserWarning") == 1
+
+
+def test_a_census_lets_go_of_buffers_before_it_pauses():
+    done = census_script("""
+        import mmap, time
+        many = [[[[0] for _ in range(20)] for _ in range(20)] for _ in range(20)]
+        memory = mmap.mmap(-1, 4096)
+        held = {"view": memoryview(memory)}
+        def at_a_pause(_):
+            held.clear()
+            memory.close()
+        time.sleep = at_a_pause
+        take_census(False)
+        print(memory.closed)
+    """)
+    assert done.stdout == "True\n", done.stderr
+
+
+def test_a_users_file_that_shadows_the_standard_library_is_not_run(site):
+    write(site, "dataclasses.py", "print('run')")
+    run, job = ask(site, write(site, "train.py", "import time; print('ready'); time.sleep(1000)"))
+    assert run.out == "ready\n" and "dataclasses" in job["probe_notes"][0]

@@ -15,6 +15,8 @@ from time import sleep
 
 REPORT_EVERY_S = 0.5
 RECONNECT_S = 2.0
+_NEEDED = """ast collections contextlib copy copyreg ctypes dataclasses dis enum functools heapq importlib inspect json
+    keyword linecache math opcode operator re reprlib struct token tokenize types typing warnings weakref"""
 
 _link: Link | None = None
 # A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
@@ -61,9 +63,33 @@ class Link:
             self.socket.detach()
 
 
+class _Prefix(str):
+    """Stands in for a compiled pattern in a filter of warnings."""
+
+    def match(self, text: str) -> bool:
+        return text.startswith(self)
+
+
+def silence(message: str = "", module: str = "") -> None:
+    """Not through filterwarnings(), which would make the job show its old warnings again."""
+    import warnings
+
+    entry: object = ("ignore", _Prefix(message), Warning, _Prefix(module), 0)
+    if entry not in warnings.filters:
+        warnings.filters.insert(0, entry)  # type: ignore[attr-defined]
+
+
+def _shadowed_module() -> str | None:
+    """A file of the user's that importing the rest of the probe would run in the place of the standard library's."""
+    library = os.path.dirname(os.__file__)
+    earlier = sys.path[: sys.path.index(library)] if library in sys.path else []
+    paths = (os.path.join(entry, name) for entry in earlier for name in _NEEDED.split() if name not in sys.modules)
+    return next((path for path in paths if os.path.exists(path + ".py") or os.path.exists(path + "/__init__.py")), None)
+
+
 def _converse(link: Link) -> None:
     link.socket.connect(os.environ["LEAKBRAKE_PROBE_SOCKET"])
-    if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK"):
+    if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK") and not _shadowed_module():
         with _importing:
             from .peak import PeakWatch
 
@@ -72,6 +98,10 @@ def _converse(link: Link) -> None:
         peak, wait_s = None, REPORT_EVERY_S
     while True:
         question = link.receive(wait_s)
+        if question and (shadow := _shadowed_module()):
+            note = f"the probe cannot look: the job has its own module named {os.path.basename(shadow)}"
+            link.send(f'{{"version": 1, "cause": null, "notes": ["{note}"]}}')
+            continue
         with _importing:
             from . import steps
 
@@ -102,9 +132,7 @@ def _before_fork() -> None:
     # Python warns of a fork with threads. It should not do so for ours alone.
     try:
         if sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
-            import warnings
-
-            warnings.filterwarnings("ignore", r"This process \(pid=\d+\) is multi-threaded", DeprecationWarning)
+            silence(message=f"This process (pid={os.getpid()}) is multi-threaded")
     except Exception:
         pass
 

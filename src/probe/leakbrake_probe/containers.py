@@ -14,32 +14,43 @@ _MOST_DESCRIBED = 4
 _SEQUENCES = {"list", "tuple", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "cache"}
 
 
+def _as_written(path: str) -> str:
+    """A torch module keeps its attributes in tables of its own."""
+    return re.sub(r"\._(?:modules|buffers|parameters)\['([A-Za-z_]\w*)'\]", r".\1", path)
+
+
 def path_names(path: str) -> list[str]:
     """The variable and attributes of a path, the last first."""
-    return re.findall(r"\w+", re.sub(r"\[.*?\]|^.*\(\):", "", path))[::-1]
+    return re.findall(r"\w+", re.sub(r"\[.*?\]|^.*\(\):", "", _as_written(path)))[::-1]
+
+
+def path_key(path: str) -> str | None:
+    """`preds` for history['preds']."""
+    match = re.search(r"\['([^']*)'\]$", _as_written(path))
+    return match[1] if match else None
 
 
 def spoken(path: str) -> str:
-    function, _, name = path.rpartition("():")
+    function, _, name = _as_written(path).rpartition("():")
     return f"`{name}` in {function}()" if function else f"`{name}`"
 
 
 def _adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
     """What adds to it directly, or else what uses the nearest object on its path that the user has named."""
     names = path_names(path)
+    if entry.kind == "cache":
+        decorated = source.definitions(names[0])
+        marks = [(site.path, mark.lineno) for site in decorated for mark in getattr(site.node, "decorator_list", [])]
+        return marks + locations(source.uses(names[0]), source.assignments(names[0]))
     for index, name in enumerate(names):
         if entry.in_library and index < len(names) - 1 and "():" not in path:
             continue
-        adding = [site for site in source.additions(name, entry.owner) if site.repeats]
-        if entry.kind == "cache":
-            decorated = source.definitions(name)
-            marks = [
-                (site.path, mark.lineno) for site in decorated for mark in getattr(site.node, "decorator_list", [])
-            ]
-            return marks + locations(source.uses(name), source.assignments(name))
+        adding = [site for site in source.additions(name, entry.owner, path_key(path)) if site.repeats]
         found = adding or source.uses(name) or [site for site in source.assignments(name, entry.owner) if site.repeats]
         if found:
-            return locations(found)
+            # A method may serve many objects, so the call on this one comes next.
+            holder = names[index + 1] if index + 1 < len(names) else "self"
+            return locations(found[:1], source.uses(holder)[:1] if holder != "self" else [], found[1:])
     return locations(source.assignments(names[-1])) if names else []
 
 

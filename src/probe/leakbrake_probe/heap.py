@@ -21,6 +21,7 @@ from typing import Any
 
 from . import tensors
 from .stacks import is_users, outward, threads, variables
+from .steps import namespace
 
 MOST_USER_NODES = 60_000
 MOST_LIBRARY_NODES = 60_000
@@ -33,6 +34,7 @@ DEEPEST = 14
 
 _ATOMS = {int, float, complex, bool, type(None)}
 _SKIPPED = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, types.GetSetDescriptorType)
+_LEAF = object()
 _Child = tuple[str, Any]
 
 
@@ -106,15 +108,10 @@ class _Walk:
         self.census = census
         self.seen = {id(vars(module)) for module in list(sys.modules.values()) if type(module) is types.ModuleType}
         self.in_library = False
-        self.kept: list[Any] = []  # so that no id in `seen` is reused during the walk
 
     def _open(self, value: Any, entry: Entry) -> list[_Child]:
         """Fills in the entry, and returns what to visit next. Unnamed items of a container are a sample."""
         cls: Any = type(value)
-        payload = tensors.payload(value)
-        if payload:
-            entry.size, entry.length = payload
-            return []
         if tensors.is_opaque(cls):
             return []
         if cls is functools._lru_cache_wrapper:
@@ -139,25 +136,50 @@ class _Walk:
         entry.size = 64 + entry.length * (40 if issubclass(cls, (dict, set)) else 8)
         return found[1]
 
+    def _note(self, path: str, value: Any) -> frozenset[str]:
+        """Under every name that it has, and of a tensor only its graph."""
+        traits = tensors.traits(value)
+        for trait in traits if path else ():
+            self.census.notable.setdefault(trait, {})[path] = value.grad_fn if trait == "autograd" else value
+        return traits
+
+    def _set_down(self, path: str, value: Any) -> Any:
+        """What to queue. A buffer is measured now and let go: while we hold it, the job cannot resize or close it."""
+        if type(value) is memoryview:
+            return None
+        try:
+            payload = tensors.payload(value)
+            return (
+                value
+                if payload is None
+                else (_LEAF, id(value), type(value).__name__, *payload, *self._note(path, value))
+            )
+        except Exception:
+            return None
+
     def _visit(self, path: str, value: Any, owner: str) -> tuple[Entry, list[_Child]] | None:
-        """None for what has been seen before, which is still noted under this name too."""
+        """None for what has been seen before."""
         cls = type(value)
-        entry, children = Entry(cls.__name__, owner, in_library=self.in_library), []
-        is_new = id(value) not in self.seen and not (issubclass(cls, type) and not self._is_wanted_class(value))
-        with contextlib.suppress(Exception):  # it changed under us, or is stranger than we allowed for
-            entry.traits = tensors.traits(value)
-            children = self._open(value, entry) if is_new else []
-        for trait in entry.traits if path else ():
-            self.census.notable.setdefault(trait, {})[path] = value
-        self.seen.add(id(value))
-        self.kept.append(value)
+        entry, identity, children = Entry(cls.__name__, owner, in_library=self.in_library), id(value), []
+        if cls is tuple and value and value[0] is _LEAF:
+            _, identity, entry.kind, entry.size, entry.length, *traits = value
+            entry.traits = frozenset(traits)
+        elif not issubclass(cls, type) or self._is_wanted_class(value):
+            with contextlib.suppress(Exception):  # it changed under us, or is stranger than we allowed for
+                entry.traits = self._note(path, value)
+                children = [] if identity in self.seen else self._open(value, entry)
+        is_new = identity not in self.seen
+        self.seen.add(identity)
         return (entry, children) if is_new else None
 
-    def run(self, roots: list[_Child], most: int) -> None:
+    def run(self, roots: Iterator[_Child], most: int) -> None:
         # Flat lists of numbers and strings. An object for each node would count towards a full collection, and that
         # holds a job with a large heap for a second.
-        values = deque(value for _, value in roots)
-        places = deque((path, -1, 1.0, 0, "") for path, _ in roots)
+        values: deque[Any] = deque()
+        places: deque[tuple[str, int, float, int, str]] = deque()
+        for path, value in roots:
+            values.append(self._set_down(path, value))
+            places.append((path, -1, 1.0, 0, ""))
         sizes: list[float] = []
         parents: list[tuple[int, float]] = []
         traits: dict[int, frozenset[str]] = {}
@@ -175,14 +197,16 @@ class _Walk:
             parents.append((parent, weight))
             if entry.traits:
                 traits[index] = entry.traits
-            if path and entry.length and (cls is not str or entry.length > 4096) and len(named) < MOST_NAMED:
+            if path and entry.length and (entry.kind != "str" or entry.length > 4096) and len(named) < MOST_NAMED:
                 named[index] = self.census.entries.setdefault(path, entry)
             sampled = bool(entry.length and children and not children[0][0])
             scale = (entry.length or 1) / len(children) if sampled else 1.0
             for label, child in children if depth < DEEPEST and len(values) < most else ():
                 holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
-                values.append(child)
                 places.append((path + label if path and not sampled else "", index, scale, depth + 1, holder))
+                values.append(self._set_down(places[-1][0], child))
+            value = child = found = None
+            children.clear()
             if index % SLICE_NODES == 0:
                 time.sleep(0.002)
         for index in reversed(range(len(sizes))):
@@ -199,7 +223,7 @@ class _Walk:
 
 
 def _is_users_module(module: object) -> bool:
-    names = vars(module) if issubclass(type(module), types.ModuleType) else {}
+    names = namespace(module)
     path = names.get("__file__")
     return names.get("__name__") == "__main__" or (type(path) is str and is_users(path))
 
@@ -208,30 +232,27 @@ def _globals(names: dict[str, Any], prefix: str) -> Iterator[_Child]:
     return ((prefix + name, value) for name, value in list(names.items()) if not name.startswith("__"))
 
 
-def _user_roots() -> list[_Child]:
+def _user_roots() -> Iterator[_Child]:
     """A function's variables are written as `train():losses`."""
-    roots = list(_globals(vars(sys.modules["__main__"]), ""))
+    yield from _globals(vars(sys.modules["__main__"]), "")
     for frame in (frame for thread in threads() for frame in reversed(list(outward(thread)))):
         code = frame.f_code
         if is_users(code.co_filename):
-            roots += _globals(variables(frame), "" if code.co_name == "<module>" else f"{code.co_name}():")
+            yield from _globals(variables(frame), "" if code.co_name == "<module>" else f"{code.co_name}():")
     for name, module in list(sys.modules.items()):
         if name != "__main__" and _is_users_module(module):
-            roots += _globals(vars(module), f"{name}.")
-    return roots
+            yield from _globals(namespace(module), f"{name}.")
 
 
-def _library_roots() -> list[_Child]:
+def _library_roots() -> Iterator[_Child]:
     """Only what could be a store: a library has too many functions and classes to look into them all."""
     stores = (dict, list, set, deque, functools._lru_cache_wrapper)
-    roots: list[_Child] = []
     for frame in (frame for thread in threads() for frame in outward(thread)):
         if frame.f_code.co_name != "<module>" and not is_users(frame.f_code.co_filename):
-            roots += _globals(variables(frame), f"{frame.f_code.co_name}():")
+            yield from _globals(variables(frame), f"{frame.f_code.co_name}():")
     for name, module in list(sys.modules.items()):
-        if type(module) is types.ModuleType and not name.startswith(("leakbrake_probe", "sys", "linecache")):
-            roots += (root for root in _globals(vars(module), f"{name}.") if issubclass(type(root[1]), stores))
-    return roots
+        if name.partition(".")[0] not in ("leakbrake_probe", "sys", "linecache"):
+            yield from (root for root in _globals(namespace(module), f"{name}.") if issubclass(type(root[1]), stores))
 
 
 def take_census(with_libraries: bool) -> Census:

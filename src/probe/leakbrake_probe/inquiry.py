@@ -129,9 +129,11 @@ class Inquiry:
             return None
         span = self.span
         grown = size(self.rate * span.seconds)
-        summary = f"No Python object grew enough to explain the {grown} of the last {span.seconds:.0f} s"
+        summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
         lines = others.allocating_lines(self.profile, self.source)
-        summary += "; it is native memory or fragmentation" + (", and rose while these lines ran." if lines else ".")
+        summary += "; it is probably native memory or fragmentation" + (
+            ", and rose while these lines ran." if lines else "."
+        )
         advice = (
             "Try MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack, or `leakbrake run --restart`."
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .cause import Cause, Span
-from .containers import path_names, spoken
+from .containers import path_key, path_names, spoken
 from .heap import Census
 from .source import Source, locations
 from .steps import loaded
@@ -43,10 +43,7 @@ class Autograd:
         self.carried: dict[str, int] = {}  # censuses in a row
 
     def observe(self, census: Census) -> None:
-        nodes = {
-            path: tensor.grad_fn for path, tensor in list(census.notable.get("autograd", {}).items())[:_MOST_TENSORS]
-        }
-        for path, node in nodes.items():
+        for path, node in list(census.notable.get("autograd", {}).items())[:_MOST_TENSORS]:
             number, before = node._sequence_nr(), self.numbers.get(path)
             if before is not None and before != number:
                 self.carried[path] = self.carried.get(path, 0) + 1 if _reaches(node, before) else 0
@@ -54,7 +51,7 @@ class Autograd:
 
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         def assignments(path: str) -> Any:
-            return source.assignments(path_names(path)[0])
+            return source.assignments(path_names(path)[0], key=path_key(path))
 
         # Of several names for one tensor, the carrier is the one that was also set before the loop.
         paths = [path for path, times in self.carried.items() if times > 0]

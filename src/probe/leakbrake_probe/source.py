@@ -6,12 +6,13 @@ import ast
 import sys
 import time
 import tokenize
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from . import silence
 from .cause import Location
 from .stacks import is_users
+from .steps import namespace
 
 _MOST_FILES = 300
 _LARGEST_FILE = 300_000  # the parser holds the interpreter for about 0.3 s a megabyte
@@ -84,7 +85,7 @@ def _parse(path: str) -> list[Site]:
             with tokenize.open(path) as file:
                 text = file.read(_LARGEST_FILE + 1)
         # Parsing warns of bad escapes again. Warnings about this made-up file can only be ours.
-        warnings.filterwarnings("ignore", module="<leakbrake>")
+        silence(module="<leakbrake>")
         return list(_sites(path, ast.parse(text, "<leakbrake>"), ())) if len(text) <= _LARGEST_FILE else []
     except (OSError, ValueError, SyntaxError, RecursionError):
         return []
@@ -104,7 +105,7 @@ class Source:
         return self._files[path]
 
     def _all(self) -> Iterator[Site]:
-        modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        modules = (namespace(module).get("__file__") for module in list(sys.modules.values()))
         paths = [path for path, _ in self.seen] + [
             path for path in modules if type(path) is str and path.endswith(".py")
         ]
@@ -116,25 +117,29 @@ class Source:
         first, last = getattr(block, "lineno", 0), getattr(block, "end_lineno", 0)
         return any(path == site.path and first <= line <= last for path, line in self.seen)
 
-    def find(self, wanted: Callable[[Site], bool], owner: str = "") -> list[Site]:
-        """`owner` is the class whose methods rank first."""
+    def find(self, wanted: Callable[[Site], bool], owner: str = "", key: str | None = None) -> list[Site]:
+        """`owner` is the class whose methods rank first, and `key` the subscript that does."""
 
         def rank(site: Site) -> tuple[bool, ...]:
             in_owner = any(getattr(node, "name", "") == owner for node in site.inside(ast.ClassDef))
-            return site.repeats, in_owner, self._was_near(site), bool(site.inside(_LOOPS))
+            parts = [site.node.func] if isinstance(site.node, ast.Call) else site.assigned()
+            has_key = any(
+                isinstance(node, ast.Constant) and node.value == key for part in parts for node in ast.walk(part)
+            )
+            return site.repeats, key is not None and has_key, in_owner, self._was_near(site), bool(site.inside(_LOOPS))
 
         return sorted(filter(wanted, self._all()), key=rank, reverse=True)
 
     def calls(self, wanted: Callable[[str], bool]) -> list[Site]:
         return self.find(lambda site: isinstance(site.node, ast.Call) and wanted(last_name(site.node.func)))
 
-    def assignments(self, name: str, owner: str = "") -> list[Site]:
-        return self.find(lambda site: any(last_name(target) == name for target in site.assigned()), owner)
+    def assignments(self, name: str, owner: str = "", key: str | None = None) -> list[Site]:
+        return self.find(lambda site: any(last_name(target) == name for target in site.assigned()), owner, key)
 
     def definitions(self, name: str) -> list[Site]:
         return self.find(lambda site: isinstance(site.node, ast.FunctionDef) and site.node.name == name)
 
-    def additions(self, name: str, owner: str = "") -> list[Site]:
+    def additions(self, name: str, owner: str, key: str | None) -> list[Site]:
         def adds(site: Site) -> bool:
             node = site.node
             if isinstance(node, ast.Call):
@@ -149,7 +154,7 @@ class Source:
             value = getattr(node, "value", None)
             return value is not None and name in names_in(value)
 
-        return self.find(adds, owner)
+        return self.find(adds, owner, key)
 
     def uses(self, name: str) -> list[Site]:
         """Calls of it or of its methods, and calls that it is passed to: all of which may add to it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
 import functools
 import os
 import sys
@@ -13,8 +14,14 @@ from typing import Any
 
 from .cause import Location
 
+try:
+    import ctypes
+except ImportError:
+    ctypes = None  # type: ignore[assignment]
+
 _NOT_USERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _FUNCTION = 0x1  # CO_OPTIMIZED
+_SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
 _MOST_THREADS = 64
 # Functions that are on the stack while a framework turns Python into a graph.
 _TRACERS = {"func_graph_from_py_func", "trace_to_jaxpr_dynamic", "trace_to_jaxpr", "backend_compile", "compile_inner"}
@@ -49,15 +56,39 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+@functools.cache
+def _variable_reader() -> Any:
+    """Python 3.12 can read one variable of a frame with no effect on it, but only from C."""
+    if sys.version_info[:2] != (3, 12) or ctypes is None:
+        return None
+    return ctypes.PYFUNCTYPE(*[ctypes.py_object] * 3)(("PyFrame_GetVar", ctypes.pythonapi))
+
+
+def _is_being_traced() -> bool:
+    """A trace or profile callback writes the copy of a frame's variables back to it, gaps included."""
+    frames = (frame for thread in threads() for frame in outward(thread))
+    return any(
+        frame.f_trace or "frame" in frame.f_code.co_varnames[: min(frame.f_code.co_argcount, 2)] for frame in frames
+    )
+
+
 def variables(frame: FrameType) -> dict[str, Any]:
-    """Before 3.13, a look at a function's variables leaves a copy in its frame, which would keep them alive."""
-    found = frame.f_locals
-    copy = dict(found)
     code = frame.f_code
-    if type(found) is dict and code.co_flags & _FUNCTION and sys.getrefcount(found) <= 3:
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            found.pop(name, None)
-    return copy
+    if not code.co_flags & _FUNCTION or sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
+    found = {}
+    if read := _variable_reader():
+        for name in names:
+            with contextlib.suppress(NameError):
+                found[name] = read(frame, name)
+    elif _SEES_ITS_LOCALS.isdisjoint(code.co_names):
+        # This fills the dictionary that locals() gives, which would then keep the values alive.
+        copy = frame.f_locals
+        found = dict(copy)
+        if not _is_being_traced():
+            copy.clear()
+    return found
 
 
 def _before_autograph(frame: FrameType) -> Location | None:

@@ -17,11 +17,20 @@ _reported: tuple[Link | None, int] = (None, 0)
 _last_variable = 0
 
 
+def namespace(module: object) -> dict[str, Any]:
+    """Any ordinary look at a lazy module would load it."""
+    if not issubclass(type(module), type(sys)) or type(module).__name__ == "_LazyModule":
+        return {}
+    names: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return names
+
+
 def loaded(name: str) -> Any:
     """A module that the job has finished importing, or None. The probe never imports a framework itself."""
     for part in (name.partition(".")[0], name):
         module = sys.modules.get(part)
-        if module is None or getattr(vars(module).get("__spec__"), "_initializing", False):
+        names = namespace(module)
+        if not names or getattr(names.get("__spec__"), "_initializing", False):
             return None
     return module
 
