@@ -17,14 +17,19 @@ libleakbrake_a_SOURCES = \
 	src/base/macros.h \
 	src/base/names.h \
 	src/base/paths.c src/base/paths.h \
+	src/base/spawn.c src/base/spawn.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
 	src/sample/census.c src/sample/census.h \
 	src/sample/cgroup.c src/sample/cgroup.h \
+	src/sample/drm.c src/sample/drm.h \
 	src/sample/footprint.c src/sample/footprint.h \
 	src/sample/machine.c src/sample/machine.h \
+	src/sample/nvml.c src/sample/nvml.h \
+	src/sample/nvml_abi.h \
 	src/sample/process.c src/sample/process.h \
 	src/sample/roots.c src/sample/roots.h \
+	src/sample/survey.c src/sample/survey.h \
 	src/sample/tree.c src/sample/tree.h \
 	src/detect/detector.c src/detect/detector.h \
 	src/detect/evidence.c src/detect/evidence.h \
@@ -58,6 +63,7 @@ leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
 leakbraked_SOURCES = \
 	src/store/store.c src/store/store.h \
 	src/api/listen.c src/api/listen.h \
+	src/api/machine.c src/api/machine.h \
 	src/api/request.h \
 	src/api/routes.c src/api/routes.h \
 	src/api/server.c src/api/server.h \
@@ -68,7 +74,9 @@ leakbraked_SOURCES = \
 	src/daemon/control.c src/daemon/control.h \
 	src/daemon/enforce.c src/daemon/enforce.h \
 	src/daemon/explain.c src/daemon/explain.h \
+	src/daemon/gpus.c src/daemon/gpus.h \
 	src/daemon/guard.c src/daemon/guard.h \
+	src/daemon/holdings.c src/daemon/holdings.h \
 	src/daemon/inquiry.c src/daemon/inquiry.h \
 	src/daemon/main.c \
 	src/daemon/measure.c src/daemon/measure.h \
@@ -77,7 +85,8 @@ leakbraked_SOURCES = \
 	src/daemon/reserve.c src/daemon/reserve.h \
 	src/daemon/restore.c src/daemon/restore.h \
 	src/daemon/settings.c src/daemon/settings.h \
-	src/daemon/steps.c src/daemon/steps.h
+	src/daemon/steps.c src/daemon/steps.h \
+	src/daemon/surveyor.c src/daemon/surveyor.h
 
 leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
 leakbrake_SOURCES = \
@@ -89,6 +98,7 @@ leakbrake_SOURCES = \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
 	src/cli/control.c \
+	src/cli/doctor.c \
 	src/cli/export.c \
 	src/cli/follow.c src/cli/follow.h \
 	src/cli/launch.c src/cli/launch.h \
@@ -149,6 +159,8 @@ tests_unit_units_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 tests_unit_units_SOURCES = \
 	tests/unit/base.c \
 	tests/unit/detect.c \
+	tests/unit/drm.c \
+	tests/unit/fixture.c \
 	tests/unit/main.c \
 	tests/unit/policy.c \
 	tests/unit/sample.c \
@@ -177,6 +189,13 @@ check-blame: $(bin_PROGRAMS)
 	$(TEST_PYTHON) $(srcdir)/tests/corpus/blame $(abs_builddir)/leakbrake \
 		"$$($(srcdir)/tests/frameworks/environments torch tf jax)" $(TESTFLAGS)
 
+check-nvml: $(bin_PROGRAMS) tests/jobs/hog
+	$(PYTEST) $(srcdir)/tests/gpu
+
+PYTHON_WITH_TORCH = python3
+check-gpu: $(bin_PROGRAMS)
+	$(WITH_BUILD) $(PYTHON_WITH_TORCH) $(srcdir)/tests/gpu/on_hardware.py
+
 check-vm: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
@@ -184,14 +203,14 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: check-blame check-simulations check-frameworks check-vm bench
+.PHONY: check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
-	docs/policy.md docs/testing.md
+	docs/gpu.md docs/policy.md docs/testing.md
 recipesdir = $(docdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts/need-packages pyproject.toml demo/trainer.py demo/run tests/conftest.py tests/harness.py tests/bench \
-	tests/corpus tests/frameworks tests/integration tests/simulate/run tests/vm
+	tests/corpus tests/frameworks tests/gpu tests/integration tests/simulate/run tests/vm
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -10,33 +9,18 @@
 
 #include "base/file.h"
 #include "base/names.h"
+#include "base/spawn.h"
 
 static int thawer_socket = -1;
 
 int lease_start(void) {
+    static pid_t thawer;
     if (thawer_socket >= 0)
         return 0;
-    while (waitpid(-1, NULL, WNOHANG) > 0)
-        ; /* thawers are the daemon's only children */
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return -errno;
-
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, pair[1], STDIN_FILENO);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* out of reach of a kill of the daemon's group */
-    pid_t pid;
-    int r = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, (char *[]){NAME_THAWER, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    close(pair[1]);
-    thawer_socket = pair[0];
-    if (r != 0)
-        file_close(&thawer_socket);
-    return -r;
+    if (thawer > 0)
+        waitpid(thawer, NULL, WNOHANG);
+    thawer = spawn_helper(NAME_THAWER, &thawer_socket);
+    return thawer < 0 ? thawer : 0;
 }
 
 int lease_send(uint64_t job, LeaseVerb verb, const int *fds, size_t count) {

@@ -104,6 +104,13 @@ static int start_unit(sd_bus *bus, const Scope *scope, pid_t pid, bool with_oom_
     return r < 0 ? error_set(error, r, "systemd refused a scope: %s", failure.message ?: strerror(-r)) : 0;
 }
 
+int scope_check(Error *error) {
+    Scope scope = {.user_manager = geteuid() != 0};
+    AUTO_BUS sd_bus *bus = NULL;
+    int r = check_may_leave(scope.user_manager, error);
+    return r < 0 ? r : connect_manager(&scope, &bus, error);
+}
+
 int scope_create(pid_t pid, Scope *ret, Error *error) {
     Scope scope = {.user_manager = geteuid() != 0};
     snprintf(scope.unit, sizeof scope.unit, NAME_SCOPE_PREFIX "%d-%lld.scope", pid, (long long)clock_unix_s());

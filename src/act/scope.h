@@ -13,5 +13,8 @@ typedef struct Scope {
 /* Moves `pid`, which must not have started its work yet, into a new scope. `error` says why not. */
 int scope_create(pid_t pid, Scope *ret, Error *error);
 
+/* Whether scope_create could be expected to work. */
+int scope_check(Error *error);
+
 /* Has the kernel hold the scope to `bytes`, with no swap. Infinity lifts that. */
 int scope_set_hard_limit(const Scope *scope, double bytes, Error *error);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/machine.h"
 #include "api/views.h"
 #include "config.h"
 #include "daemon/admit.h"
@@ -43,6 +44,11 @@ static int reply_job(const Call *call, int r) {
 static int get_health(Call *call) {
     call->reply->json =
         json_pack("{s:s, s:s, s:b}", "status", "ok", "version", PACKAGE_VERSION, "dry_run", call->guard->dry_run);
+    return 0;
+}
+
+static int get_machine(Call *call) {
+    call->reply->json = machine_view(call->guard);
     return 0;
 }
 
@@ -97,7 +103,7 @@ static int get_job(Call *call) {
 
 static int get_series(Call *call) {
     const Job *job = call->job;
-    call->reply->csv = job->live  ? series_to_csv(&job->live->series)
+    call->reply->csv = job->live  ? series_to_csv(&job->live->series, job->live->monitor)
                        : job->csv ? strdup(job->csv)
                                   : store_read_series(call->guard->archive.store, job->id);
     return call->reply->csv ? 0 : error_set(call->error, -ENOENT, "the samples of %s are no longer stored", job->id);
@@ -161,6 +167,7 @@ static const struct {
     bool public;
 } routes[] = {
     {"GET", "healthz", get_health, true},
+    {"GET", "api/v1/machine", get_machine, true},
     {"GET", "api/v1/jobs", list_jobs, true},
     {"POST", "api/v1/jobs", create_job, false},
     {"GET", "api/v1/jobs/*", get_job, true},

@@ -6,13 +6,28 @@
 
 #define MOST_MEMBERS_SHOWN 32
 
-static json_t *view_resource(const Resource *resource) {
+static const char *why_unavailable(const Job *job, const Resource *resource) {
+    if (resource->kind == RESOURCE_GPU_ALLOCATED)
+        return "the framework no longer reports it";
+    return resource->kind == RESOURCE_GPU
+               ? job->live->gpus.blindness[0] ? job->live->gpus.blindness : "the GPU is no longer listed"
+               : "it cannot be read in /proc";
+}
+
+static const char *source_of(const Job *job, const Resource *resource) {
+    if (resource->kind != RESOURCE_GPU)
+        return resource->kind == RESOURCE_GPU_ALLOCATED ? "framework" : "kernel";
+    return job->live->gpus.devices[(resource->index - RESOURCE_FIXED) / 2].is_frameworks_word ? "framework" : "driver";
+}
+
+static json_t *view_resource(const Job *job, const Resource *resource) {
     const Assessment *assessment = &resource->detector.assessment;
     const Forecast *forecast = &assessment->forecast;
     const Trend *trend = assessment->trend.blocks ? &assessment->trend : NULL;
     json_t *view =
-        json_pack("{s:s, s:n, s:s, s:s, s:s?}", "kind", resource_kind_name(resource->kind), "device", "unit",
-                  resource->kind == RESOURCE_MEMORY ? "bytes" : "count", "verdict", verdict_name(assessment->verdict),
+        json_pack("{s:s, s:s?, s:s, s:s, s:s, s:s?}", "kind", resource_kind_name(resource->kind), "device",
+                  resource->device.text[0] ? resource->device.text : NULL, "source", source_of(job, resource), "unit",
+                  resource_is_bytes(resource) ? "bytes" : "count", "verdict", verdict_name(assessment->verdict),
                   "shape", trend ? evidence_shape_name(trend->shape) : NULL);
     const struct {
         const char *key;
@@ -32,7 +47,7 @@ static json_t *view_resource(const Resource *resource) {
         {"step_slowdown", json_figure(trend ? trend->slowdown : NAN)},
         {"summary", json_text(evidence_headline(resource).text)},
         {"evidence", json_text(evidence_reasons(resource).text)},
-        {"unavailable", isnan(resource->used) ? json_string("it cannot be read in /proc") : json_null()},
+        {"unavailable", isnan(resource->used) ? json_text(why_unavailable(job, resource)) : json_null()},
     };
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new(view, fields[i].key, fields[i].value);
@@ -73,9 +88,11 @@ static json_t *view_members(const Tree *tree) {
         sorted[i] = tree->members[i];
     qsort(sorted, tree->count, sizeof *sorted, by_footprint);
     for (const Member *member = sorted; member < sorted + tree->count && member < sorted + MOST_MEMBERS_SHOWN; member++)
-        json_array_append_new(list, json_pack("{s:i, s:i, s:o, s:o}", "pid", member->process.pid, "parent_pid",
-                                              member->process.stat.parent, "name", json_text(member->process.stat.name),
-                                              "mem_bytes", json_whole(footprint_of_member(member))));
+        json_array_append_new(list, json_pack("{s:i, s:o, s:i, s:o, s:o}", "pid", member->process.pid, "gpu_bytes",
+                                              member->gpu_bytes > 0 ? json_whole(member->gpu_bytes) : json_null(),
+                                              "parent_pid", member->process.stat.parent, "name",
+                                              json_text(member->process.stat.name), "mem_bytes",
+                                              json_whole(footprint_of_member(member))));
     return list;
 }
 
@@ -85,10 +102,15 @@ static json_t *view_with_figures(const Job *job) {
     if (!live)
         return view;
     const Resource *memory = job_memory(job), *urgent = monitor_most_urgent(live->monitor);
-    json_t *resources = json_array();
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
-        json_array_append_new(resources, view_resource(&live->monitor->resources[i]));
-    json_t *of_urgent = json_array_get(resources, urgent->kind);
+    json_t *resources = json_array(), *of_urgent = NULL;
+    FOR_EACH_RESOURCE (resource, live->monitor) {
+        if (resource->kind == RESOURCE_GPU_ALLOCATED && isnan(resource->peak))
+            continue;
+        json_t *shown = view_resource(job, resource);
+        json_array_append_new(resources, shown);
+        of_urgent = resource == urgent ? shown : of_urgent;
+    }
+    double gpu_bytes = job_gpu_bytes(job);
     const struct {
         const char *key;
         json_t *value;
@@ -97,7 +119,8 @@ static json_t *view_with_figures(const Job *job) {
         {"mem_bytes", json_whole(memory->used)},
         {"peak_bytes", json_whole(memory->peak)},
         {"limit_bytes", json_whole(memory->limit)},
-        {"gpu_bytes", json_null()},
+        {"gpu_bytes", json_whole(gpu_bytes)},
+        {"gpu_unavailable", isnan(gpu_bytes) ? json_text(live->gpus.blindness) : json_null()},
         {"verdict", json_incref(json_object_get(of_urgent, "verdict"))},
         {"eta_s", json_incref(json_object_get(of_urgent, "eta_s"))},
         {"summary", json_incref(json_object_get(of_urgent, "summary"))},
@@ -152,6 +175,7 @@ json_t *view_job_public(const Job *job) {
 
 json_t *view_alert_public(json_t *alert) {
     static const char *const keys[] = {"id",    "job_id",     "job_name", "kind",  "resource",      "verdict",
-                                       "state", "rate_per_s", "per_step", "eta_s", "raised_unix_s", "closed_unix_s"};
+                                       "state", "rate_per_s", "per_step", "eta_s", "raised_unix_s", "closed_unix_s",
+                                       "device"};
     return pick(alert, keys, COUNT_OF(keys));
 }

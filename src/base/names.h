@@ -7,6 +7,14 @@
 #define NAME_KEEPER "lb-keeper"
 #define NAME_WITNESS "lb-witness"
 #define NAME_THAWER "lb-thawer"
+#define NAME_SURVEYOR "lb-gpu"
 
 /* The systemd scopes that `run` creates. */
 #define NAME_SCOPE_PREFIX "leakbrake-"
+
+/* What a GPU is called in options, columns and JSON. */
+typedef struct DeviceName {
+    char text[16];
+} DeviceName;
+
+#define DEVICE_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/:"

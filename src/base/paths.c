@@ -37,13 +37,18 @@ static const char *runtime_base(void) {
     return usable && strlen(chosen) <= LONGEST_RUNTIME_DIRECTORY ? chosen : "/tmp";
 }
 
+unsigned long path_pid_namespace(void) {
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE ? status.st_ino : 0;
+}
+
 int path_private_directory(bool create, Path *ret, Error *error) {
     Text name = {""};
     struct stat status;
     text_append(&name, "leakbrake-%u", geteuid());
     /* A daemon dies with its container or allocation, so it must not serve anything outside them. */
-    if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE)
-        text_append(&name, "-%lx", (unsigned long)status.st_ino & 0xffffff);
+    if (path_pid_namespace())
+        text_append(&name, "-%lx", path_pid_namespace() & 0xffffff);
     const char *allocation = getenv("SLURM_JOB_ID");
     if (allocation)
         text_append(&name, "-s%u", (unsigned)strtoul(allocation, NULL, 10));

@@ -31,3 +31,6 @@ int path_to_address(const char *path, struct sockaddr_un *ret, Error *error);
 
 /* Whether something accepts connections there. */
 bool path_is_listening(const char *path);
+
+/* The number of our PID namespace, or 0 for the machine's first. */
+unsigned long path_pid_namespace(void);

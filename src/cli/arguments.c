@@ -18,6 +18,7 @@ typedef struct Flag {
 
 static const Flag flags[] = {
     {"limit", "SIZE", FLAGS_JOB, "the most memory that the job may hold: 16G, 512M, 80% or none"},
+    {"gpu-limit", "SIZE", FLAGS_JOB, "the same for each GPU that it uses; 80% is of that GPU"},
     {"on-leak", "ACTION", FLAGS_JOB, "alert (default), throttle, pause or terminate"},
     {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill or alert"},
     {"grace", "TIME", FLAGS_JOB, "time to save, and time between TERM and KILL (default 30s)"},

@@ -88,8 +88,10 @@ static void register_job(Attempt *attempt, int64_t restarts) {
 
 static void announce(const json_t *job) {
     bool limited = !isnan(json_get_number(job, "limit_bytes"));
-    log_line("watching %s as %s, %s%s%s", json_get_text(job, "name"), json_get_text(job, "id"),
+    const char *gpu_limit = json_get_text(json_object_get(job, "settings"), "gpu_limit");
+    log_line("watching %s as %s, %s%s%s%s%s", json_get_text(job, "name"), json_get_text(job, "id"),
              limited ? "limit " : "no limit", limited ? output_size(job, "limit_bytes").text : "",
+             *gpu_limit ? ", GPU limit " : "", gpu_limit,
              json_get_flag(json_object_get(job, "options"), "dry_run") ? ", dry run" : "");
 }
 

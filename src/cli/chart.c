@@ -7,21 +7,25 @@
 #define WIDTH 64
 #define HEIGHT 10
 
-void chart_print(const Series *series, double limit) {
-    if (series->count < 2 || series->rows[series->count - 1].t <= series->rows[0].t)
+void chart_print(const Series *series, int gpu, double limit) {
+    if (series->count < 2)
         return;
-    double start_t = series->rows[0].t, span = series->rows[series->count - 1].t - start_t;
+    double start_t = series_row(series, 0).t, span = series_row(series, series->count - 1).t - start_t;
     double low[WIDTH], high[WIDTH], bottom = INFINITY, top = 0;
     for (int x = 0; x < WIDTH; x++)
         low[x] = high[x] = NAN;
-    for (const Row *row = series->rows; row < series->rows + series->count; row++) {
-        int x = (int)clamp((row->t - start_t) / span * WIDTH, 0, WIDTH - 1);
-        low[x] = fmin(low[x], row->memory);
-        high[x] = fmax(high[x], row->memory);
-        top = fmax(top, row->memory);
+    for (size_t i = 0; i < series->count && span > 0; i++) {
+        Row row = series_row(series, i);
+        double bytes = gpu < 0 ? row.memory : *row_gpu_cell(&row, (size_t)gpu, 0);
+        int x = (int)clamp((row.t - start_t) / span * WIDTH, 0, WIDTH - 1);
+        low[x] = fmin(low[x], bytes);
+        high[x] = fmax(high[x], bytes);
+        top = fmax(top, bytes);
         /* Start-up is left out of the scale, or it would flatten a slow leak. */
-        bottom = x >= WIDTH / 10 ? fmin(bottom, row->memory) : bottom;
+        bottom = x >= WIDTH / 10 ? fmin(bottom, bytes) : bottom;
     }
+    if (isinf(bottom))
+        return;
     top = limit < top + (top - bottom) ? fmax(top, limit) : top;
     double grain = fmax(top - bottom, MIB) / (HEIGHT - 1);
     for (int y = HEIGHT - 1; y >= 0; y--) {

@@ -18,3 +18,4 @@ int command_stop(Arguments *arguments, Error *error);
 int command_forget(Arguments *arguments, Error *error);
 int command_step(Arguments *arguments, Error *error);
 int command_replay(Arguments *arguments, Error *error);
+int command_doctor(Arguments *arguments, Error *error);

@@ -17,6 +17,12 @@ static void print_as_json(const char *csv) {
             json_object_set_new(object, row_columns[i].name,
                                 row_columns[i].decimals ? json_figure(value) : json_whole(value));
         }
+        for (size_t place = 0; place < row.gpu_count; place++)
+            for (int i = 0; i < GPU_COLUMNS; i++)
+                json_object_set_new(
+                    object,
+                    path_format(GPU_COLUMN_PREFIX "%s%s", reader_gpu_name(reader, place), gpu_column_suffixes[i]).text,
+                    json_whole(*row_gpu_cell(&row, place, i) / KIB));
         json_array_append_new(rows, object);
     }
     output_json(stdout, rows);

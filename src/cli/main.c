@@ -33,6 +33,8 @@ static const Command commands[] = {
     {"export", "JOB", 1, 1, FLAGS_JSON, command_export, "Print a job's samples as CSV"},
     {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_TABLE | FLAGS_JSON, command_replay,
      "Run the detector and the policy over a table of samples"},
+    {"doctor", "", 0, 0, FLAGS_JSON, command_doctor,
+     "Say what can be read and done on this machine, and why not the rest"},
 };
 
 static void print_overview(FILE *out) {

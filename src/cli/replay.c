@@ -50,7 +50,7 @@ static void print_changes(Replay *replay, const Row *row, const Resource *urgent
     Verdict verdict = urgent->detector.assessment.verdict;
     if ((int)verdict != replay->verdict) {
         printf("%10s  %-10s %s", duration_phrase(row->t).text, verdict_name(verdict),
-               evidence_amount(urgent->kind, urgent->used).text);
+               evidence_amount(urgent, urgent->used).text);
         if (verdict >= VERDICT_GROWING)
             printf("; it %s", evidence_headline(urgent).text);
         if (verdict_is_alarm(verdict))
@@ -58,16 +58,23 @@ static void print_changes(Replay *replay, const Row *row, const Resource *urgent
         putchar('\n');
     }
     replay->verdict = (int)verdict;
+    const Resource *subject = replay->ladder.subject ?: replay->monitor->resources;
     if (decision.action != ACTION_NONE)
-        printf("%10s  %-10s %s (%s)\n", duration_phrase(row->t).text, action_name(decision.action),
-               size_phrase(row->memory).text, reason_name(decision.reason));
+        printf("%10s  %-10s %s%s (%s)\n", duration_phrase(row->t).text, action_name(decision.action),
+               evidence_amount(subject, subject->used).text, evidence_place(subject).text,
+               reason_name(decision.reason));
     series_add(&replay->series, row);
 }
 
 static void play(Replay *replay, const Row *row) {
     Reading reading = row_to_reading(row);
     reading.t = replay->running_t = fmax(reading.t, replay->running_t);
-    monitor_sample(replay->monitor, &reading);
+    for (size_t i = 0; i < row->gpu_count; i++) {
+        Resource *gpu = replay->monitor->gpus[i];
+        gpu->limit = limit_resolve(replay->arguments->options.gpu_limit, NAN);
+        gpu->twin->ceiling = gpu->limit - fmax(row->gpus[i].held - row->gpus[i].allocated - row->gpus[i].cached, 0);
+    }
+    row_feed(row, &reading, replay->monitor);
     Situation situation = {.t = row->t,
                            .next_look_s = replay->monitor->resources[RESOURCE_MEMORY].detector.interval_s,
                            .exact = true,
@@ -87,7 +94,12 @@ static void print_ending(const Replay *replay) {
     const Resource *memory = &replay->monitor->resources[RESOURCE_MEMORY],
                    *urgent = monitor_most_urgent(replay->monitor);
     putchar('\n');
-    chart_print(&replay->series, memory->limit);
+    chart_print(&replay->series, -1, memory->limit);
+    for (size_t i = 0; i < replay->monitor->gpu_count; i++) {
+        const Resource *gpu = replay->monitor->gpus[i];
+        printf("\nGPU %s, peak %s:\n", gpu->device.text, isnan(gpu->peak) ? "unknown" : size_phrase(gpu->peak).text);
+        chart_print(&replay->series, (int)i, gpu->limit);
+    }
     printf("\n%zu samples, peak %s. At the end it %s.\nEvidence: %s.\n", replay->samples,
            size_phrase(memory->peak).text, evidence_headline(urgent).text, evidence_reasons(urgent).text);
 }
@@ -97,20 +109,28 @@ int command_replay(Arguments *arguments, Error *error) {
     AUTO_FCLOSE FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
     if (!file)
         return error_set(error, -EIO, "cannot read %.200s: %s", path, strerror(errno));
+    if (arguments->options.gpu_limit.share > 0)
+        return error_set(error, -EINVAL,
+                         "--gpu-limit: a table does not say how large the GPU is; give a size, like 40G");
     Supply machine = {0};
     if (arguments->options.limit.share > 0)
         machine_read_supply(&machine);
     AUTO_FREE Reader *reader = reader_create(file, &arguments->table);
-    AUTO_FREE Monitor *monitor = monitor_create();
-    monitor->resources[RESOURCE_MEMORY].limit = job_options_limit(&arguments->options, machine.total);
+    CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
+    monitor->resources[RESOURCE_MEMORY].limit = limit_resolve(arguments->options.limit, machine.total);
     Replay replay = {.arguments = arguments, .monitor = monitor, .running_t = -INFINITY, .verdict = -1};
     int r;
-    for (Row row; (r = reader_next(reader, &row, error)) > 0;)
+    for (Row row; (r = reader_next(reader, &row, error)) > 0;) {
+        reader_place_gpus(reader, monitor);
         play(&replay, &row);
+    }
     if (r == 0 && !arguments->json)
         print_ending(&replay);
     series_finish(&replay.series);
     fflush(stdout);
+    if (r == 0 && monitor->gpu_count == 0 && arguments->options.gpu_limit.bytes > 0)
+        log_line("%s: --gpu-limit had no effect, since there is no column like gpu_0_kb; --limit is for --mem-column",
+                 path);
     if (r == 0 && reader_skipped(reader) > 0)
         log_line("%s: rows with no figure for memory were skipped: %zu", path, reader_skipped(reader));
     return r < 0 ? error_set(error, -EIO, "%.200s: %s", path, error->text) : EXIT_SUCCESS;

@@ -56,7 +56,11 @@ static void append_figure(Text *text, const json_t *resource, const char *key) {
 
 static void print_resource(const json_t *resource) {
     static const char *const figures[] = {"used", "peak", "limit", "ceiling"};
-    const char *kind = json_get_text(resource, "kind");
+    Path title = path_format("%s", json_get_text(resource, "kind"));
+    if (*json_get_text(resource, "device"))
+        title = json_text_is(resource, "kind", "gpu") ? path_format("GPU %s", json_get_text(resource, "device"))
+                                                      : (Path){"  tensors"};
+    const char *kind = title.text;
     if (*json_get_text(resource, "unavailable")) {
         print_field(kind, "unavailable: %s", json_get_text(resource, "unavailable"));
         return;
@@ -64,7 +68,9 @@ static void print_resource(const json_t *resource) {
     Text text = {""};
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         append_figure(&text, resource, figures[i]);
-    print_field(kind, "%s: %s", json_get_text(resource, "verdict"), text.text);
+    bool stands_in = json_text_is(resource, "kind", "gpu") && json_text_is(resource, "source", "framework");
+    print_field(kind, "%s: %s%s", json_get_text(resource, "verdict"), text.text,
+                stands_in ? " (by the framework's count; see `leakbrake doctor`)" : "");
     bool grows = !isnan(json_get_number(resource, "rate_per_s"));
     if (grows)
         print_field("", "it %s", json_get_text(resource, "summary"));

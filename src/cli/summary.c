@@ -28,28 +28,51 @@ static void append_actions(Text *text, const json_t *job) {
         text_append(text, "; no action was taken");
 }
 
+/* The GPU that it was ended for or leaks on, or else host memory. */
+static const json_t *resource_to_advise_on(const json_t *job) {
+    const json_t *resources = json_object_get(job, "resources"), *alerts = json_object_get(job, "alerts");
+    const json_t *last = json_array_get(alerts, json_array_size(alerts) - 1);
+    size_t index;
+    json_t *resource;
+    json_array_foreach (resources, index, resource)
+        if (json_text_is(resource, "kind", "gpu") && json_text_is(last, "state", "ended") &&
+            json_text_is(last, "device", json_get_text(resource, "device")))
+            return resource;
+    return json_array_get(resources, 0);
+}
+
+static void append_gpu_peaks(Text *text, const json_t *job) {
+    size_t index;
+    json_t *resource;
+    json_array_foreach (json_object_get(job, "resources"), index, resource)
+        if (json_text_is(resource, "kind", "gpu") && json_get_number(resource, "peak") > 0)
+            text_append(text, ", %s on GPU %s", output_size(resource, "peak").text, json_get_text(resource, "device"));
+}
+
 static void append_advice(Text *text, const json_t *job) {
-    double peak = json_get_number(job, "peak_bytes");
+    const json_t *memory = resource_to_advise_on(job);
+    const char *flag = *json_get_text(memory, "device") ? "--gpu-limit" : "--limit";
+    double peak = json_get_number(memory, "peak");
     if (isnan(peak))
         return;
     Phrase limit = size_suggest_limit(peak);
-    const json_t *memory = json_array_get(json_object_get(job, "resources"), 0);
-    if (json_text_is(memory, "verdict", "leak"))
-        text_append(text, " A leak outgrows any limit; to get this far again, use --limit %s.", limit.text);
+    if (json_text_is(*json_get_text(memory, "device") ? job : memory, "verdict", "leak"))
+        text_append(text, " A leak outgrows any limit; to get this far again, use %s %s.", flag, limit.text);
     else if (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request"))
-        text_append(text, " Its full need is not known; if the growth is intended, try --limit %s or more.",
+        text_append(text, " Its full need is not known; if the growth is intended, try %s %s or more.", flag,
                     size_suggest_limit(1.5 * peak).text);
     else
-        text_append(text, " Next time, --limit %s would suit it.", limit.text);
+        text_append(text, " Next time, %s %s would suit it.", flag, limit.text);
 }
 
 void summary_print(const Outcome *outcome) {
     const json_t *job = outcome->job;
     const char *name = json_get_text(job, "name");
     Text text = {""};
-    text_append(&text, "%s %s after %s: peak %s, verdict %s", name, output_outcome(job).text,
-                duration_phrase(outcome->seconds).text, output_size(job, "peak_bytes").text,
-                json_get_text(job, "verdict"));
+    text_append(&text, "%s %s after %s: peak %s", name, output_outcome(job).text,
+                duration_phrase(outcome->seconds).text, output_size(job, "peak_bytes").text);
+    append_gpu_peaks(&text, job);
+    text_append(&text, ", verdict %s", json_get_text(job, "verdict"));
     append_actions(&text, job);
     text_append(&text, ".");
     append_advice(&text, job);

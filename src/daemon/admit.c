@@ -90,7 +90,8 @@ static int open_scope(const Job *job, const Process *main) {
 void admit_options(const Guard *guard, Job *job, const JobOptions *options) {
     job->options = *options;
     job->options.dry_run = options->dry_run || guard->dry_run;
-    job_memory(job)->limit = job_options_limit(options, job_total_memory(job));
+    job_memory(job)->limit = limit_resolve(options->limit, job_total_memory(job));
+    job_limit_gpus(job);
     json_t *name = json_object_get(job->settings, "name"), *labels = json_object_get(job->settings, "labels");
     if (name)
         job_set_fact(job, "name", json_incref(name));

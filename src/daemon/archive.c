@@ -70,7 +70,9 @@ static void fill_batch(Batch *batch, double now_s) {
         batch->revisions[batch->count] = job->revision;
         Record *record = add_record(batch, job->id);
         record->document = document_of(job);
-        record->series = series_due ? series_to_csv(&job->live->series) : job->csv ? strdup(job->csv) : NULL;
+        record->series = series_due ? series_to_csv(&job->live->series, job->live->monitor)
+                         : job->csv ? strdup(job->csv)
+                                    : NULL;
         if (series_due)
             job->live->stored_s = now_s;
     }

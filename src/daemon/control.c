@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "daemon/admit.h"
 #include "daemon/enforce.h"
+#include "daemon/explain.h"
+#include "detect/evidence.h"
 
 static int check_live(const Job *job, Error *error) {
     return job->live ? 0 : error_set(error, -EBUSY, "%s has finished", job->id);
@@ -24,6 +26,7 @@ static void request(Job *job, Stage stage, Action action, int signal) {
     if (job->state == JOB_RUNNING)
         job->live->ladder.cause = REASON_NONE; /* a dry run's verdict is not why it ends */
     ladder_request(&job->live->ladder, stage, now_s);
+    job->live->ladder.subject = NULL;
     enforce_decision(job, (Decision){action, REASON_REQUEST}, signal);
     job->live->due_s = now_s;
 }
@@ -32,6 +35,17 @@ static json_t *merge_settings(json_t *settings, json_t *changes) {
     json_t *merged = must(json_deep_copy(settings));
     json_object_update_recursive(merged, changes);
     return merged;
+}
+
+static double gpu_limit_of(const Job *job) {
+    return limit_resolve(job->options.gpu_limit, job->live->gpus.devices[0].total);
+}
+
+static void note_limit(Job *job, const char *what, double before, double now) {
+    if (now != before && isinf(now))
+        job_event(job, "set", "has no %s now", what);
+    else if (now != before)
+        job_event(job, "set", "has a %s of %s now", what, size_phrase(now).text);
 }
 
 int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
@@ -49,7 +63,7 @@ int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
         return error_set(error, -EBUSY, "%s is %s; only a running job can become a dry run", job->id,
                          job_state_name(job->state));
 
-    double old_limit = job_memory(job)->limit;
+    double old_limit = job_memory(job)->limit, old_gpu_limit = gpu_limit_of(job);
     Response old_on_leak = job->options.policy.on_leak;
     json_decref(job->settings);
     job->settings = json_incref(settings);
@@ -58,16 +72,14 @@ int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
     admit_options(guard, job, &options);
     if (options.policy.on_leak != old_on_leak)
         live->ladder.leak_answered = false;
-    if (job_memory(job)->limit > old_limit)
+    if (job_memory(job)->limit > old_limit || gpu_limit_of(job) > old_gpu_limit)
         ladder_limit_raised(&live->ladder);
     if (job->state == JOB_ENDING && !ladder_is_ending(&live->ladder)) { /* reprieved while it was saving */
         job_set_fact(job, "ended_by", json_null());
         job_set_state(job, JOB_RUNNING);
     }
-    double limit = job_memory(job)->limit;
-    if (limit != old_limit)
-        job_event(job, "set", "has %s%s now", isinf(limit) ? "no limit" : "a limit of ",
-                  isinf(limit) ? "" : size_phrase(limit).text);
+    note_limit(job, "limit", old_limit, job_memory(job)->limit);
+    note_limit(job, "GPU limit", old_gpu_limit, gpu_limit_of(job));
     live->due_s = clock_now_s();
     return 0;
 }
@@ -85,12 +97,12 @@ int control_resume(Job *job, Error *error) {
     int r = check_live(job, error);
     if (r < 0 || job->state != JOB_PAUSED)
         return r;
-    const Resource *memory = job_memory(job);
-    if (memory->used >= memory->limit && job->options.policy.on_limit != RESPONSE_ALERT && !job->options.dry_run)
+    const Resource *memory = monitor_over_limit(job->live->monitor);
+    if (memory && job->options.policy.on_limit != RESPONSE_ALERT && !job->options.dry_run)
         return error_set(error, -EBUSY,
-                         "%s holds %s, which is not below its limit of %s; first: leakbrake set %s --limit %s", job->id,
-                         size_phrase(memory->used).text, size_phrase(memory->limit).text, job->id,
-                         size_suggest_limit(memory->used).text);
+                         "%s holds %s%s, which is not below its limit of %s; first: leakbrake set %s %s %s", job->id,
+                         size_phrase(memory->used).text, evidence_place(memory).text, size_phrase(memory->limit).text,
+                         job->id, explain_limit_flag(memory), size_suggest_limit(memory->used).text);
     request(job, STAGE_FREE, ACTION_RELEASE, 0);
     return 0;
 }

@@ -97,15 +97,17 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
     json_object_set_new(event, "reason", json_string(reason_name(decision.reason)));
     json_object_set_new(event, "dry_run", json_boolean(dry_run));
     json_object_set_new(event, "mem_bytes", json_whole(job_memory(job)->used));
+    alert_name_resource(event, job_subject(job));
 
     if (live->ladder.limit_answered && !live->limit_alert && decision.reason != REASON_REQUEST) {
         Text message = {""};
         text_append(&message, "%s %s", job_name(job), text.text);
         live->limit_alert = alert_raise(json_object_get(job->facts, "alerts"), job,
                                         live->blamed_by ? "reserve" : "limit", message.text);
+        alert_name_resource(live->limit_alert, job_subject(job));
     }
     if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST && live->series.count > 0 &&
-        live->row.t > live->series.rows[live->series.count - 1].t + 0.01)
+        live->row.t > series_row(&live->series, live->series.count - 1).t + 0.01)
         series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
 }
 
@@ -115,9 +117,9 @@ static bool can_checkpoint(Job *job) {
     int signal = job->options.checkpoint_signal;
     if (!signal || signal_handlers(&live->tree, job->owner, signal, false) > 0)
         return true;
-    const Resource *memory = job_memory(job);
+    const Resource *memory = monitor_most_pressed(live->monitor);
     bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
-                  memory->used >= memory->limit || live->blamed_by ||
+                  monitor_over_limit(live->monitor) || live->blamed_by ||
                   verdict_is_alarm(memory->detector.assessment.verdict);
     if (needed && !live->warned_of_handler && !live->ladder.checkpointed)
         job_event(job, "warning", "has no handler for %s, which would kill it, so the checkpoint signal is not sent",
@@ -126,11 +128,12 @@ static bool can_checkpoint(Job *job) {
     return job->options.checkpoint_command;
 }
 
-/* A ceiling that a neighbour has pulled down is no reason to slow this job. */
+/* A ceiling that a neighbour has pulled down is no reason to slow this job. Nor is a GPU that is full. */
 static bool can_throttle(const Guard *guard, const Job *job) {
-    const Resource *memory = job_memory(job);
-    bool sprints = isfinite(memory->detector.assessment.sprint_s) &&
-                   (memory->limit <= memory->ceiling || reserve_is_drained_by(guard, job));
+    const Resource *memory = monitor_most_pressed(job->live->monitor);
+    bool sprints =
+        isfinite(memory->detector.assessment.sprint_s) &&
+        (memory->limit <= memory->ceiling || (memory == job_memory(job) && reserve_is_drained_by(guard, job)));
     bool for_leak = job->options.policy.on_leak == RESPONSE_THROTTLE &&
                     verdict_is_alarm(monitor_most_urgent(job->live->monitor)->detector.assessment.verdict);
     return (sprints || for_leak) && !brake_objection(&job->live->brake);

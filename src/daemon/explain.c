@@ -6,10 +6,21 @@
 
 #define MOST_SURVIVORS_NAMED 8
 
+const char *explain_limit_flag(const Resource *resource) {
+    return resource->kind >= RESOURCE_GPU ? "--gpu-limit" : "--limit";
+}
+
+/* "1.5 GiB on GPU 0" */
+static Text holding(const Resource *resource) {
+    Text text = {""};
+    text_append(&text, "%s%s", evidence_amount(resource, resource->used).text, evidence_place(resource).text);
+    return text;
+}
+
 static void append_time_left(Text *text, const Resource *memory) {
     const Assessment *assessment = &memory->detector.assessment;
     double left_s = fmin(assessment->sprint_s, assessment->forecast.eta_s);
-    text_append(text, "holds %s and is %s from %s %s", size_phrase(memory->used).text, duration_phrase(left_s).text,
+    text_append(text, "holds %s and is %s from %s %s", holding(memory).text, duration_phrase(left_s).text,
                 memory->limit <= memory->ceiling ? "its limit of" : "running out of memory at",
                 size_phrase(resource_line(memory)).text);
 }
@@ -26,10 +37,10 @@ static void append_reserve(Text *text, const Job *job) {
 }
 
 static void append_reason(Text *text, const Job *job, Reason reason) {
-    const Resource *memory = job_memory(job);
+    const Resource *memory = job_subject(job);
     switch (reason) {
     case REASON_LEAK:
-        text_append(text, "is leaking, holds %s, and has --on-leak %s", size_phrase(memory->used).text,
+        text_append(text, "is leaking, holds %s, and has --on-leak %s", holding(memory).text,
                     response_name(job->options.policy.on_leak));
         break;
     case REASON_TIME_LEFT:
@@ -37,7 +48,7 @@ static void append_reason(Text *text, const Job *job, Reason reason) {
         break;
     case REASON_LIMIT:
         text_append(text, "has reached its limit of %s (it holds %s)", size_phrase(memory->limit).text,
-                    size_phrase(memory->used).text);
+                    holding(memory).text);
         break;
     case REASON_RESERVE:
         append_reserve(text, job);
@@ -47,17 +58,17 @@ static void append_reason(Text *text, const Job *job, Reason reason) {
         break;
     case REASON_OVERDRAFT:
         text_append(text, "holds %s and would %s before the next sample, so its grace or checkpoint is cut short",
-                    size_phrase(memory->used).text,
+                    holding(memory).text,
                     memory->used >= memory->limit ? "pass 105% of its limit" : "take the last of the room it has");
         break;
     case REASON_RECOVERED:
-        text_append(text, "holds %s and needs no slowing now", size_phrase(memory->used).text);
+        text_append(text, "holds %s and needs no slowing now", holding(memory).text);
         break;
     case REASON_THROTTLE_OVER:
         text_append(text, "has been throttled for as long as a forecast can justify");
         break;
     default:
-        text_append(text, "holds %s, and a user asked for this", size_phrase(memory->used).text);
+        text_append(text, "holds %s, and a user asked for this", holding(memory).text);
     }
 }
 
@@ -84,7 +95,8 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run) {
     else if (decision.action == ACTION_RELEASE)
         text_append(&text, "it runs freely again");
     else if (decision.action == ACTION_PAUSE && decision.reason == REASON_LIMIT)
-        text_append(&text, "paused. To go on: leakbrake set %s --limit SIZE && leakbrake resume %s", job->id, job->id);
+        text_append(&text, "paused. To go on: leakbrake set %s %s SIZE && leakbrake resume %s", job->id,
+                    explain_limit_flag(job_subject(job)), job->id);
     else if (decision.action == ACTION_PAUSE)
         text_append(&text, "paused. To go on: leakbrake resume %s", job->id);
     else if (decision.action == ACTION_TERMINATE)

@@ -8,3 +8,6 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run);
 
 /* "1234 (python, stuck in the kernel), ..." */
 Text explain_survivors(const Job *job);
+
+/* The option that limits this resource. */
+const char *explain_limit_flag(const Resource *resource);

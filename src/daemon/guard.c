@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "daemon/archive.h"
 #include "daemon/enforce.h"
+#include "daemon/gpus.h"
+#include "daemon/holdings.h"
 #include "daemon/measure.h"
 #include "daemon/reserve.h"
 #include "job/alerts.h"
@@ -13,6 +15,7 @@
 
 /* Freeing a large victim's memory takes seconds, and only then is its exit seen. */
 #define OOM_KILL_ECHO_S 10.0
+#define RELEASE_POLL_S 0.1
 
 int guard_set_timer(sd_event_source *timer, double due_s) {
     if (isinf(due_s))
@@ -41,7 +44,7 @@ void guard_retire(Guard *guard, Job *job) {
     json_object_set_new(last, "probe_asked", json_false());
     json_decref(job->facts);
     job->facts = last;
-    job->csv = series_to_csv(&live->series);
+    job->csv = series_to_csv(&live->series, live->monitor);
     registry_unplace(&guard->registry, job);
     job_drop_live(job);
 }
@@ -54,9 +57,12 @@ void guard_step(Guard *guard, Job *job) {
     bool alive = measure_job(job, now_s);
     enforce_note_kernel_kills(guard, job, alive);
     if (!alive) {
-        guard_retire(guard, job);
+        job->live->due_s = now_s + RELEASE_POLL_S;
+        if (!gpus_await_release(guard, job, now_s))
+            guard_retire(guard, job);
         return;
     }
+    holdings_measure(job, &guard->surveyor, now_s);
     measure_feed(job);
     enforce_policy(guard, job, false);
     measure_plan_sweep(guard, job, now_s);
@@ -76,6 +82,7 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
     for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
         if (pool->due_s <= now_s)
             reserve_watch(guard, pool, now_s);
+    gpus_tend(guard, now_s);
     registry_trim(&guard->registry);
     if (guard->idle_exit_s > 0 && now_s >= guard->active_s + guard->idle_exit_s)
         return sd_event_exit(guard->loop, 0);
@@ -92,13 +99,14 @@ static int on_any_event(UNUSED sd_event_source *source, void *context) {
         if (pool->users > 0 || pool->alert)
             due_s = fmin(due_s, pool->due_s);
     archive_save(guard);
-    return guard_set_timer(guard->timer, due_s);
+    return guard_set_timer(guard->timer, fmin(due_s, gpus_due_s(guard)));
 }
 
 int guard_start(Guard *guard) {
     guard->active_s = clock_now_s();
     guard->oom_kills = machine_oom_kills();
     guard->oom_killed_s = -INFINITY;
+    gpus_start(guard);
     int r = sd_event_add_time(guard->loop, &guard->timer, CLOCK_MONOTONIC, 0, 1, on_timer, guard);
     if (r >= 0) /* callers, however many, come second */
         r = sd_event_source_set_priority(guard->timer, SD_EVENT_PRIORITY_IMPORTANT);
@@ -113,6 +121,7 @@ void guard_finish(Guard *guard) {
     FOR_EACH_LIVE_JOB (job, &guard->registry)
         if (job->state != JOB_PAUSED)
             brake_release(&job->live->brake);
+    surveyor_finish(&guard->surveyor);
     archive_close(guard);
     registry_finish(&guard->registry);
     sd_event_source_unref(guard->timer);

@@ -3,6 +3,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "daemon/surveyor.h"
 #include "job/registry.h"
 #include "store/store.h"
 
@@ -17,6 +18,8 @@ typedef struct Guard {
     sd_event_source *timer, *planner;
     Registry registry;
     Archive archive;
+    Surveyor surveyor;
+    double gpus_wanted_s; /* until when */
     bool dry_run, private;
     double idle_exit_s; /* 0 to stay for ever */
     double active_s;    /* when it last had a job or a caller */

@@ -23,6 +23,21 @@
 /* For the spread in the size of what fills a bounded store. */
 #define PLATEAU_MARGIN 1.25
 
+/* The framework's count shows growth inside a pool, where the driver's does not. */
+static double gpu_bytes_of(const Live *live, const Member *member) {
+    double allocated = 0;
+    for (const Probe *probe = live->probes; probe; probe = probe->next)
+        for (size_t i = 0; probe->pid == member->process.pid && i < probe->gpu_count; i++)
+            allocated += probe->gpus[i].allocated;
+    return allocated > 0 ? allocated : member->gpu_bytes;
+}
+
+/* What the probe is asked about: memory that grows, on the host unless a GPU is in more trouble. */
+static const Resource *subject_of(const Job *job) {
+    const Resource *urgent = monitor_most_urgent(job->live->monitor);
+    return resource_is_bytes(urgent) ? urgent : job_memory(job);
+}
+
 /* Each probe remembers what its process held 20 to 40 s ago. */
 static void mark_probes(Live *live) {
     if (live->clock_s - live->inquiry.marked_s < MARK_S)
@@ -31,23 +46,29 @@ static void mark_probes(Live *live) {
     FOR_EACH_MEMBER (member, &live->tree) {
         member->marks[0] = member->marks[1];
         member->marks[1] = footprint_of_member(member);
+        member->gpu_marks[0] = member->gpu_marks[1];
+        member->gpu_marks[1] = gpu_bytes_of(live, member);
     }
 }
 
-static double growth_of(const Member *member) {
-    return member ? fmax(footprint_of_member(member) - member->marks[0], 0) : 0;
+static double growth_of(const Live *live, const Member *member, const Resource *subject) {
+    if (!member)
+        return 0;
+    return fmax(subject->kind == RESOURCE_MEMORY ? footprint_of_member(member) - member->marks[0]
+                                                 : gpu_bytes_of(live, member) - member->gpu_marks[0],
+                0);
 }
 
 /* The probe in the process that has grown most, with its share of the job's growth. NULL if that has none. */
-static Probe *choose_probe(Live *live, double *ret_share) {
+static Probe *choose_probe(Live *live, const Resource *subject, double *ret_share) {
     double all = 0, most = 0, chosen_growth = -1;
     FOR_EACH_MEMBER (member, &live->tree) {
-        all += growth_of(member);
-        most = fmax(most, growth_of(member));
+        all += growth_of(live, member, subject);
+        most = fmax(most, growth_of(live, member, subject));
     }
     Probe *chosen = NULL;
     for (Probe *probe = live->probes; probe; probe = probe->next) {
-        double growth = growth_of(tree_find(&live->tree, probe->pid));
+        double growth = growth_of(live, tree_find(&live->tree, probe->pid), subject);
         if (growth >= chosen_growth) {
             chosen = probe;
             chosen_growth = growth;
@@ -60,16 +81,16 @@ static Probe *choose_probe(Live *live, double *ret_share) {
 static void ask(Job *job, Question question, double seconds) {
     Live *live = job->live;
     Inquiry *inquiry = &live->inquiry;
-    const Resource *memory = job_memory(job);
+    const Resource *memory = inquiry->subject = question == QUESTION_SPRINT ? job_memory(job) : subject_of(job);
     const Assessment *assessment = &memory->detector.assessment;
     inquiry->asked_s = clock_now_s();
-    Probe *probe = choose_probe(live, &inquiry->share);
+    Probe *probe = choose_probe(live, memory, &inquiry->share);
     double rate =
         question == QUESTION_SPRINT ? pace_rate(&memory->detector.pace, 1, 3) : assessment->forecast.rate_per_s;
     Text text = {""};
     text_append(&text, "1 why %.2f %.0f %.0f %.0f", seconds, fmax(rate, 0) * inquiry->share,
                 detector_rise(&memory->detector).amount * inquiry->share,
-                fmin(resource_line(memory) - memory->used, 1e18));
+                fmin(resource_line(job_memory(job)) - job_memory(job)->used, 1e18));
     if (!probe ||
         send(sd_event_source_get_io_fd(probe->source), text.text, strlen(text.text), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         return;
@@ -80,7 +101,7 @@ static void ask(Job *job, Question question, double seconds) {
 }
 
 static double seconds_for_leak(const Job *job) {
-    const Detector *detector = &job_memory(job)->detector;
+    const Detector *detector = &subject_of(job)->detector;
     double seconds = clamp(STAIRS * (detector->leak.blocks ? detector->leak_block_s : 0), SHORTEST_S, LONGEST_S);
     return fmax(fmin(seconds, detector->assessment.forecast.eta_s / 2), 0.3);
 }
@@ -124,8 +145,9 @@ bool inquiry_update(Job *job) {
         inquiry->probe = NULL;
         job->revision++;
     }
-    inquiry->asked_about_leak = inquiry->asked_about_leak && verdict_is_alarm(assessment->verdict);
-    bool is_new_leak = assessment->verdict == VERDICT_LEAK && !inquiry->asked_about_leak;
+    Verdict verdict = subject_of(job)->detector.assessment.verdict;
+    inquiry->asked_about_leak = inquiry->asked_about_leak && verdict_is_alarm(verdict);
+    bool is_new_leak = verdict == VERDICT_LEAK && !inquiry->asked_about_leak;
     if (live->probes && !inquiry->probe && job->state < JOB_PAUSED) {
         bool sprints = assessment->sprint_s < SPRINT_S && memory->used > SPRINT_SHARE_USED * resource_line(memory);
         if (is_new_leak) {
@@ -135,7 +157,7 @@ bool inquiry_update(Job *job) {
             ask(job, QUESTION_SPRINT, clamp(assessment->sprint_s / 3, 0.15, 3));
         }
     }
-    if (verdict_is_alarm(assessment->verdict))
+    if (verdict_is_alarm(verdict))
         inquiry_publish(job);
     return inquiry->probe && (inquiry->question == QUESTION_LEAK || is_new_leak);
 }
@@ -144,9 +166,9 @@ static void publish(Job *job, json_t *cause) {
     bool is_news = !json_equal(json_object_get(cause, "locations"),
                                json_object_get(json_object_get(job->facts, "cause"), "locations"));
     job_set_fact(job, "cause", json_incref(cause));
-    json_t *alert = job->live->alerts[RESOURCE_MEMORY];
-    if (alert)
-        json_object_set(alert, "cause", cause);
+    FOR_EACH_RESOURCE (resource, job->live->monitor)
+        if (resource_is_bytes(resource) && job->live->alerts[resource->index])
+            json_object_set(job->live->alerts[resource->index], "cause", cause);
     if (is_news)
         json_object_set(job_event(job, "cause", "has been looked into: %s", json_get_text(cause, "summary")), "cause",
                         cause);
@@ -204,7 +226,7 @@ void inquiry_take_answer(Probe *probe, const json_t *message) {
         return;
     publish(job, cause);
     double remaining = json_get_number(json_object_get(message, "cause"), "remaining_bytes");
-    if (remaining >= 0)
+    if (remaining >= 0 && inquiry->subject == job_memory(job))
         detector_expect_plateau(&job_memory(job)->detector, job_memory(job)->used + remaining / inquiry->share,
                                 (PLATEAU_MARGIN - 1) * remaining / inquiry->share, resource_line(job_memory(job)));
 }

@@ -94,6 +94,8 @@ static int start_loop(Guard *guard) {
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_SETMASK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
@@ -135,6 +137,8 @@ static int run(Daemon *daemon, Error *error) {
 int main(int argc, char **argv) {
     if (argc == 1 && strcmp(argv[0], NAME_THAWER) == 0)
         return thawer_main();
+    if (argc == 1 && strcmp(argv[0], NAME_SURVEYOR) == 0)
+        return surveyor_main();
     static Daemon daemon;
     Error error;
     umask(077);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/inquiry.h"
+#include "job/cause.h"
 
 #define LONGEST_MESSAGE (32 << 10)
 #define MOST_MESSAGES_PER_S 500
@@ -19,6 +20,8 @@ static void take_message(Probe *probe, const json_t *message) {
     /* Ranks count the same steps, and a job that reports its own knows best. */
     if (step > job->live->row.step && step <= (double)JOB_LAST_STEP && !job->live->reports_steps)
         job->live->row.step = floor(step);
+    if (json_is_array(json_object_get(message, "gpus")))
+        cause_take_gpus(probe, json_object_get(message, "gpus"));
     if (json_object_get(message, "cause"))
         inquiry_take_answer(probe, message);
 }

@@ -28,14 +28,18 @@ static void replay_series(Guard *guard, Job *job) {
     Error ignored;
     while (reader && reader_next(reader, &live->row, &ignored) > 0) {
         Reading reading = row_to_reading(&live->row);
-        monitor_sample(live->monitor, &reading);
+        reader_place_gpus(reader, live->monitor);
+        row_feed(&live->row, &reading, live->monitor);
         series_add(&live->series, &live->row);
     }
     live->row.held_s = fmax(json_get_number(job->facts, "held_s"), live->row.held_s);
     live->row.step = fmax(json_get_number(job->facts, "step"), live->row.step);
     live->row.t = fmax(clock_unix_s() - json_get_number(job->facts, "started_unix_s"), live->row.t + 1);
     live->start_s = live->clock_s - live->row.t;
-    live->inquiry.is_settled = true; /* its probes take a moment to find us */
+    live->inquiry.is_settled = true;                 /* its probes take a moment to find us */
+    for (size_t i = 0; i < live->row.gpu_count; i++) /* no action may rest on a reading from before the restart */
+        live->row.gpus[i] = (GpuFigures){NAN, NAN, NAN};
+    monitor_take_gpus(live->monitor, &(Reading){0}, live->row.gpus, false);
     job_memory(job)->peak = fmax(job_memory(job)->peak, json_get_number(job->facts, "peak_bytes"));
 }
 
@@ -45,9 +49,12 @@ static void reopen_alerts(Job *job) {
     json_t *alert;
     json_array_foreach (json_object_get(job->facts, "alerts"), index, alert) {
         json_t *open = json_text_is(alert, "state", "open") ? json_incref(alert) : NULL;
-        for (ResourceKind kind = 0; open && job->live && kind < RESOURCE_COUNT; kind++) {
-            json_t **slot = *json_get_text(alert, "verdict") ? &job->live->alerts[kind] : &job->live->limit_alert;
-            if (json_text_is(alert, "resource", resource_kind_name(kind)) && !*slot) {
+        for (const Resource *resource = job->live ? job_memory(job) : NULL; open && resource;
+             resource = resource->next) {
+            json_t **slot =
+                *json_get_text(alert, "verdict") ? &job->live->alerts[resource->index] : &job->live->limit_alert;
+            if (json_text_is(alert, "resource", resource_kind_name(resource->kind)) &&
+                json_text_is(alert, "device", resource->device.text) && !*slot) {
                 *slot = open;
                 open = NULL;
             }

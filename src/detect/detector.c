@@ -173,7 +173,7 @@ static Trend surge_trend(const Detector *detector, const Rise *rise, double rate
                    .peak = now->value,
                    .steps = fmax(now->step - rise->start_step, 0),
                    .slowdown = NAN,
-                   .part_growth = {NAN, NAN, NAN}};
+                   .part_growth = {NAN, NAN, NAN, NAN}};
 }
 
 /* Loading a data set looks like a runaway too, so the verdict waits until the climb is near the line. */
@@ -185,7 +185,8 @@ static void look_for_runaway(Detector *detector, double line) {
     if (rate <= 0 || room > rate * fmax(RUNAWAY_S, 8 * detector->interval_s))
         return;
     Rise rise = history_rise(&detector->history, now, detector->least_growth / 4);
-    if (rise.amount < detector->least_growth || now->value <= rise.earlier_high)
+    if (rise.amount < detector->least_growth || now->value <= rise.earlier_high ||
+        (detector->takes_lumps && detector->leap > rise.amount / 2))
         return;
     assessment->sprint_s = room / rate;
     bool is_the_leak = detector->leak.blocks && rate < 4 * detector->leak.rate.value;
@@ -200,6 +201,11 @@ static void look_for_runaway(Detector *detector, double line) {
 }
 
 void detector_poll(Detector *detector, const Sample *sample, double line) {
+    double leap = sample->value - detector->pace.last.value;
+    if (leap > detector->leap || sample->t - detector->leap_t > RUNAWAY_S) {
+        detector->leap = leap;
+        detector->leap_t = sample->t;
+    }
     detector->now = *sample;
     pace_add(&detector->pace, sample->t, sample->value);
     look_for_runaway(detector, line);

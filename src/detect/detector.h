@@ -31,6 +31,8 @@ typedef struct Detector {
     Sample now;
     Assessment assessment;
     Pace pace;
+    bool takes_lumps;    /* it is reserved whole and not page by page, so one leap says nothing of the next */
+    double leap, leap_t; /* the largest of late, between two readings */
 
     Trend leak;                            /* the last proof of a standing alarm; no blocks if there is none */
     double leak_start_t, leak_start_value; /* where its first proof began */

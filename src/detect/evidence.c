@@ -22,34 +22,43 @@ const char *evidence_shape_name(Shape shape) {
     return shapes[shape].name;
 }
 
-Phrase evidence_amount(ResourceKind kind, double amount) {
-    if (kind == RESOURCE_MEMORY)
+Phrase evidence_amount(const Resource *resource, double amount) {
+    if (resource_is_bytes(resource))
         return size_phrase(amount);
     Phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, amount < 10 ? "%.2g %s" : "%.0f %s", amount, resource_kind_name(kind));
+    snprintf(phrase.text, sizeof phrase.text, amount < 10 ? "%.2g %s" : "%.0f %s", amount,
+             resource_kind_name(resource->kind));
+    return phrase;
+}
+
+Phrase evidence_place(const Resource *resource) {
+    Phrase phrase = {""};
+    if (resource->kind >= RESOURCE_GPU)
+        snprintf(phrase.text, sizeof phrase.text, " %son GPU %s", resource->kind == RESOURCE_GPU ? "" : "of tensors ",
+                 resource->device.text);
     return phrase;
 }
 
 static void append_rate(Text *text, const Resource *resource) {
     const Forecast *forecast = &resource->detector.assessment.forecast;
-    bool fast = forecast->rate_per_s >= (resource->kind == RESOURCE_MEMORY ? 10 * MIB : 1);
-    Phrase rate = evidence_amount(resource->kind, forecast->rate_per_s * (fast ? 1 : 3600));
+    bool fast = forecast->rate_per_s >= (resource_is_bytes(resource) ? 10 * MIB : 1);
+    Phrase rate = evidence_amount(resource, forecast->rate_per_s * (fast ? 1 : 3600));
     if (isnan(forecast->per_step))
         text_append(text, "%s/%s", rate.text, fast ? "s" : "h");
     else
-        text_append(text, "%s per step (%s/%s)", evidence_amount(resource->kind, forecast->per_step).text, rate.text,
+        text_append(text, "%s per step (%s/%s)", evidence_amount(resource, forecast->per_step).text, rate.text,
                     fast ? "s" : "h");
 }
 
 static void append_outlook(Text *text, const Resource *resource) {
     const Forecast *forecast = &resource->detector.assessment.forecast;
     if (!isnan(forecast->plateau)) {
-        text_append(text, "; it is levelling off near %s", evidence_amount(resource->kind, forecast->plateau).text);
+        text_append(text, "; it is levelling off near %s", evidence_amount(resource, forecast->plateau).text);
         return;
     }
     if (isnan(forecast->eta_s))
         return;
-    Phrase line = evidence_amount(resource->kind, resource_line(resource));
+    Phrase line = evidence_amount(resource, resource_line(resource));
     if (resource->limit <= resource->ceiling)
         text_append(text, "; it reaches its limit of %s", line.text);
     else
@@ -72,6 +81,7 @@ Text evidence_headline(const Resource *resource) {
     text_append(&text, "%s", openings[verdict]);
     if (verdict >= VERDICT_GROWING) {
         append_rate(&text, resource);
+        text_append(&text, "%s", evidence_place(resource).text);
         append_outlook(&text, resource);
     }
     return text;
@@ -115,9 +125,11 @@ Text evidence_reasons(const Resource *resource) {
         text_append(&text, "it rose");
     else
         text_append(&text, "the %s rose in each of the last %d windows,", trend->curve, trend->blocks);
-    text_append(&text, " by %s in %s, %s", evidence_amount(resource->kind, trend->growth).text,
+    text_append(&text, " by %s in %s, %s", evidence_amount(resource, trend->growth).text,
                 duration_phrase(trend->growth / trend->rate.value).text, shapes[trend->shape].words);
     append_place(&text, trend);
+    if (resource_grows_in_cache(resource))
+        text_append(&text, "; it is the allocator's cache that grows, and not the tensors in it");
     append_steps(&text, trend, detector->now.step);
     return text;
 }

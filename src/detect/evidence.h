@@ -12,6 +12,9 @@ Text evidence_headline(const Resource *resource);
 Text evidence_reasons(const Resource *resource);
 
 /* "1.5 GiB", "40 descriptors" */
-Phrase evidence_amount(ResourceKind kind, double amount);
+Phrase evidence_amount(const Resource *resource, double amount);
+
+/* What follows an amount: " on GPU 0", or nothing for the host. */
+Phrase evidence_place(const Resource *resource);
 
 const char *evidence_shape_name(Shape shape);

@@ -8,7 +8,13 @@
 #define HISTORY_BUCKETS 64
 
 /* Shares of a sample's value that tell where growth lies. */
-typedef enum Part { PART_WORKERS, PART_SHARED, PART_SWAPPED, PART_COUNT } Part;
+typedef enum Part {
+    PART_WORKERS,
+    PART_SHARED,
+    PART_SWAPPED,
+    PART_CACHED, /* of a GPU: held by a framework's allocator, with no tensor in it */
+    PART_COUNT
+} Part;
 
 typedef struct Sample {
     double t; /* seconds that the job has run unbraked */

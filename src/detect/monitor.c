@@ -1,16 +1,21 @@
 #include "detect/monitor.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 static const struct {
     const char *name;
     double least_growth;
-} kinds[RESOURCE_COUNT] = {
+} kinds[] = {
     /* Python takes its heap in arenas of 1 MiB, and a healthy job adds a few as it settles. */
     [RESOURCE_MEMORY] = {"memory", 3 * MIB},
     /* More than a loader's pipes and a few logs, and more than a usual pool of workers. */
     [RESOURCE_DESCRIPTORS] = {"descriptors", 32},
     [RESOURCE_PROCESSES] = {"processes", 16},
+    /* Drivers hand out 2 MiB at a time, and PyTorch asks them for 20. Kernels that load late take a few of those. */
+    [RESOURCE_GPU] = {"gpu", 24 * MIB},
+    [RESOURCE_GPU_ALLOCATED] = {"gpu_allocated", 3 * MIB},
 };
 
 const char *resource_kind_name(ResourceKind kind) {
@@ -21,50 +26,147 @@ double resource_line(const Resource *resource) {
     return fmin(resource->limit, resource->ceiling);
 }
 
+static void init_resource(Resource *resource, Resource *previous, ResourceKind kind) {
+    resource->kind = kind;
+    resource->used = resource->peak = NAN;
+    resource->limit = resource->ceiling = INFINITY;
+    detector_init(&resource->detector, kinds[kind].least_growth);
+    resource->detector.takes_lumps = kind >= RESOURCE_GPU;
+    if (previous) {
+        previous->next = resource;
+        resource->index = previous->index + 1;
+    }
+}
+
 Monitor *monitor_create(void) {
     Monitor *monitor = must(calloc(1, sizeof *monitor));
-    for (ResourceKind kind = 0; kind < RESOURCE_COUNT; kind++) {
-        Resource *resource = &monitor->resources[kind];
-        resource->kind = kind;
-        resource->used = resource->peak = NAN;
-        resource->limit = resource->ceiling = INFINITY;
-        detector_init(&resource->detector, kinds[kind].least_growth);
-    }
+    for (ResourceKind kind = 0; kind < RESOURCE_FIXED; kind++)
+        init_resource(&monitor->resources[kind], kind ? &monitor->resources[kind - 1] : NULL, kind);
     return monitor;
 }
 
-static Sample take_reading(Resource *resource, const Reading *reading) {
-    resource->used = reading->used[resource->kind];
-    resource->peak = fmax(resource->peak, resource->used);
-    Sample sample = {.t = reading->t, .value = resource->used, .step = reading->step};
-    for (int part = 0; part < PART_COUNT; part++)
-        sample.parts[part] = resource->kind == RESOURCE_MEMORY ? reading->memory_parts[part] : NAN;
-    return sample;
+void monitor_destroy(Monitor **monitor) {
+    for (size_t i = 0; *monitor && i < (*monitor)->gpu_count; i++)
+        free((*monitor)->gpus[i]);
+    free(*monitor);
+    *monitor = NULL;
 }
 
-void monitor_sample(Monitor *monitor, const Reading *reading) {
-    for (Resource *resource = monitor->resources; resource < monitor->resources + RESOURCE_COUNT; resource++) {
-        Sample sample = take_reading(resource, reading);
-        if (!isnan(sample.value))
-            detector_sample(&resource->detector, &sample, resource_line(resource));
+int monitor_place_gpu(Monitor *monitor, const char *device) {
+    size_t count = monitor->gpu_count;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(monitor->gpus[i]->device.text, device) == 0)
+            return (int)i;
+    if (count == MONITOR_MOST_GPUS)
+        return -1;
+    Resource *pair = must(calloc(2, sizeof *pair));
+    init_resource(&pair[0], count ? monitor->gpus[count - 1]->twin : &monitor->resources[RESOURCE_FIXED - 1],
+                  RESOURCE_GPU);
+    init_resource(&pair[1], &pair[0], RESOURCE_GPU_ALLOCATED);
+    for (int i = 0; i < 2; i++) {
+        pair[i].twin = &pair[!i];
+        snprintf(pair[i].device.text, sizeof pair[i].device.text, "%s", device);
+    }
+    monitor->gpus[monitor->gpu_count++] = pair;
+    return (int)count;
+}
+
+static void take(Resource *resource, const Sample *sample, bool is_sample) {
+    Assessment *assessment = &resource->detector.assessment;
+    resource->used = sample->value;
+    resource->peak = fmax(resource->peak, resource->used);
+    if (isnan(sample->value)) {
+        assessment->forecast = forecast_none();
+        assessment->sprint_s = INFINITY;
+    } else if (is_sample) {
+        detector_sample(&resource->detector, sample, resource_line(resource));
+    } else {
+        detector_poll(&resource->detector, sample, resource_line(resource));
     }
 }
 
+static Sample sample_of(const Reading *reading, double value) {
+    return (Sample){.t = reading->t, .value = value, .step = reading->step, .parts = {NAN, NAN, NAN, NAN}};
+}
+
+static void take_host(Resource *resource, const Reading *reading, bool is_sample) {
+    Sample sample = sample_of(reading, reading->used[resource->kind]);
+    if (resource->kind == RESOURCE_MEMORY)
+        memcpy(sample.parts, reading->memory_parts, sizeof reading->memory_parts);
+    take(resource, &sample, is_sample);
+}
+
+void monitor_sample(Monitor *monitor, const Reading *reading) {
+    for (ResourceKind kind = 0; kind < RESOURCE_FIXED; kind++)
+        take_host(&monitor->resources[kind], reading, true);
+}
+
 void monitor_poll(Monitor *monitor, const Reading *reading) {
-    Resource *memory = &monitor->resources[RESOURCE_MEMORY];
-    Sample sample = take_reading(memory, reading);
-    if (!isnan(sample.value))
-        detector_poll(&memory->detector, &sample, resource_line(memory));
+    take_host(&monitor->resources[RESOURCE_MEMORY], reading, false);
+}
+
+bool resource_grows_in_cache(const Resource *resource) {
+    const Detector *detector = &resource->detector;
+    const Trend *trend = &detector->assessment.trend;
+    if (resource->kind != RESOURCE_GPU || isnan(detector->now.parts[PART_CACHED]))
+        return false;
+    if (trend->blocks && trend->shape != SHAPE_SURGE)
+        return trend->part_growth[PART_CACHED] > trend->growth / 2;
+    return detector->now.parts[PART_CACHED] > detector_rise(detector).amount / 2;
+}
+
+/* A cache that fills the device does no harm. It does count against a limit, so the time left to that stays. */
+static void discount_cache(Resource *gpu) {
+    Assessment *assessment = &gpu->detector.assessment;
+    if ((assessment->verdict < VERDICT_GROWING && isinf(assessment->sprint_s)) || !resource_grows_in_cache(gpu))
+        return;
+    if (verdict_is_alarm(assessment->verdict))
+        assessment->verdict = VERDICT_GROWING;
+    if (gpu->limit <= gpu->ceiling)
+        return;
+    assessment->sprint_s = INFINITY;
+    if (assessment->trend.blocks)
+        assessment->forecast = forecast_make(&assessment->trend, &gpu->detector.now, INFINITY, NAN);
+}
+
+void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample) {
+    for (size_t i = 0; i < monitor->gpu_count; i++) {
+        Sample held = sample_of(when, figures[i].held), allocated = sample_of(when, figures[i].allocated);
+        held.parts[PART_CACHED] = figures[i].cached;
+        take(monitor->gpus[i], &held, is_sample);
+        take(monitor->gpus[i]->twin, &allocated, is_sample);
+        if (!isnan(held.value))
+            discount_cache(monitor->gpus[i]);
+    }
 }
 
 const Resource *monitor_most_urgent(const Monitor *monitor) {
     const Resource *urgent = &monitor->resources[RESOURCE_MEMORY];
-    for (const Resource *other = urgent + 1; other < monitor->resources + RESOURCE_COUNT; other++) {
+    FOR_EACH_RESOURCE (other, monitor) {
         const Assessment *worst = &urgent->detector.assessment, *next = &other->detector.assessment;
-        if (next->verdict >= VERDICT_GROWING &&
+        if (next->verdict >= VERDICT_GROWING && !isnan(other->used) &&
             (next->verdict > worst->verdict ||
-             (next->verdict == worst->verdict && next->forecast.eta_s < worst->forecast.eta_s)))
+             (next->verdict == worst->verdict && next->forecast.eta_s < fmin(worst->forecast.eta_s, INFINITY))))
             urgent = other;
     }
     return urgent;
+}
+
+static double time_left_s(const Resource *resource) {
+    return fmin(resource->detector.assessment.sprint_s, resource->detector.assessment.forecast.eta_s);
+}
+
+const Resource *monitor_most_pressed(const Monitor *monitor) {
+    const Resource *pressed = &monitor->resources[RESOURCE_MEMORY];
+    FOR_EACH_RESOURCE (other, monitor)
+        if (resource_is_bytes(other) && time_left_s(other) < time_left_s(pressed))
+            pressed = other;
+    return pressed;
+}
+
+const Resource *monitor_over_limit(const Monitor *monitor) {
+    FOR_EACH_RESOURCE (resource, monitor)
+        if (resource_is_bytes(resource) && resource->used >= resource->limit)
+            return resource;
+    return NULL;
 }

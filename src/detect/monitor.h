@@ -1,41 +1,88 @@
 /* All the resources of one job, each with its own detector. */
 #pragma once
 
+#include "base/names.h"
 #include "detect/detector.h"
 
-typedef enum ResourceKind { RESOURCE_MEMORY, RESOURCE_DESCRIPTORS, RESOURCE_PROCESSES, RESOURCE_COUNT } ResourceKind;
+#define MONITOR_MOST_GPUS 16
+
+typedef enum ResourceKind {
+    RESOURCE_MEMORY,
+    RESOURCE_DESCRIPTORS,
+    RESOURCE_PROCESSES,
+    RESOURCE_GPU,           /* what the job holds of one device */
+    RESOURCE_GPU_ALLOCATED, /* what its tensors take of that, by the framework's own count */
+} ResourceKind;
+
+/* Every job has the kinds before the GPUs'. */
+#define RESOURCE_FIXED RESOURCE_GPU
+#define MONITOR_MOST_RESOURCES (RESOURCE_FIXED + 2 * MONITOR_MOST_GPUS)
 
 typedef struct Resource {
+    struct Resource *next;
+    struct Resource *twin; /* the other one of the same GPU */
+    size_t index;
     ResourceKind kind;
+    DeviceName device;
     double used, peak;     /* NAN while unknown */
     double limit, ceiling; /* infinite if there is none */
     Detector detector;
 } Resource;
 
-/* One look at a job. NAN stands for what could not be read. */
+/* A job's memory on one GPU. */
+typedef struct GpuFigures {
+    double held, allocated, cached;
+} GpuFigures;
+
+/* One look at a job's host. NAN stands for what could not be read. */
 typedef struct Reading {
     double t; /* seconds that the job has run unbraked */
     double step;
-    double used[RESOURCE_COUNT];
-    double memory_parts[PART_COUNT];
+    double used[RESOURCE_FIXED];
+    double memory_parts[PART_CACHED];
 } Reading;
 
 typedef struct Monitor {
-    Resource resources[RESOURCE_COUNT];
+    Resource resources[RESOURCE_FIXED]; /* the list of all begins here */
+    Resource *gpus[MONITOR_MOST_GPUS];
+    size_t gpu_count;
 } Monitor;
 
-/* Its size is fixed, and pages of history that a young job has not reached stay untouched. Release it with free(). */
+#define FOR_EACH_RESOURCE(resource, monitor)                                                                           \
+    for (Resource *resource = (Resource *)(monitor)->resources; resource; resource = resource->next)
+
+/* Pages of history that a young job has not reached stay untouched. */
 Monitor *monitor_create(void);
+void monitor_destroy(Monitor **monitor);
+
+/* The place of a GPU among the job's, to which it is added if need be. -1 if the job has too many. */
+int monitor_place_gpu(Monitor *monitor, const char *device);
 
 void monitor_sample(Monitor *monitor, const Reading *reading);
 
 /* An extra look at memory between two samples. */
 void monitor_poll(Monitor *monitor, const Reading *reading);
 
+/* GPUs are read at their own times. `figures` has one for each of the job's. */
+void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample);
+
 /* The resource with the worst verdict, and among those the least time left. */
 const Resource *monitor_most_urgent(const Monitor *monitor);
+
+/* Of host and GPU memory, the one that runs out first. */
+const Resource *monitor_most_pressed(const Monitor *monitor);
+
+/* Host or GPU memory that is at its limit, or NULL. */
+const Resource *monitor_over_limit(const Monitor *monitor);
 
 /* The nearer of limit and ceiling. */
 double resource_line(const Resource *resource);
 
+/* Whether its growth is in the framework's cache, which is given back when the device runs short. */
+bool resource_grows_in_cache(const Resource *resource);
+
 const char *resource_kind_name(ResourceKind kind);
+
+static inline bool resource_is_bytes(const Resource *resource) {
+    return resource->kind == RESOURCE_MEMORY || resource->kind >= RESOURCE_GPU;
+}

@@ -13,9 +13,14 @@ json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *
                                    "resource", resource_kind_name(RESOURCE_MEMORY), "state", "open", "message",
                                    json_text(message), "verdict", "evidence", "rate_per_s", "per_step", "eta_s",
                                    "raised_unix_s", json_figure(now), "closed_unix_s"));
-    json_object_set_new(alert, "cause", json_null());
+    json_object_update_new(alert, json_pack("{s:n, s:n}", "cause", "device"));
     json_push_bounded(list, json_incref(alert), JOB_MOST_ALERTS);
     return alert;
+}
+
+void alert_name_resource(json_t *alert, const Resource *resource) {
+    json_object_update_new(alert, json_pack("{s:s, s:s?}", "resource", resource_kind_name(resource->kind), "device",
+                                            resource->device.text[0] ? resource->device.text : NULL));
 }
 
 void alert_close(json_t **alert, const char *state) {
@@ -32,7 +37,7 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
     const Forecast *forecast = &assessment->forecast;
     const char *verdict = verdict_name(assessment->verdict);
     Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
-    json_t **alert = &job->live->alerts[resource->kind];
+    json_t **alert = &job->live->alerts[resource->index];
     bool news = !*alert || (assessment->verdict == VERDICT_RUNAWAY && !json_text_is(*alert, "kind", verdict));
     if (!*alert)
         *alert = alert_raise(json_object_get(job->facts, "alerts"), job, verdict, "");
@@ -40,27 +45,32 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
         json_object_set_new(*alert, "kind", json_string(verdict));
         json_object_set_new(job_event(job, verdict, "%s", headline.text), "evidence", json_text(reasons.text));
     }
-    json_object_update_new(
-        *alert, json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "resource", resource_kind_name(resource->kind),
-                          "verdict", verdict, "message", json_sprintf("%s %s", job_name(job), headline.text),
-                          "evidence", json_text(reasons.text), "rate_per_s", json_figure(forecast->rate_per_s),
-                          "per_step", json_figure(forecast->per_step), "eta_s", json_figure(forecast->eta_s)));
+    alert_name_resource(*alert, resource);
+    json_object_update_new(*alert, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "verdict", verdict, "message",
+                                             json_sprintf("%s %s", job_name(job), headline.text), "evidence",
+                                             json_text(reasons.text), "rate_per_s", json_figure(forecast->rate_per_s),
+                                             "per_step", json_figure(forecast->per_step), "eta_s",
+                                             json_figure(forecast->eta_s)));
 }
 
 void alerts_update(Job *job) {
     Live *live = job->live;
     /* Growth that has stopped under a brake has not stopped by itself. */
     bool unbraked = job->state == JOB_RUNNING;
-    for (const Resource *resource = live->monitor->resources; resource < live->monitor->resources + RESOURCE_COUNT;
-         resource++) {
+    FOR_EACH_RESOURCE (resource, live->monitor) {
+        /* A leak of tensors shows in the driver's figure too, and is one leak. */
+        bool is_told = resource->twin && live->alerts[resource->twin->index] && !live->alerts[resource->index];
+        if (isnan(resource->used) || is_told)
+            continue;
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {
             raise_or_refresh(job, resource);
-        } else if (live->alerts[resource->kind] && unbraked) {
-            alert_close(&live->alerts[resource->kind], "resolved");
+        } else if (live->alerts[resource->index] && unbraked) {
+            alert_close(&live->alerts[resource->index], "resolved");
             double plateau = resource->detector.assessment.forecast.plateau;
-            job_event(job, "resolved", "%s %s; the alert is resolved",
+            job_event(job, "resolved", "%s %s%s; the alert is resolved",
                       isnan(plateau) ? "has stopped growing, at" : "will level off near",
-                      evidence_amount(resource->kind, isnan(plateau) ? resource->used : plateau).text);
+                      evidence_amount(resource, isnan(plateau) ? resource->used : plateau).text,
+                      evidence_place(resource).text);
         }
     }
     if (live->limit_alert && unbraked && !live->ladder.limit_answered) {
@@ -70,7 +80,7 @@ void alerts_update(Job *job) {
 }
 
 void alerts_end(Job *job) {
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+    for (size_t i = 0; i < MONITOR_MOST_RESOURCES; i++)
         alert_close(&job->live->alerts[i], "ended");
     alert_close(&job->live->limit_alert, "ended");
 }

@@ -1,5 +1,6 @@
 #include "job/cause.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -47,4 +48,27 @@ json_t *cause_counters_from_probe(json_t *given) {
         if (json_object_size(counters) < MOST_COUNTERS && strlen(key) <= LONGEST_KEY && json_is_integer(value))
             json_object_set(counters, key, value);
     return counters;
+}
+
+static double bytes_under(const json_t *object, const char *key) {
+    double bytes = json_get_number(object, key);
+    return bytes >= 0 && bytes < 1e16 ? bytes : NAN;
+}
+
+void cause_take_gpus(Probe *probe, const json_t *given) {
+    size_t count = json_array_size(given) < MONITOR_MOST_GPUS ? json_array_size(given) : MONITOR_MOST_GPUS;
+    probe->gpus = must(reallocarray(probe->gpus, count + 1, sizeof *probe->gpus));
+    probe->gpu_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = json_array_get(given, i);
+        const char *name = json_get_text(item, "name");
+        FrameworkGpu gpu = {.allocated = bytes_under(item, "allocated_bytes"),
+                            .reserved = bytes_under(item, "reserved_bytes"),
+                            .capacity = bytes_under(item, "capacity_bytes")};
+        if (!*name || name[strspn(name, DEVICE_NAME_LETTERS)] || isnan(gpu.allocated))
+            continue;
+        snprintf(gpu.name.text, sizeof gpu.name.text, "%s", name);
+        snprintf(gpu.hint, sizeof gpu.hint, "%s", json_get_text(item, "hint"));
+        probe->gpus[probe->gpu_count++] = gpu;
+    }
 }

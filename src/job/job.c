@@ -33,6 +33,7 @@ void job_go_live(Job *job, Process main, Process keeper, int cgroup) {
     live->start_s = live->clock_s = live->stored_s = clock_now_s();
     live->exactness.copy_share = 1;
     live->row.descriptors = NAN;
+    live->gpus.sampled_t = -INFINITY;
     job_set_state(job, JOB_RUNNING);
 }
 
@@ -42,7 +43,7 @@ void job_drop_live(Job *job) {
         return;
     for (size_t i = 0; i < live->pool_count; i++)
         live->pools[i]->users--;
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+    for (size_t i = 0; i < MONITOR_MOST_RESOURCES; i++)
         json_decref(live->alerts[i]);
     json_decref(live->limit_alert);
     json_decref(live->inquiry.finding);
@@ -51,7 +52,7 @@ void job_drop_live(Job *job) {
     file_close(&live->brake.cgroup);
     tree_finish(&live->tree);
     series_finish(&live->series);
-    free(live->monitor);
+    monitor_destroy(&live->monitor);
     free(live);
     job->live = NULL;
 }
@@ -79,6 +80,7 @@ void job_drop_probe(Probe *probe) {
         probe->job->revision++;
     }
     sd_event_source_unref(probe->source);
+    free(probe->gpus);
     free(probe);
 }
 
@@ -116,6 +118,20 @@ json_t *job_event(Job *job, const char *kind, const char *format, ...) {
     json_push_bounded(events, event, JOB_MOST_EVENTS);
     job->revision++;
     return event;
+}
+
+double job_gpu_bytes(const Job *job) {
+    const Monitor *monitor = job->live->monitor;
+    double sum = monitor->gpu_count == 0 && job->live->gpus.blindness[0] ? NAN : 0;
+    for (size_t i = 0; i < monitor->gpu_count; i++)
+        sum += monitor->gpus[i]->used;
+    return sum;
+}
+
+void job_limit_gpus(Job *job) {
+    const Live *live = job->live;
+    for (size_t i = 0; i < live->monitor->gpu_count; i++)
+        live->monitor->gpus[i]->limit = limit_resolve(job->options.gpu_limit, live->gpus.devices[i].total);
 }
 
 bool job_is_in_pool(const Job *job, const Pool *pool) {

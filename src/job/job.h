@@ -29,6 +29,13 @@ typedef struct Exactness {
     double trusted_peak;       /* the peak before a reading that awaits confirmation */
 } Exactness;
 
+/* What a framework says of one of its devices. NAN stands for what it does not know. */
+typedef struct FrameworkGpu {
+    DeviceName name; /* its own: "cuda:0" */
+    char hint[64];   /* a UUID, or the entry of CUDA_VISIBLE_DEVICES */
+    double allocated, reserved, capacity;
+} FrameworkGpu;
+
 /* The connection from one of the job's Python processes. */
 typedef struct Probe {
     struct Probe *next;
@@ -37,6 +44,8 @@ typedef struct Probe {
     sd_event_source *source; /* owns the socket */
     double counted_second;
     unsigned messages; /* in that second */
+    FrameworkGpu *gpus;
+    size_t gpu_count;
 } Probe;
 
 typedef enum Question { QUESTION_LEAK, QUESTION_SPRINT, QUESTION_USER } Question;
@@ -44,6 +53,7 @@ typedef enum Question { QUESTION_LEAK, QUESTION_SPRINT, QUESTION_USER } Question
 typedef struct Inquiry {
     Probe *probe; /* the one whose answer is awaited, or NULL */
     Question question;
+    const Resource *subject;
     double share; /* of the job's growth that is in its process */
     double asked_s, deadline_s, answered_s;
     bool asked_about_leak;
@@ -55,6 +65,20 @@ typedef struct Inquiry {
     bool is_settled;    /* a probe has connected, or the owner has been told that none did */
 } Inquiry;
 
+/* What the monitor does not keep of a job's GPUs. */
+typedef struct GpuWatch {
+    struct {
+        double total;
+        bool is_frameworks_word;              /* the driver gives no figure, so the framework's stands in */
+        double held_before, ownerless_before; /* the job's end */
+    } devices[MONITOR_MOST_GPUS];
+    char blindness[160]; /* why some of its GPU memory may be unseen, or empty */
+    uint64_t generation; /* of the last survey that was taken in */
+    double taken_s, sampled_t;
+    double gone_s; /* when its last process went, or 0 */
+    bool warned_of_limit;
+} GpuWatch;
+
 /* What exists only while the job has processes. Times are of the monotonic clock. */
 typedef struct Live {
     Tree tree;
@@ -65,6 +89,7 @@ typedef struct Live {
     Row row; /* the latest reading */
     Footprint footprint;
     Exactness exactness;
+    GpuWatch gpus;
     Probe *probes;
     size_t probe_count;
     Inquiry inquiry;
@@ -73,7 +98,7 @@ typedef struct Live {
     size_t pool_count;
     const Pool *blamed_by;
     struct Job *parent;
-    json_t *alerts[RESOURCE_COUNT], *limit_alert; /* the open ones */
+    json_t *alerts[MONITOR_MOST_RESOURCES], *limit_alert; /* the open ones */
 
     double start_s, clock_s, due_s, slice_end_s, stored_s;
     double next_sample_t; /* in running time */
@@ -128,6 +153,17 @@ json_t *job_event(Job *job, const char *kind, const char *format, ...) PRINTF_LI
 static inline Resource *job_memory(const Job *job) {
     return &job->live->monitor->resources[RESOURCE_MEMORY];
 }
+
+/* What the ladder's last decision was about. */
+static inline const Resource *job_subject(const Job *job) {
+    return job->live->ladder.subject ?: job_memory(job);
+}
+
+/* On all devices. NAN unless all of it is known. */
+double job_gpu_bytes(const Job *job);
+
+/* Puts --gpu-limit into effect on each of its GPUs. */
+void job_limit_gpus(Job *job);
 
 bool job_is_in_pool(const Job *job, const Pool *pool);
 

@@ -17,9 +17,9 @@ const char *response_name(Response response) {
     return responses[response];
 }
 
-double job_options_limit(const JobOptions *options, double total_bytes) {
-    double limit = size_resolve(options->limit, total_bytes);
-    return limit > 0 ? limit : INFINITY;
+double limit_resolve(Size limit, double total_bytes) {
+    double bytes = limit.share > 0 ? size_resolve(limit, total_bytes) : limit.bytes;
+    return bytes > 0 ? bytes : INFINITY;
 }
 
 static int parse_response(const char *text, Response excluded, Response *ret, Error *error) {
@@ -65,7 +65,7 @@ static int parse_flag(const json_t *value, bool *ret, Error *error) {
 static int parse_setting(const char *key, json_t *value, JobOptions *options, Error *error) {
     /* In JSON, a plain number is bytes or seconds. */
     char number[40];
-    snprintf(number, sizeof number, "%.3f%s", json_number_value(value), strcmp(key, "limit") == 0 ? "B" : "");
+    snprintf(number, sizeof number, "%.3f%s", json_number_value(value), strstr(key, "limit") ? "B" : "");
     const char *text = json_is_number(value) ? number : json_is_null(value) ? "none" : json_string_value(value) ?: "";
     Policy *policy = &options->policy;
     if (strcmp(key, "name") == 0)
@@ -74,6 +74,8 @@ static int parse_setting(const char *key, json_t *value, JobOptions *options, Er
         return check_labels(value, error);
     if (strcmp(key, "limit") == 0)
         return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, &options->limit, error);
+    if (strcmp(key, "gpu_limit") == 0)
+        return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, &options->gpu_limit, error);
     if (strcmp(key, "on_leak") == 0)
         return parse_response(text, RESPONSE_KILL, &policy->on_leak, error);
     if (strcmp(key, "on_limit") == 0)
@@ -103,7 +105,7 @@ static int check_hard_limit(const JobOptions *options, Error *error) {
     if (conflict)
         return error_set(error, -EINVAL, "--hard-limit lets the kernel kill the job, so it cannot go with %s",
                          conflict);
-    if (isinf(job_options_limit(options, GIB)))
+    if (isinf(limit_resolve(options->limit, GIB)))
         return error_set(error, -EINVAL, "--hard-limit needs a --limit to stand above");
     return 0;
 }

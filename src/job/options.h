@@ -11,6 +11,7 @@
 
 typedef struct JobOptions {
     Size limit;
+    Size gpu_limit; /* on each device */
     Policy policy;
     int checkpoint_signal;
     bool checkpoint_command; /* the owner's process knows and runs it; the daemon only asks */
@@ -20,7 +21,7 @@ typedef struct JobOptions {
 /* `settings` has the long options' names as keys, with '_' for '-': {"limit": "16G", "on_leak": "pause"}. */
 int job_options_parse(json_t *settings, JobOptions *ret, Error *error);
 
-/* Infinite if there is none. A percentage is of `total_bytes`. */
-double job_options_limit(const JobOptions *options, double total_bytes);
+/* Infinite if there is none. A percentage is of `total_bytes`, and is no limit while that is not known. */
+double limit_resolve(Size limit, double total_bytes);
 
 const char *response_name(Response response);

@@ -64,7 +64,8 @@ typedef struct Moment {
     Ladder *ladder;
     const Policy *policy;
     const Situation *situation;
-    const Resource *memory;
+    const Monitor *monitor;
+    const Resource *pressed, *urgent;
     Verdict leak_verdict;
 } Moment;
 
@@ -94,14 +95,19 @@ static Decision checkpoint(const Moment *moment, Reason reason) {
 }
 
 /* Looks ahead by two polls and a scheduler's slice: a poll may come late, and the kill takes a moment. */
-static bool would_overdraw(const Moment *moment) {
-    const Resource *memory = moment->memory;
-    double ahead =
-        (2 * moment->situation->next_look_s + LATENESS_S) * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
+static const Resource *overdrawn(const Moment *moment) {
     bool for_machine = moment->ladder->cause == REASON_RESERVE || moment->situation->blamed;
     bool limited = moment->policy->on_limit != RESPONSE_ALERT;
-    return (limited && memory->used + ahead > LADDER_OVERDRAFT * memory->limit) ||
-           (for_machine && ahead >= moment->situation->machine_room);
+    FOR_EACH_RESOURCE (memory, moment->monitor) {
+        double ahead =
+            (2 * moment->situation->next_look_s + LATENESS_S) * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
+        if (memory->detector.takes_lumps) /* nobody else is harmed by a GPU's next leap, so only facts count there */
+            ahead = 0;
+        if ((limited && resource_is_bytes(memory) && memory->used + ahead > LADDER_OVERDRAFT * memory->limit) ||
+            (for_machine && memory->kind == RESOURCE_MEMORY && ahead >= moment->situation->machine_room))
+            return memory;
+    }
+    return NULL;
 }
 
 /* A job on its way out has until its time is up, or until its room is. */
@@ -112,7 +118,9 @@ static Decision see_out(const Moment *moment) {
         return enter(moment, STAGE_KILLED, REASON_GRACE_OVER);
     if (!terminated && !is_saving(moment))
         return enter(moment, STAGE_TERMINATED, ladder->cause);
-    return would_overdraw(moment) ? enter(moment, STAGE_KILLED, REASON_OVERDRAFT) : nothing;
+    const Resource *memory = overdrawn(moment);
+    ladder->subject = memory ?: ladder->subject;
+    return memory ? enter(moment, STAGE_KILLED, REASON_OVERDRAFT) : nothing;
 }
 
 static Decision respond(const Moment *moment, Response response, Reason reason) {
@@ -127,23 +135,31 @@ static Decision respond(const Moment *moment, Response response, Reason reason) 
     return see_out(moment);
 }
 
+static bool is_clear_of_its_lines(const Monitor *monitor) {
+    FOR_EACH_RESOURCE (memory, monitor)
+        if (resource_is_bytes(memory) &&
+            memory->used >= 0.95 * (memory->kind == RESOURCE_MEMORY ? resource_line(memory) : memory->limit))
+            return false;
+    return true;
+}
+
 static Decision answer_limit(const Moment *moment) {
     Ladder *ladder = moment->ladder;
-    const Resource *memory = moment->memory;
-    bool over = memory->used >= memory->limit;
+    const Resource *over = monitor_over_limit(moment->monitor);
     if (!over && !moment->situation->blamed) {
-        if (memory->used < 0.95 * resource_line(memory))
+        if (is_clear_of_its_lines(moment->monitor))
             ladder->limit_answered = false;
         return nothing;
     }
     if (ladder->limit_answered && moment->policy->on_limit == RESPONSE_ALERT)
         return nothing;
     /* Saving takes memory, and the job may be back under its limit afterwards. */
-    if (!moment->situation->blamed && is_saving(moment) && !would_overdraw(moment))
+    if (!moment->situation->blamed && is_saving(moment) && !overdrawn(moment))
         return nothing;
-    if (over && !moment->situation->exact)
+    if (over && over->kind == RESOURCE_MEMORY && !moment->situation->exact)
         return (Decision){ACTION_CONFIRM, REASON_LIMIT};
     ladder->limit_answered = true;
+    ladder->subject = over;
     Reason reason = over ? REASON_LIMIT : REASON_RESERVE;
     if (moment->policy->on_limit == RESPONSE_ALERT)
         return (Decision){ACTION_ALERT, reason};
@@ -158,6 +174,7 @@ static Decision answer_leak(const Moment *moment) {
         moment->situation->explaining)
         return nothing;
     moment->ladder->leak_answered = true;
+    moment->ladder->subject = moment->urgent;
     return respond(moment, response, REASON_LEAK);
 }
 
@@ -166,16 +183,17 @@ static double moments_s(const Moment *moment) {
 }
 
 static bool runs_out_in_moments(const Moment *moment) {
-    double left_s = moment->memory->detector.assessment.sprint_s;
-    bool close = moment->memory->used >= CLOSE_SHARE * resource_line(moment->memory);
+    double left_s = moment->pressed->detector.assessment.sprint_s;
+    bool close = moment->pressed->used >= CLOSE_SHARE * resource_line(moment->pressed);
     return left_s < (close ? moments_s(moment) : 2 * moment->situation->next_look_s);
 }
 
 static Decision answer_time_left(const Moment *moment) {
     Ladder *ladder = moment->ladder;
-    const Assessment *assessment = &moment->memory->detector.assessment;
+    const Assessment *assessment = &moment->pressed->detector.assessment;
     double lead_s = moment->policy->checkpoint_lead_s, eta_s = assessment->forecast.eta_s;
     bool sprinting = runs_out_in_moments(moment);
+    ladder->subject = moment->pressed;
     if (sprinting || eta_s < 2 * lead_s || is_saving(moment))
         ladder->troubled_t = moment->situation->t;
     else if (moment->situation->t - ladder->troubled_t > RECOVERY_S && !verdict_is_alarm(assessment->verdict))
@@ -190,11 +208,12 @@ static Decision adjust_throttle(const Moment *moment) {
     if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && verdict_is_alarm(moment->leak_verdict) &&
         !moment->situation->explaining) {
         ladder->running_share = LEAK_RUNNING_SHARE;
+        ladder->subject = moment->urgent;
         return throttled && ladder->reason == REASON_LEAK ? nothing : enter(moment, STAGE_THROTTLED, REASON_LEAK);
     }
     /* An owner who asked only for an alert at the limit does not want the job slowed on its way there. */
     allowed = allowed && moment->policy->on_limit != RESPONSE_ALERT && !ladder->throttle_spent;
-    double left_s = moment->memory->detector.assessment.sprint_s, moments = moments_s(moment);
+    double left_s = moment->pressed->detector.assessment.sprint_s, moments = moments_s(moment);
     ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
     if (!throttled)
         return allowed && runs_out_in_moments(moment) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT) : nothing;
@@ -208,8 +227,9 @@ static Decision adjust_throttle(const Moment *moment) {
 
 Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation) {
     static Decision (*const rungs[])(const Moment *) = {answer_limit, answer_leak, answer_time_left, adjust_throttle};
-    Moment moment = {ladder, policy, situation, &monitor->resources[RESOURCE_MEMORY],
-                     monitor_most_urgent(monitor)->detector.assessment.verdict};
+    const Resource *urgent = monitor_most_urgent(monitor);
+    Moment moment = {
+        ladder, policy, situation, monitor, monitor_most_pressed(monitor), urgent, urgent->detector.assessment.verdict};
     if (ladder->stage == STAGE_KILLED || ladder->stage == STAGE_PAUSED)
         return nothing;
     if (ladder_is_ending(ladder))

@@ -49,7 +49,7 @@ typedef struct Decision {
 typedef struct Situation {
     double t;           /* seconds by the wall clock */
     double next_look_s; /* until the next decision */
-    bool exact;         /* the memory reading is confirmed */
+    bool exact;         /* the reading of host memory is confirmed; a GPU's always is */
     bool can_throttle;
     bool can_checkpoint; /* something is there to take the request */
     bool explaining;     /* it is being asked about its leak, and could not answer once braked */
@@ -64,7 +64,8 @@ typedef struct Ladder {
     Stage stage;
     Reason reason; /* for the stage */
     double since_t;
-    double running_share; /* of the time, while throttled */
+    const Resource *subject; /* of the last decision; NULL for host memory */
+    double running_share;    /* of the time, while throttled */
 
     Reason cause; /* of the job's end, once that is decided */
     bool doom;    /* it will be terminated once it has saved */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "sample/roots.h"
 
 #define PF_FORKNOEXEC 0x40
@@ -160,4 +161,17 @@ double process_limit(const Process *process, const char *title) {
 size_t process_arguments(const Process *process, char *buffer, size_t size) {
     ssize_t length = file_read_at(process->directory, "cmdline", buffer, size);
     return length < 0 ? 0 : (size_t)length;
+}
+
+int process_find_descriptors(int directory, const char *prefix, int *fds, int most) {
+    AUTO_CLOSEDIR DIR *list = file_list_at(directory, "fd");
+    if (!list)
+        return -EACCES;
+    int count = 0;
+    for (struct dirent *entry; count < most && (entry = readdir(list));) {
+        char target[64] = "";
+        if (readlinkat(dirfd(list), entry->d_name, target, sizeof target - 1) > 0 && text_starts_with(target, prefix))
+            fds[count++] = (int)strtol(entry->d_name, NULL, 10);
+    }
+    return count;
 }

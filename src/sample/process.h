@@ -72,3 +72,7 @@ double process_limit(const Process *process, const char *title);
 
 /* Its arguments, each ended by a NUL. Returns their length. */
 size_t process_arguments(const Process *process, char *buffer, size_t size);
+
+/* The descriptors of the process with this /proc directory whose path starts with `prefix`. Returns how many were
+ * found, up to `most`, or a negative errno. */
+int process_find_descriptors(int directory, const char *prefix, int *fds, int most);

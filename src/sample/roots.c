@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-const char *proc_root = "/proc", *cgroup_root = "/sys/fs/cgroup";
+const char *proc_root = "/proc", *cgroup_root = "/sys/fs/cgroup", *sys_root = "/sys", *dev_root = "/dev";
 
 int proc_open(const char *format, ...) {
     char name[64], path[PATH_MAX];

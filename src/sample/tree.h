@@ -11,8 +11,9 @@ typedef struct Member {
     double overcount;
     double shared_part; /* of its share: pages that stay with the others when it goes */
     double faults_at_exact, held_at_exact, shared_at_exact;
-    double marks[2]; /* its share at two earlier times, to tell which member grows */
-    bool stopped;    /* by us */
+    double gpu_bytes;
+    double marks[2], gpu_marks[2]; /* what it held at two earlier times, to tell which member grows */
+    bool stopped;                  /* by us */
 } Member;
 
 typedef struct Tree {

@@ -24,6 +24,9 @@ struct Reader {
     int place[ROW_COLUMNS]; /* the cell of each column, or -1 */
     double unit[ROW_COLUMNS];
     bool whole_numbers[ROW_COLUMNS];
+    int gpu_place[MONITOR_MOST_GPUS][GPU_COLUMNS];
+    DeviceName devices[MONITOR_MOST_GPUS];
+    size_t gpu_count;
     int key_place; /* the cell that tells one series from another, or -1 */
     char key_title[64], first_key[64];
     size_t rows, skipped;
@@ -42,6 +45,15 @@ Reader *reader_create(FILE *file, const ReaderOptions *options) {
 
 size_t reader_skipped(const Reader *reader) {
     return reader->skipped;
+}
+
+void reader_place_gpus(const Reader *reader, Monitor *monitor) {
+    for (size_t i = monitor->gpu_count; i < reader->gpu_count; i++)
+        monitor_place_gpu(monitor, reader->devices[i].text);
+}
+
+const char *reader_gpu_name(const Reader *reader, size_t place) {
+    return reader->devices[place].text;
 }
 
 static const char *wanted_name(const Reader *reader, int column) {
@@ -119,6 +131,38 @@ static int check_key(Reader *reader, const char *key, Error *error) {
                      reader->key_title, reader->first_key);
 }
 
+/* Returns which of a GPU's columns the title names, or -1. */
+static int parse_gpu_title(const char *title, DeviceName *ret_device) {
+    size_t prefix = strlen(GPU_COLUMN_PREFIX);
+    size_t length =
+        strncasecmp(title, GPU_COLUMN_PREFIX, prefix) == 0 ? strspn(title + prefix, DEVICE_NAME_LETTERS) : 0;
+    if (length == 0 || length >= sizeof ret_device->text)
+        return -1;
+    *ret_device = (DeviceName){""};
+    for (size_t i = 0; i < length; i++)
+        ret_device->text[i] = (char)tolower((unsigned char)title[prefix + i]);
+    return text_find(title + prefix + length, gpu_column_suffixes, GPU_COLUMNS);
+}
+
+static int find_gpus(Reader *reader, Error *error) {
+    memset(reader->gpu_place, -1, sizeof reader->gpu_place);
+    for (int i = 0; i < reader->header_cells; i++) {
+        DeviceName device;
+        int column = i == reader->place[COLUMN_MEMORY] ? -1 : parse_gpu_title(reader->cells[i], &device);
+        if (column < 0)
+            continue;
+        size_t place = 0;
+        while (place < reader->gpu_count && strcmp(reader->devices[place].text, device.text) != 0)
+            place++;
+        if (place == MONITOR_MOST_GPUS)
+            return error_set(error, -EBADMSG, "there are columns of more than %d GPUs", MONITOR_MOST_GPUS);
+        reader->devices[place] = device;
+        reader->gpu_place[place][column] = i;
+        reader->gpu_count += place == reader->gpu_count;
+    }
+    return 0;
+}
+
 static int accept_header(Reader *reader, char separator, Error *error) {
     for (int column = 0; column < ROW_COLUMNS; column++) {
         reader->unit[column] = row_columns[column].unit;
@@ -136,7 +180,8 @@ static int accept_header(Reader *reader, char separator, Error *error) {
     /* Nobody counts thousandths of a kibibyte, so there "1,234" is a grouped number. Of a gibibyte, they do. */
     reader->whole_numbers[COLUMN_MEMORY] = reader->unit[COLUMN_MEMORY] > 0 && reader->unit[COLUMN_MEMORY] <= KIB;
     reader->separator = separator;
-    return find_key(reader, error);
+    int r = find_gpus(reader, error);
+    return r < 0 ? r : find_key(reader, error);
 }
 
 static int find_header(Reader *reader, Error *error) {
@@ -213,6 +258,23 @@ static int parse_amount(const Reader *reader, int column, const char *cell, doub
     return 0;
 }
 
+static int parse_gpus(const Reader *reader, int cell_count, Row *row, Error *error) {
+    for (size_t place = 0; place < reader->gpu_count; place++) {
+        for (int column = 0; column < GPU_COLUMNS; column++) {
+            int at = reader->gpu_place[place][column];
+            const char *cell = at >= 0 && at < cell_count ? reader->cells[at] : "";
+            double kib = NAN;
+            const char *unit = is_missing(cell) ? "" : cell_number(cell, true, &kib);
+            if (!unit || *unit || kib < 0 || kib > 1e16)
+                return error_set(error, -EBADMSG,
+                                 "'%.60s' in column '" GPU_COLUMN_PREFIX "%s%s' is not a number of KiB", cell,
+                                 reader->devices[place].text, gpu_column_suffixes[column]);
+            *row_gpu_cell(row, place, column) = kib * KIB;
+        }
+    }
+    return 0;
+}
+
 /* Returns 0 for a line that holds no sample. */
 static int parse_row(Reader *reader, Row *row, Error *error) {
     int count = cells_split(reader->lines.text, reader->separator, reader->cells, MOST_CELLS);
@@ -245,6 +307,8 @@ static int parse_row(Reader *reader, Row *row, Error *error) {
         if (*cells[column] && !is_missing(cells[column]))
             r = parse_amount(reader, column, cells[column], row_cell(row, column), error);
     }
+    if (r >= 0)
+        r = parse_gpus(reader, count, row, error);
     reader->skipped += r >= 0 && isnan(row->memory);
     return r < 0 ? r : !isnan(row->memory);
 }

@@ -21,3 +21,7 @@ int reader_next(Reader *reader, Row *ret_row, Error *error);
 
 /* Rows that were passed over because their memory was empty or "N/A". */
 size_t reader_skipped(const Reader *reader);
+
+/* Once a row has been read: the GPUs that the header names. The monitor must have had none of its own. */
+void reader_place_gpus(const Reader *reader, Monitor *monitor);
+const char *reader_gpu_name(const Reader *reader, size_t place);

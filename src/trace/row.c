@@ -27,16 +27,42 @@ Reading row_to_reading(const Row *row) {
     };
 }
 
-void row_write_header(FILE *out) {
-    for (int i = 0; i < ROW_COLUMNS; i++)
-        fprintf(out, "%s%c", row_columns[i].name, i + 1 < ROW_COLUMNS ? ',' : '\n');
+const char *const gpu_column_suffixes[GPU_COLUMNS] = {"_kb", "_allocated_kb", "_cached_kb"};
+
+double *row_gpu_cell(Row *row, size_t place, int column) {
+    while (row->gpu_count <= place)
+        row->gpus[row->gpu_count++] = (GpuFigures){NAN, NAN, NAN};
+    GpuFigures *figures = &row->gpus[place];
+    return column == 0 ? &figures->held : column == 1 ? &figures->allocated : &figures->cached;
 }
 
-void row_write(FILE *out, Row row) {
-    for (int i = 0; i < ROW_COLUMNS; i++) {
-        double value = *row_cell(&row, i);
-        if (!isnan(value))
-            fprintf(out, "%.*f", row_columns[i].decimals, value / row_columns[i].unit);
-        fputc(i + 1 < ROW_COLUMNS ? ',' : '\n', out);
-    }
+void row_feed(const Row *row, const Reading *reading, Monitor *monitor) {
+    if (!isnan(row->memory))
+        monitor_sample(monitor, reading);
+    if (row->gpu_count > 0)
+        monitor_take_gpus(monitor, reading, row->gpus, true);
+}
+
+void row_write_header(FILE *out, const Monitor *monitor) {
+    for (int i = 0; i < ROW_COLUMNS; i++)
+        fprintf(out, "%s%s", i ? "," : "", row_columns[i].name);
+    for (size_t place = 0; place < monitor->gpu_count; place++)
+        for (int i = 0; i < GPU_COLUMNS; i++)
+            fprintf(out, "," GPU_COLUMN_PREFIX "%s%s", monitor->gpus[place]->device.text, gpu_column_suffixes[i]);
+    fputc('\n', out);
+}
+
+static void write_cell(FILE *out, const char *separator, double value, int decimals) {
+    fputs(separator, out);
+    if (!isnan(value))
+        fprintf(out, "%.*f", decimals, value);
+}
+
+void row_write(FILE *out, Row row, const Monitor *monitor) {
+    for (int i = 0; i < ROW_COLUMNS; i++)
+        write_cell(out, i ? "," : "", *row_cell(&row, i) / row_columns[i].unit, row_columns[i].decimals);
+    for (size_t place = 0; place < monitor->gpu_count; place++)
+        for (int i = 0; i < GPU_COLUMNS; i++)
+            write_cell(out, ",", *row_gpu_cell(&row, place, i) / KIB, 0);
+    fputc('\n', out);
 }

@@ -13,6 +13,8 @@ typedef struct Row {
     double processes, descriptors;
     double cpu_s, faults;
     double step;
+    size_t gpu_count;
+    GpuFigures gpus[MONITOR_MOST_GPUS]; /* last, so that a row can be stored without those that it lacks */
 } Row;
 
 /* The columns of our own CSV. */
@@ -32,5 +34,17 @@ static inline double *row_cell(Row *row, int column) {
 }
 
 Reading row_to_reading(const Row *row);
-void row_write_header(FILE *out);
-void row_write(FILE *out, Row row);
+/* Hands a row to the detectors as one sample. Its GPUs must have their places in the monitor. */
+void row_feed(const Row *row, const Reading *reading, Monitor *monitor);
+
+/* Each GPU adds the columns gpu_DEVICE_kb, gpu_DEVICE_allocated_kb and gpu_DEVICE_cached_kb. */
+#define GPU_COLUMNS 3
+#define GPU_COLUMN_PREFIX "gpu_"
+extern const char *const gpu_column_suffixes[GPU_COLUMNS];
+
+/* Makes room for the GPU in that place. */
+double *row_gpu_cell(Row *row, size_t place, int column);
+
+/* The monitor names the GPUs. */
+void row_write_header(FILE *out, const Monitor *monitor);
+void row_write(FILE *out, Row row, const Monitor *monitor);

@@ -130,7 +130,7 @@ typedef struct Result {
 } Result;
 
 static Result live(Job *job, bool dump) {
-    AUTO_FREE Monitor *monitor = monitor_create();
+    CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     Result result = {NAN, NAN, false};
     double t = 0;
     while ((t = next_time(job, t)) < job->life_s) {

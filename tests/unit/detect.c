@@ -12,7 +12,7 @@ typedef struct Run {
 /* Two samples a second, and the step given by `steps` if there is one. Valid until the next call. */
 static Run run_curve(double (*curve)(double), double (*steps)(double), double seconds, double limit) {
     static Monitor *monitor;
-    free(monitor);
+    monitor_destroy(&monitor);
     monitor = monitor_create();
     Run run = {.memory = &monitor->resources[RESOURCE_MEMORY]};
     run.now = &run.memory->detector.assessment;

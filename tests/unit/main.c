@@ -1,6 +1,6 @@
 #include "units.h"
 
 int main(void) {
-    int failed = test_base() + test_detect() + test_policy() + test_sample() + test_trace();
+    int failed = test_base() + test_detect() + test_drm() + test_policy() + test_sample() + test_trace();
     return failed > 0;
 }

@@ -12,7 +12,7 @@ typedef struct Bench {
 /* A limit of 1000 MiB, and a look each second. Valid until the next call. */
 static Bench make_bench(void) {
     static Monitor *monitor;
-    free(monitor);
+    monitor_destroy(&monitor);
     monitor = monitor_create();
     monitor->resources[RESOURCE_MEMORY].limit = 1000 * MIB;
     return (Bench){.monitor = monitor,

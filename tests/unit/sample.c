@@ -1,5 +1,4 @@
 /* The sampler, on made-up /proc and cgroup trees. */
-#include <ftw.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -8,33 +7,6 @@
 #include "sample/cgroup.h"
 #include "sample/roots.h"
 #include "units.h"
-
-static char root[64];
-
-static int make_root(UNUSED void **state) {
-    snprintf(root, sizeof root, "/tmp/leakbrake-unit-XXXXXX");
-    proc_root = cgroup_root = mkdtemp(root);
-    return proc_root ? 0 : -1;
-}
-
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int kind, UNUSED struct FTW *walk) {
-    return remove(path);
-}
-
-static int remove_root(UNUSED void **state) {
-    return nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-}
-
-static void put(const char *name, const char *text) {
-    Path path = path_format("%s/%s", root, name);
-    for (char *slash = path.text + strlen(root); (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path.text, 0700);
-        *slash = '/';
-    }
-    AUTO_FCLOSE FILE *file = must(fopen(path.text, "w"));
-    fputs(text, file);
-}
 
 static void put_process(int pid, int parent, bool forked, int anonymous_mib, int proportional_mib,
                         const char *children) {
@@ -131,8 +103,6 @@ TEST(headroom_in_a_cgroup_v1_container) {
     put("memory/memory.stat", "inactive_file 1\ntotal_inactive_file 300\ntotal_active_file 100\n");
     assert_near(supply_of("5:cpu,memory:/docker/abc\n0::/\n").available, 500, 0);
 }
-
-#define IN_ROOT(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int test_sample(void) {
     const struct CMUnitTest tests[] = {IN_ROOT(shared_pages_count_once_through_forks_sweeps_and_exits),

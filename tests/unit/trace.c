@@ -36,8 +36,8 @@ TEST(a_long_series_keeps_its_extremes_in_order) {
     assert_in_range(series.count, SERIES_MOST_ROWS / 2, SERIES_MOST_ROWS);
     double sum = 0;
     for (size_t i = 0; i < series.count; i++) {
-        assert_true(i == 0 || series.rows[i].t > series.rows[i - 1].t);
-        sum += fabs(series.rows[i].memory - 5);
+        assert_true(i == 0 || series_row(&series, i).t > series_row(&series, i - 1).t);
+        sum += fabs(series_row(&series, i).memory - 5);
     }
     assert_near(sum, 8, 0);
     series_finish(&series);

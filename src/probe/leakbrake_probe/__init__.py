@@ -22,6 +22,9 @@ _link: Link | None = None
 # A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
 _importing = _thread.allocate_lock()
 FORK_PATIENCE_S = 2.0
+FRAMEWORKS = ("jax", "tensorflow", "torch")
+# Frameworks that came with a fork. Their devices are the parent's, and their threads are gone.
+inherited: set[str] = set()
 
 
 class Link:
@@ -105,9 +108,14 @@ def _converse(link: Link) -> None:
         with _importing:
             from . import steps
 
+            has_framework = any(steps.loaded(name) for name in FRAMEWORKS)
+            if has_framework:
+                from . import counters
             if question:
                 from .inquiry import answer
         steps.report(link)
+        if has_framework:
+            counters.report(link)
         if question:
             link.send(answer(question.decode(), link))
         elif peak:
@@ -140,6 +148,7 @@ def _before_fork() -> None:
 def _start_thread() -> None:
     global _importing
     _importing = _thread.allocate_lock()
+    inherited.update(name for name in FRAMEWORKS if name in sys.modules)
     # The job's signals are for the job's threads, so ours is born with all of them blocked.
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     try:

@@ -2,40 +2,105 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+import atexit
+import os
+from _thread import allocate_lock
 
+from . import inherited
 from .steps import loaded
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
-def _torch() -> Iterator[tuple[str, int]]:
+    from . import Link
+
+    # The framework, its name for the device, a hint at which GPU that is, and figures in bytes.
+    Device = tuple[str, str, str, dict[str, int]]
+
+MOST_DEVICES = 16
+
+# A thread that is inside a framework's C++ when the interpreter shuts down aborts the process, so the exit waits.
+in_framework = allocate_lock()
+atexit.register(lambda: in_framework.acquire(timeout=2))
+_reported: tuple[Link | None, str] = (None, "")
+_uuids: dict[int, str] = {}
+
+
+def _renew_lock() -> None:
+    global in_framework
+    in_framework = allocate_lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _visible(index: int) -> str:
+    entries = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return entries[index].strip() if entries[0] and index < len(entries) else str(index)
+
+
+def _torch() -> Iterator[Device]:
     cuda = loaded("torch.cuda")
-    if cuda and cuda.is_initialized():
-        for index in range(cuda.device_count()):
-            yield f"torch.cuda:{index}.allocated_bytes", cuda.memory_allocated(index)
-            yield f"torch.cuda:{index}.reserved_bytes", cuda.memory_reserved(index)
+    for index in range(cuda.device_count()) if cuda and cuda.is_initialized() else ():
+        stats = cuda.memory_stats_as_nested_dict(index)
+        figures = {key: stats[key]["all"]["current"] for key in ("allocated_bytes", "reserved_bytes")}
+        if figures["reserved_bytes"]:
+            if index not in _uuids:
+                _uuids[index] = str(getattr(cuda.get_device_properties(index), "uuid", _visible(index)))
+            yield "torch", f"cuda:{index}", _uuids[index], figures
 
 
-def _tensorflow() -> Iterator[tuple[str, int]]:
-    ops, eager = loaded("tensorflow.python.framework.ops"), loaded("tensorflow.python.eager.context")
-    if ops and ops._default_graph_stack._global_default_graph:
-        yield "tensorflow.graph_ops", ops._default_graph_stack._global_default_graph.version
-    if eager and eager._context and eager._context._initialized:
-        for index in range(eager._context.num_gpus()):
-            yield f"tensorflow.GPU:{index}.allocated_bytes", eager._context.get_memory_info(f"GPU:{index}")["current"]
+def _tensorflow() -> Iterator[Device]:
+    eager = None if "tensorflow" in inherited else loaded("tensorflow.python.eager.context")
+    context = eager and eager._context
+    for index in range(context.num_gpus()) if context and context._initialized else ():
+        info = context.get_memory_info(f"GPU:{index}")
+        if info["peak"]:
+            yield "tensorflow", f"GPU:{index}", _visible(index), {"allocated_bytes": info["current"]}
 
 
-def _jax() -> Iterator[tuple[str, int]]:
-    bridge = loaded("jax._src.xla_bridge")
-    for backend in list(bridge._backends.values()) if bridge else ():
-        for device in backend.local_devices():
-            if stats := device.memory_stats():
-                yield f"jax.{device.platform}:{device.id}.allocated_bytes", stats["bytes_in_use"]
+def _jax() -> Iterator[Device]:
+    names = {"bytes_in_use": "allocated_bytes", "pool_bytes": "reserved_bytes", "bytes_limit": "capacity_bytes"}
+    bridge = None if "jax" in inherited else loaded("jax._src.xla_bridge")
+    for platform, backend in list(bridge._backends.items()) if bridge else ():
+        for device in backend.local_devices() if platform != "cpu" else ():
+            stats = device.memory_stats() or {}
+            if stats.get("peak_bytes_in_use"):
+                figures = {ours: stats[theirs] for theirs, ours in names.items() if stats.get(theirs) is not None}
+                index = device.local_hardware_id or 0
+                yield "jax", f"{device.platform}:{device.id}", _visible(index), figures
+
+
+def _devices() -> list[Device]:
+    devices: list[Device] = []
+    with in_framework:
+        for reader in (_torch, _tensorflow, _jax):
+            try:
+                devices += reader()
+            except Exception:  # these are private parts, and any release may move them
+                continue
+    return devices[:MOST_DEVICES]
 
 
 def read() -> dict[str, int]:
-    counters: dict[str, int] = {}
-    for reader in (_torch, _tensorflow, _jax):
-        with contextlib.suppress(Exception):
-            counters.update(reader())
-    return counters
+    counters = {
+        f"{maker}.{name}.{key}": value for maker, name, _, figures in _devices() for key, value in figures.items()
+    }
+    ops = loaded("tensorflow.python.framework.ops")
+    graph = getattr(getattr(ops, "_default_graph_stack", None), "_global_default_graph", None)
+    return {**counters, "tensorflow.graph_ops": graph.version} if graph else counters
+
+
+def _describe(device: Device) -> str:
+    _, name, hint, figures = device
+    plain = "".join(letter for letter in hint if letter.isalnum() or letter == "-")
+    return f'{{"name": "{name}", "hint": "{plain}"' + "".join(f', "{k}": {int(v)}' for k, v in figures.items()) + "}"
+
+
+def report(link: Link) -> None:
+    global _reported
+    text = ", ".join(map(_describe, _devices()))
+    if (link, text) != _reported and (text or _reported[1]):
+        link.send(f'{{"version": 1, "gpus": [{text}]}}')
+        _reported = link, text

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import contextlib
 import json
 import os
 import time
 from typing import Any
 
-from . import Link, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
+from . import REPORT_EVERY_S, Link, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
 from .cause import Cause, Span, size
 from .heap import Entry, take_census
 from .source import Source
@@ -26,23 +24,11 @@ CONVINCING_SHARE = 0.4
 LEAST_SHARE = 0.04
 
 
-# A thread that is inside a framework's C++ when the interpreter shuts down aborts the process, so the exit waits.
-_looking = _thread.allocate_lock()
-atexit.register(lambda: _looking.acquire(timeout=2))
-
-
-def _renew_lock() -> None:
-    global _looking
-    _looking = _thread.allocate_lock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
-
-
 class Inquiry:
     def __init__(self, link: Link, seconds: float, rate: float, leaked: float) -> None:
         self.link, self.seconds, self.rate, self.leaked = link, seconds, rate, leaked
         self.started, self.first_step = time.monotonic(), steps.count()
+        self.reported = self.started
         self.profile = Profile()
         self.source = Source(self.profile.seen)
         self.censuses: list[dict[str, Entry]] = []
@@ -62,13 +48,16 @@ class Inquiry:
         while True:
             self.profile.sample()
             steps.report(self.link)
+            if time.monotonic() - self.reported >= REPORT_EVERY_S:
+                self.reported = time.monotonic()
+                counters.report(self.link)
             if time.monotonic() - self.started >= seconds:
                 return
             time.sleep(SAMPLE_EVERY_S)
 
     def _take_census(self) -> None:
         self.profile.sample()
-        with _looking:
+        with counters.in_framework:
             self._observe()
         self.profile.skip()
 

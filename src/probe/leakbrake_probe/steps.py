@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from . import FRAMEWORKS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -90,7 +92,7 @@ def count() -> int:
                 hook(module)
             except Exception:
                 continue
-    if any(name in sys.modules for name in ("jax", "tensorflow", "torch")):
+    if any(name in sys.modules for name in FRAMEWORKS):
         _follow_variable()
     return next((number for number in _counts.values() if number > 0), 0)
 

@@ -1,0 +1,74 @@
+#include "api/machine.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "config.h"
+#include "daemon/gpus.h"
+#include "sample/roots.h"
+
+static json_t *text_or_null(const char *text) {
+    return text && *text ? json_text(text) : json_null();
+}
+
+static json_t *view_gpu(const Gpu *gpu, const char *expiry) {
+    return json_pack("{s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "device", gpu->device.text, "model",
+                     text_or_null(gpu->model), "address", text_or_null(gpu->address), "driver", gpu->driver,
+                     "total_bytes", json_whole(gpu->total), "free_bytes", json_whole(expiry ? NAN : gpu->free),
+                     "utilisation_ratio", json_figure(expiry ? NAN : gpu->utilisation), "unavailable",
+                     text_or_null(expiry ?: gpu->trouble), "processes_unavailable",
+                     text_or_null(expiry ?: gpu->blindness));
+}
+
+static void add_gpus(json_t *view, const Surveyor *surveyor) {
+    const Survey *latest = surveyor->latest;
+    const char *absence = surveyor_absence(surveyor, clock_now_s());
+    json_t *gpus = json_array();
+    for (size_t i = 0; latest && i < latest->gpu_count; i++)
+        json_array_append_new(gpus, view_gpu(&latest->gpus[i], absence));
+    json_object_update_new(view, json_pack("{s:o, s:o, s:b, s:o, s:o}", "gpus", gpus, "gpus_unavailable",
+                                           text_or_null(absence), "gpus_pending",
+                                           !surveyor_fresh(surveyor, clock_now_s()) && !surveyor->failure[0],
+                                           "nvidia_version", text_or_null(latest ? latest->nvidia_version : NULL),
+                                           "nvidia_unavailable", text_or_null(latest ? latest->nvidia_trouble : NULL)));
+}
+
+static json_t *view_kernel(void) {
+    AUTO_CLOSE int self = proc_open("self");
+    CgroupPath cgroup;
+    struct utsname names;
+    uname(&names);
+    return json_pack("{s:o, s:b, s:b, s:b, s:s?, s:b, s:b}", "release", json_text(names.release), "pidfd",
+                     syscall(SYS_pidfd_send_signal, self, 0, NULL, 0) == 0, "smaps_rollup",
+                     faccessat(self, "smaps_rollup", F_OK, 0) == 0, "children",
+                     access("/proc/thread-self/children", F_OK) == 0, "cgroup",
+                     cgroup_of_process(self, &cgroup) < 0 ? NULL
+                     : cgroup.v1                          ? "v1"
+                                                          : "v2",
+                     "pid_namespace", path_pid_namespace() != 0, "wsl", strcasestr(names.release, "microsoft") != NULL);
+}
+
+json_t *machine_view(Guard *guard) {
+    Pool *pool = guard->registry.pools;
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    if (pool->users == 0)
+        registry_refresh_pool(&guard->registry, pool);
+    gpus_want(guard);
+    const Supply unknown = {NAN, NAN, NAN, NAN}, *supply = pool->readable ? &pool->supply : &unknown;
+    json_t *view = json_pack(
+        "{s:o, s:s, s:b, s:b, s:o, s:{s:o, s:o, s:o, s:o, s:o}, s:o}", "host", json_text(host), "version",
+        PACKAGE_VERSION, "private", guard->private, "dry_run", guard->dry_run, "now_unix_s",
+        json_figure(clock_unix_s()), "memory", "total_bytes", json_whole(supply->total), "available_bytes",
+        json_whole(supply->available), "reserve_bytes", json_whole(pool->reserve), "swap_used_bytes",
+        json_whole(supply->swap_used), "swap_free_bytes", json_whole(supply->swap_free), "kernel", view_kernel());
+    add_gpus(view, &guard->surveyor);
+    return view;
+}

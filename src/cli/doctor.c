@@ -1,0 +1,153 @@
+/* Says what can be read and done on this machine, and why not the rest. */
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "act/scope.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/locate.h"
+#include "cli/output.h"
+#include "cli/probe.h"
+
+#define GPU_PATIENCE_S 65.0
+
+/* `limited` is a fallback or a thing that this machine does not have. Only `failed` needs mending. */
+typedef enum Health { HEALTH_OK, HEALTH_LIMITED, HEALTH_FAILED } Health;
+
+PRINTF_LIKE(4) static void note(json_t *checks, Health health, const char *subject, const char *format, ...) {
+    static const char *const names[] = {"ok", "limited", "failed"};
+    Text text;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text.text, sizeof text.text, format, arguments);
+    va_end(arguments);
+    json_array_append_new(checks, json_pack("{s:o, s:s, s:o}", "subject", json_text(subject), "status", names[health],
+                                            "detail", json_text(text.text)));
+}
+
+static void check_kernel(json_t *checks, const json_t *kernel) {
+    static const struct {
+        const char *key, *subject, *with, *without;
+    } features[] = {
+        {"pidfd", "signals", "through pidfds", "no pidfd: by PID, checked against /proc just before"},
+        {"smaps_rollup", "shared pages", "counted exactly, from smaps_rollup",
+         "no smaps_rollup: from smaps, which is slower"},
+        {"children", "process trees", "from the kernel's lists of children",
+         "no lists of children: from a scan of all processes"},
+    };
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        bool has = json_get_flag(kernel, features[i].key);
+        note(checks, has ? HEALTH_OK : HEALTH_LIMITED, features[i].subject, "%s",
+             has ? features[i].with : features[i].without);
+    }
+    if (*json_get_text(kernel, "cgroup"))
+        note(checks, HEALTH_OK, "cgroups", "%s; an enclosing limit is taken as the ceiling",
+             json_get_text(kernel, "cgroup"));
+    else
+        note(checks, HEALTH_LIMITED, "cgroups", "none can be read, so the ceiling is the machine's");
+}
+
+static void check_gpu(json_t *checks, const json_t *gpu) {
+    Path subject = path_format("GPU %s", json_get_text(gpu, "device"));
+    const char *trouble = json_get_text(gpu, "unavailable"), *blindness = json_get_text(gpu, "processes_unavailable");
+    Text text = {""};
+    text_append(&text, "%s: ", json_string_value(json_object_get(gpu, "model")) ?: json_get_text(gpu, "driver"));
+    if (*trouble)
+        text_append(&text, "no free memory, because %s", trouble);
+    else
+        text_append(&text, "%s free of %s", output_size(gpu, "free_bytes").text, output_size(gpu, "total_bytes").text);
+    if (json_get_number(gpu, "utilisation_ratio") >= 0)
+        text_append(&text, ", %.0f%% busy", 100 * json_get_number(gpu, "utilisation_ratio"));
+    if (*blindness && strcmp(blindness, trouble) != 0)
+        text_append(&text, "; no memory by process, because %s", blindness);
+    if (*blindness)
+        text_append(&text, "; the frameworks' own counters stand in, under `leakbrake run`");
+    note(checks,
+         *trouble && *blindness   ? HEALTH_FAILED
+         : *trouble || *blindness ? HEALTH_LIMITED
+                                  : HEALTH_OK,
+         subject.text, "%s", text.text);
+}
+
+static void check_gpus(json_t *checks, const json_t *machine) {
+    const json_t *gpus = json_object_get(machine, "gpus"), *kernel = json_object_get(machine, "kernel");
+    const char *trouble = json_get_text(machine, "nvidia_unavailable");
+    if (!*trouble && json_array_size(gpus) == 0)
+        trouble = json_get_text(machine, "gpus_unavailable");
+    if (*trouble)
+        note(checks, text_starts_with(trouble, "no NVIDIA driver") ? HEALTH_LIMITED : HEALTH_FAILED, "NVIDIA", "%s",
+             trouble);
+    else if (json_get_flag(kernel, "wsl"))
+        note(checks, HEALTH_LIMITED, "NVIDIA", "driver %s, under WSL, which gives no memory by process",
+             json_get_text(machine, "nvidia_version"));
+    else
+        note(checks, HEALTH_OK, "NVIDIA", "driver %s%s", json_get_text(machine, "nvidia_version"),
+             json_get_flag(kernel, "pid_namespace")
+                 ? "; this is a PID namespace, where some drivers hide memory by process"
+                 : "");
+    for (size_t i = 0; i < json_array_size(gpus); i++)
+        check_gpu(checks, json_array_get(gpus, i));
+}
+
+static void check_run(json_t *checks) {
+    Error error;
+    Path python_path;
+    if (scope_check(&error) >= 0)
+        note(checks, HEALTH_OK, "brakes",
+             "`run` gives each job a systemd scope: the freezer, cgroup.kill and --hard-limit");
+    else
+        note(checks, HEALTH_LIMITED, "brakes", "signals; a job gets no cgroup of its own, because %s", error.text);
+    if (probe_python_path(&python_path))
+        note(checks, HEALTH_OK, "probe", "installed, so `run` can name the leaking line in Python");
+    else
+        note(checks, HEALTH_FAILED, "probe", "not installed beside this program, so no leaking line can be named");
+}
+
+static int read_machine(const Path *socket, json_t **ret, Error *error) {
+    for (double end_s = clock_now_s() + GPU_PATIENCE_S;; clock_sleep(0.02)) {
+        int r = client_call(socket, "GET", "/api/v1/machine", NULL, ret, error);
+        if (r < 0 || !json_get_flag(*ret, "gpus_pending") || clock_now_s() > end_s)
+            return r;
+        json_decref(*ret);
+        *ret = NULL;
+    }
+}
+
+static void check_daemon(json_t *checks, json_t **ret_machine) {
+    Path socket;
+    Error error;
+    if (locate_daemon(START_ALWAYS, &socket, &error) < 0 || read_machine(&socket, ret_machine, &error) < 0) {
+        note(checks, HEALTH_FAILED, "daemon", "%s", error.text);
+        return;
+    }
+    const json_t *machine = *ret_machine, *memory = json_object_get(machine, "memory");
+    note(checks, HEALTH_OK, "daemon", "%s, version %s, on %s%s",
+         json_get_flag(machine, "private") ? "your private one" : "a shared one", json_get_text(machine, "version"),
+         socket.text, json_get_flag(machine, "dry_run") ? ", as a dry run" : "");
+    note(checks, json_get_number(memory, "total_bytes") > 0 ? HEALTH_OK : HEALTH_FAILED, "memory",
+         "%s available of %s; the reserve is %s", output_size(memory, "available_bytes").text,
+         output_size(memory, "total_bytes").text, output_size(memory, "reserve_bytes").text);
+    check_kernel(checks, json_object_get(machine, "kernel"));
+    check_gpus(checks, machine);
+}
+
+int command_doctor(Arguments *arguments, UNUSED Error *error) {
+    json_auto_t *checks = json_array(), *machine = NULL;
+    check_daemon(checks, &machine);
+    check_run(checks);
+    size_t index;
+    json_t *check;
+    if (arguments->json) {
+        json_auto_t *report = json_pack("{s:O, s:O?}", "checks", checks, "machine", machine);
+        output_json(stdout, report);
+    } else {
+        json_array_foreach (checks, index, check)
+            printf("%-8s %-14s %s\n", json_get_text(check, "status"),
+                   text_printable(json_get_text(check, "subject")).text,
+                   text_printable(json_get_text(check, "detail")).text);
+    }
+    return json_any_text_is(checks, "status", "failed") ? EXIT_FAILURE : EXIT_SUCCESS;
+}
