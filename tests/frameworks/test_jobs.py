@@ -83,3 +83,18 @@ def test_a_recipe_finishes_all_its_steps_under_a_limit_that_one_run_cannot_fit(s
     starts = [int(step) for step in re.findall(r"starting after step (\d+)", run.out)]
     assert len(starts) > 1 and starts == sorted(set(starts))
     assert "finished step 2000" in run.out
+
+
+COUNTERS_NEED = {
+    "torch": "import torch; torch.cuda.memory_stats_as_nested_dict, torch.cuda.is_initialized",
+    "tf": "from tensorflow.python.eager.context import context as c; c().get_memory_info, c().num_gpus, c()._initialized",
+    "jax": "import jax; from jax._src import xla_bridge as b; b._backends, jax.Device.memory_stats, jax.Device.local_hardware_id",
+}
+IS_UNTOUCHED = {"torch": "not torch.cuda.is_initialized()", "tf": "not c()._initialized", "jax": "not b._backends"}
+
+
+@pytest.mark.parametrize("name", COUNTERS_NEED)
+def test_the_counters_find_what_they_need_and_start_no_device(name):
+    look = "from leakbrake_probe import counters as k; assert [*k._torch(), *k._tensorflow(), *k._jax()] == []"
+    code = f"{COUNTERS_NEED[name]}; {look}; assert {IS_UNTOUCHED[name]}"
+    subprocess.run([framework_python(name), "-c", code], cwd=SOURCE / "src/probe", check=True)

@@ -8,7 +8,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from harness import LEAKBRAKE, LEAKBRAKED, MIB, alive, hog, kinds, peer_pid, state, until
+from harness import LEAKBRAKE, LEAKBRAKED, MIB, alive, descendants, hog, kinds, peer_pid, state, until
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="acts as a second user")
@@ -197,3 +197,14 @@ def test_a_restart_finds_a_job_whose_first_process_has_gone(site):
     site.daemon.finish()
     site.start_daemon("--state-dir", site.directory / "state")
     assert site.wait_for(job, lambda view: view["processes"] == 2)["state"] == "running"
+
+
+def test_with_no_gpu_it_logs_one_line_and_keeps_no_reader(site):
+    report = site.json("doctor")
+    if report["machine"]["gpus"]:
+        assert "GPU" in site.ok("doctor")
+        return
+    run = site.run("--gpu-limit 1G", hog(""))
+    run.says("--gpu-limit that cannot be enforced")
+    assert site.show(run.job_id)["gpu_bytes"] is None and site.daemon.err.count("no GPU is watched") == 1
+    assert len(descendants(site.daemon.pid)) == 1
