@@ -87,8 +87,10 @@ def test_a_recipe_finishes_all_its_steps_under_a_limit_that_one_run_cannot_fit(s
 
 COUNTERS_NEED = {
     "torch": "import torch; torch.cuda.memory_stats_as_nested_dict, torch.cuda.is_initialized",
-    "tf": "from tensorflow.python.eager.context import context as c; c().get_memory_info, c().num_gpus, c()._initialized",
-    "jax": "import jax; from jax._src import xla_bridge as b; b._backends, jax.Device.memory_stats, jax.Device.local_hardware_id",
+    "tf": "from tensorflow.python.eager.context import context as c; "
+    "c().get_memory_info, c().num_gpus, c()._initialized",
+    "jax": "import jax; from jax._src import xla_bridge as b; "
+    "b._backends, jax.Device.memory_stats, jax.Device.local_hardware_id",
 }
 IS_UNTOUCHED = {"torch": "not torch.cuda.is_initialized()", "tf": "not c()._initialized", "jax": "not b._backends"}
 

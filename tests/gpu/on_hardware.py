@@ -21,7 +21,8 @@ PARTS = """base/error base/file base/paths base/text base/units sample/nvml samp
 LEAK_MIB_PER_S = 15
 ROOM_MIB = 1200
 COUNTERS = """
-import json, torch
+import json, sys, torch
+sys.path.append(sys.argv[1])
 from leakbrake_probe import counters
 before = counters.read(), torch.cuda.is_initialized()
 kept = torch.ones(64 << 20, dtype=torch.uint8, device="cuda")
@@ -65,8 +66,7 @@ def compare_readings(look, pid):
 
 
 def check_counters():
-    path = os.pathsep.join(filter(None, [str(SOURCE / "src/probe"), os.environ.get("PYTHONPATH")]))
-    before, ours, theirs = json.loads(output(sys.executable, "-c", COUNTERS, env={**os.environ, "PYTHONPATH": path}))
+    before, ours, theirs = json.loads(output(sys.executable, "-c", COUNTERS, SOURCE / "src/probe"))
     report(before == [{}, False], "the probe's counters do not initialise CUDA")
     report(ours == theirs, f"the probe counts {ours} bytes of tensors; PyTorch has {theirs}")
 

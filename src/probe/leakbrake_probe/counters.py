@@ -54,7 +54,9 @@ def _torch() -> Iterator[Device]:
 def _tensorflow() -> Iterator[Device]:
     eager = None if "tensorflow" in inherited else loaded("tensorflow.python.eager.context")
     context = eager and eager._context
-    for index in range(context.num_gpus()) if context and context._initialized else ():
+    if not context or not context._initialized:
+        return
+    for index in range(context.num_gpus()):
         info = context.get_memory_info(f"GPU:{index}")
         if info["peak"]:
             yield "tensorflow", f"GPU:{index}", _visible(index), {"allocated_bytes": info["current"]}

@@ -1,0 +1,458 @@
+openapi: 3.1.0
+info:
+  title: leakbrake
+  version: "1"
+  description: >-
+    One API, on the Unix socket and on loopback TCP. api.md says who may see what. Field names carry their unit, what is
+    not known is null, and clients must tolerate new fields and new values.
+servers:
+  - url: http://127.0.0.1:9740
+security: [{}, {token: []}]
+
+paths:
+  /healthz:
+    get:
+      summary: Whether the guard loop answers
+      responses:
+        "200":
+          description: It does
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, version, dry_run]
+                properties: {status: {const: ok}, version: {type: string}, dry_run: {type: boolean}}
+  /metrics:
+    get:
+      summary: Prometheus metrics of the machine and its running jobs
+      responses:
+        "200": {description: The text format, content: {text/plain: {}}}
+        default: &error {$ref: "#/components/responses/Error"}
+  /api/v1/machine:
+    get:
+      summary: The machine's memory and GPUs, and what the daemon can do on it
+      responses:
+        "200": {description: The machine, content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}}
+        default: *error
+  /api/v1/overview:
+    get:
+      summary: The machine, every job in brief and the open alerts, as the dashboard shows them
+      responses:
+        "200": {description: All of it, content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
+        default: *error
+  /api/v1/events:
+    get:
+      summary: Server-sent events
+      description: >-
+        `event` has a job's Event, with `job_id` and `job_name`; `alert` has a Notice; `overview` has an Overview.
+        The first two have ids, and `Last-Event-ID` replays the last 256. A comment comes every 10 s. The stream ends
+        when its token expires.
+      parameters:
+        - {name: overview, in: query, schema: {enum: ["1"]}, description: Also send the overview at once and then about every second}
+      responses:
+        "200": {description: The stream, content: {text/event-stream: {}}}
+        default: *error
+  /api/v1/tokens:
+    post:
+      summary: A token that carries the caller's rights over TCP. Only on the Unix socket
+      responses:
+        "201":
+          description: A private daemon opens its port for this
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, url, expires_unix_s]
+                properties: {token: {type: string}, url: {type: string}, expires_unix_s: {type: number}}
+        default: *error
+  /api/v1/jobs:
+    get:
+      summary: Jobs, oldest first, without their events, alerts, members and brakes
+      parameters: &paging
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}}
+        - {name: cursor, in: query, schema: {type: string}, description: The `next` of the page before}
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Job"}}
+                  next: &text {type: [string, "null"]}
+        default: *error
+    post:
+      summary: Watch a process with its descendants, or a cgroup. Only on the Unix socket
+      requestBody:
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: "#/components/schemas/Settings"}]
+              properties: {pid: {type: integer}, cgroup: {type: string}}
+      responses:
+        "201": &job {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: *error
+  /api/v1/jobs/{job}:
+    parameters: &named [{name: job, in: path, required: true, schema: {type: string}, description: An id or a name}]
+    get:
+      summary: One job
+      parameters: [{name: after, in: query, schema: {type: integer}, description: Wait up to 20 s for another revision than this}]
+      responses: &done {"200": *job, default: *error}
+    patch:
+      summary: Change a running job's options
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses: *done
+    delete:
+      summary: Release a job, leave it running, and delete its record
+      responses: *done
+  /api/v1/jobs/{job}/series:
+    parameters: *named
+    get:
+      summary: The job's samples, with the columns of `leakbrake export`. An empty cell is unknown
+      parameters:
+        - {name: points, in: query, schema: {type: integer, minimum: 2, maximum: 2048}, description: At most so many rows; each stretch keeps its lowest and highest}
+        - {name: from_s, in: query, schema: {type: number}, description: Seconds since the job's start}
+        - {name: to_s, in: query, schema: {type: number}}
+      responses:
+        "200": {description: A table, content: {text/csv: {}}}
+        default: *error
+  /api/v1/jobs/{job}/pause: {parameters: *named, post: {summary: Hold the job, responses: *done}}
+  /api/v1/jobs/{job}/resume: {parameters: *named, post: {summary: Let it go on. 409 while it is at a limit, responses: *done}}
+  /api/v1/jobs/{job}/stop: {parameters: *named, post: {summary: "TERM, grace, KILL. It returns at once", responses: *done}}
+  /api/v1/jobs/{job}/why: {parameters: *named, post: {summary: Ask the probe. The answer is in the job once probe_asked is false, responses: *done}}
+  /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: The exit_code of the owner's checkpoint command, responses: *done}}
+  /api/v1/jobs/{job}/exited: {parameters: *named, post: {summary: The exit_code or signal of the job's command, responses: *done}}
+  /api/v1/jobs/{job}/step:
+    parameters: *named
+    post: &step
+      summary: Say that a step is done. With no body, it adds one
+      requestBody: {content: {application/json: {schema: {type: object, properties: {step: {type: integer}}}}}}
+      responses:
+        "200":
+          description: The count
+          content:
+            application/json:
+              schema: {type: object, required: [id, step], properties: {id: {type: string}, step: {type: integer}}}
+        default: *error
+  /api/v1/step: {description: For the job that the caller is in, post: *step}
+  /api/v1/alerts:
+    get:
+      summary: Alerts, oldest first
+      parameters: *paging
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Alert"}}, next: *text}
+        default: *error
+  /api/v1/alerts/{alert}/mute:
+    parameters: &alerted [{name: alert, in: path, required: true, schema: {type: string}}]
+    post:
+      summary: Send no more notices of this alert. Actions go on
+      responses: &muted
+        "200": {description: The alert, content: {application/json: {schema: {$ref: "#/components/schemas/Alert"}}}}
+        default: *error
+  /api/v1/alerts/{alert}/unmute: {parameters: *alerted, post: {summary: Send them again, responses: *muted}}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: From `leakbrake dashboard`}
+  responses:
+    Error:
+      description: >-
+        400 bad input, 401 a token is needed or has expired, 403 not yours, 404, 405, 409 the wrong state or an
+        ambiguous name, 413, 422 no such process, 429 over a quota
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties: {error: {type: object, required: [message], properties: {message: {type: string}}}}
+  schemas:
+    Settings:
+      description: The job options, with _ for -. A plain number is bytes or seconds, and null or "none" lifts a limit
+      type: object
+      properties:
+        name: {type: string}
+        labels: &labels {type: object, additionalProperties: {type: string}}
+        limit: &amount {type: [string, number, "null"]}
+        gpu_limit: *amount
+        on_leak: {type: string, description: "alert, throttle, pause or terminate"}
+        on_limit: {type: string, description: "terminate, pause, kill or alert"}
+        grace: *amount
+        checkpoint_lead: *amount
+        checkpoint_signal: *text
+        checkpoint_command: {type: boolean, description: The owner's own process has one and will run it}
+        hard_limit: {type: boolean}
+        dry_run: {type: boolean}
+    Job:
+      description: A summary has only the required fields. A finished job keeps its last figures
+      type: object
+      required: [id, parent_id, name, owner_uid, user, state, processes, mem_bytes, peak_bytes, limit_bytes, gpu_bytes,
+        verdict, eta_s, summary, evidence, step, elapsed_s, resources, cause, started_unix_s, finished_unix_s, ended_by]
+      properties:
+        id: {type: string}
+        parent_id: *text
+        name: {type: string}
+        owner_uid: {type: integer}
+        user: *text
+        state: &state {enum: [running, throttled, paused, ending, finished]}
+        processes: {type: integer}
+        mem_bytes: &whole {type: [integer, "null"]}
+        peak_bytes: *whole
+        limit_bytes: *whole
+        gpu_bytes: {type: [integer, "null"], description: On all GPUs}
+        verdict: &verdict {enum: [starting, steady, growing, leak, runaway], description: Of the most urgent resource}
+        eta_s: &figure {type: [number, "null"]}
+        summary: {type: string, description: "Continues the job's name: is leaking 2 MiB per step ..."}
+        evidence: {type: string}
+        step: *whole
+        elapsed_s: {type: number}
+        resources: {type: array, items: {$ref: "#/components/schemas/Resource"}}
+        cause: &cause {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Cause"}]}
+        started_unix_s: {type: number}
+        finished_unix_s: *figure
+        ended_by: {enum: [leak, limit, reserve, request, gpu_pause, kernel, null], description: null if it ended by itself}
+        mode: {enum: [run, watch, cgroup, adopted]}
+        pid: {type: integer}
+        cgroup: *text
+        rule: {type: [string, "null"], description: The administrator's rule that adopted it}
+        command: {type: array, items: {type: string}}
+        labels: *labels
+        url: {type: [string, "null"], description: "Its page, if the dashboard needs no token"}
+        held_s: {type: number, description: Time spent paused or throttled}
+        gpu_unavailable: *text
+        gpu_unreleased_bytes: {type: [integer, "null"], description: Of a job that was ended, what did not come back}
+        exit_code: *whole
+        exit_signal: *whole
+        restarts: {type: integer}
+        checkpoints: {type: integer}
+        survivors: {type: integer, description: Processes that outlived SIGKILL}
+        probe_offered: {type: boolean}
+        probes: {type: integer}
+        probe_asked: {type: boolean}
+        probe_notes: {type: array, items: {type: string}}
+        probe_counters: {type: object, additionalProperties: {type: integer}}
+        settings: {$ref: "#/components/schemas/Settings"}
+        terms: {type: object, additionalProperties: true, description: The administrator's defaults and maxima when it was registered}
+        options:
+          description: As in effect
+          type: object
+          properties:
+            on_leak: {type: string}
+            on_limit: {type: string}
+            grace_s: {type: number}
+            checkpoint_signal: *text
+            checkpoint_command: {type: boolean}
+            checkpoint_lead_s: {type: number}
+            hard_limit: {type: boolean}
+            dry_run: {type: boolean}
+        scope:
+          description: Its systemd scope, or the reason for its absence
+          type: [object, "null"]
+          properties: {unit: *text, user_manager: {type: boolean}, absence: *text}
+        revision: {type: integer}
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
+        members:
+          description: Its 32 largest processes
+          type: array
+          items:
+            type: object
+            properties:
+              pid: {type: integer}
+              parent_pid: {type: integer}
+              name: {type: string}
+              rank: *whole
+              mem_bytes: *whole
+              gpu_bytes: *whole
+        ranks:
+          description: Of a distributed job, each rank on this machine with its workers
+          type: array
+          items:
+            type: object
+            properties: {rank: {type: integer}, pid: {type: integer}, mem_bytes: *whole, gpu_bytes: *whole, growth_bytes: *whole}
+        leaking_rank: *whole
+        brakes:
+          type: object
+          properties:
+            method: {enum: [cgroup, signals]}
+            throttle: *text
+            no_throttle_reason: *text
+            tracking: {enum: [complete, best_effort]}
+            inexact_processes: {type: integer}
+    Resource:
+      type: object
+      required: [kind, device, unit, used, peak, limit, ceiling, verdict, rate_per_s, per_step, eta_s]
+      properties:
+        kind: &kind {enum: [memory, descriptors, processes, gpu, gpu_allocated]}
+        device: *text
+        source: {enum: [kernel, driver, framework]}
+        unit: {enum: [bytes, count]}
+        used: *whole
+        peak: *whole
+        limit: *whole
+        ceiling: {type: [integer, "null"], description: What it holds plus what the machine or GPU can still give}
+        verdict: *verdict
+        shape: *text
+        rate_per_s: *figure
+        per_step: *figure
+        step_slowdown: {type: [number, "null"], description: 0.3 if steps take 30% longer than they did}
+        eta_s: {type: [number, "null"], description: To the nearer of limit and ceiling}
+        eta_low_s: *figure
+        eta_high_s: *figure
+        eta_steps: *whole
+        plateau: {type: [integer, "null"], description: In the place of a time left, where growth is levelling off}
+        summary: {type: string}
+        evidence: {type: string}
+        unavailable: {type: [string, "null"], description: Why it cannot be read}
+    Cause:
+      type: object
+      required: [kind, summary, advice, locations]
+      properties:
+        kind: {type: string}
+        summary: {type: string}
+        advice: {type: string}
+        locations:
+          description: The likeliest first
+          type: array
+          maxItems: 3
+          items: {type: object, properties: {file: {type: string}, line: {type: integer}}}
+        sources:
+          description: For each location, the lines around it. They are empty if the file could not be read
+          type: array
+          items: {type: object, properties: {first_line: {type: integer}, lines: {type: array, items: {type: string}}}}
+    Event:
+      type: object
+      required: [number, at_unix_s, kind, message]
+      properties:
+        number: {type: integer}
+        at_unix_s: {type: number}
+        kind:
+          type: string
+          description: >-
+            leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, pause, terminate
+            and kill; set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased
+        message: {type: string, description: Continues the job's name}
+        evidence: {type: string}
+        cause: *cause
+        reason: {type: string}
+        dry_run: {type: boolean}
+        mem_bytes: *whole
+        resource: *kind
+        device: *text
+    Alert:
+      description: A summary has only the required fields
+      type: object
+      required: [id, job_id, job_name, kind, level, resource, device, verdict, state, muted, rate_per_s, per_step, eta_s,
+        raised_unix_s, closed_unix_s]
+      properties:
+        id: {type: string}
+        job_id: {type: [string, "null"], description: null for the machine's own}
+        job_name: *text
+        kind: {enum: [leak, runaway, limit, reserve]}
+        level: {enum: [warning, urgent, critical], description: It only rises}
+        resource: *kind
+        device: *text
+        verdict: *text
+        state: {enum: [open, resolved, ended], description: ended means with its job}
+        muted: {type: boolean}
+        rate_per_s: *figure
+        per_step: *figure
+        eta_s: *figure
+        raised_unix_s: {type: number}
+        closed_unix_s: *figure
+        message: {type: string, description: A whole sentence with the job's name}
+        evidence: *text
+        cause: *cause
+    Notice:
+      description: What hooks, webhooks and the event stream get
+      type: object
+      required: [change, host, text, alert]
+      properties:
+        change: {enum: [raised, escalated, explained, resolved, ended, test]}
+        host: {type: string}
+        user: *text
+        text: {type: string}
+        alert: {$ref: "#/components/schemas/Alert"}
+    Machine:
+      type: object
+      required: [host, version, private, dry_run, now_unix_s, memory, gpus]
+      properties:
+        host: {type: string}
+        version: {type: string}
+        private: {type: boolean}
+        dry_run: {type: boolean}
+        now_unix_s: {type: number}
+        memory:
+          type: object
+          properties:
+            {total_bytes: *whole, available_bytes: *whole, reserve_bytes: *whole, swap_used_bytes: *whole, swap_free_bytes: *whole}
+        gpus:
+          type: array
+          items:
+            type: object
+            properties:
+              device: {type: string}
+              model: *text
+              address: *text
+              driver: {type: string}
+              total_bytes: *whole
+              free_bytes: *whole
+              utilisation_ratio: *figure
+              unavailable: {type: [string, "null"], description: Why total or free is missing}
+              processes_unavailable: {type: [string, "null"], description: Why the jobs' memory on it is}
+        gpus_unavailable: *text
+        gpus_pending: {type: boolean, description: The driver has been asked and has yet to answer}
+        nvidia_version: *text
+        nvidia_unavailable: *text
+        history_unavailable: {type: [string, "null"], description: Why jobs are not being saved}
+        config_error: {type: [string, "null"], description: Why the last reload was refused; only for root}
+        kernel: {type: object, additionalProperties: true, description: What `leakbrake doctor` reports}
+    Overview:
+      type: object
+      required: [machine, caller, jobs, alerts, finished_omitted]
+      properties:
+        machine: {$ref: "#/components/schemas/Machine"}
+        caller:
+          description: null without a token
+          type: [object, "null"]
+          properties: {uid: {type: integer}, user: *text}
+        alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}, description: The open ones}
+        finished_omitted: {type: integer, description: Finished jobs beyond the latest 200}
+        jobs:
+          description: The verdict, rate and time left are of the most urgent resource, which resource and device name
+          type: array
+          items:
+            type: object
+            required: [id, parent_id, name, user, mine, state, verdict, mem_bytes, gpus, spark]
+            properties:
+              id: {type: string}
+              parent_id: {type: [string, "null"], description: A job inside another is counted in both}
+              name: {type: string}
+              user: {type: string, description: "The name, or else the uid"}
+              mine: {type: boolean, description: The caller may see its details and change it}
+              labels: *labels
+              state: *state
+              verdict: *verdict
+              resource: *kind
+              device: *text
+              rate_per_s: *figure
+              per_step: *figure
+              eta_s: *figure
+              mem_bytes: *whole
+              peak_bytes: *whole
+              limit_bytes: *whole
+              gpus: {type: object, additionalProperties: *whole, description: Bytes on each device}
+              location: {type: [string, "null"], description: "train.py:57, if the cause is known and the job is the caller's"}
+              started_unix_s: {type: number}
+              finished_unix_s: *figure
+              ended_by: *text
+              exit_code: *whole
+              spark: {type: array, items: {type: integer}, description: Up to 32 heights from 0 to 100 over its life; 100 is its peak}
