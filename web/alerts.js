@@ -1,0 +1,66 @@
+// The open alerts, worst first.
+
+import { h } from "./dom.js";
+import { clock, duration, known, rate, resourceName } from "./format.js";
+import { badge, icon, jobAddress, tone } from "./widgets.js";
+
+const LEVELS = ["critical", "urgent", "warning"];
+/** @type {Record<string, string>} */
+const KINDS = { leak: "is leaking", runaway: "is running away", limit: "has reached its limit" };
+
+/** @param {Alert} a @param {Alert} b */
+function byUrgency(a, b) {
+  return (
+    Number(a.muted) - Number(b.muted) ||
+    LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) ||
+    a.raised_unix_s - b.raised_unix_s
+  );
+}
+
+/** A summary has no message, so one is made from the figures. @param {Alert} alert */
+function describe(alert) {
+  if (alert.message) return alert.message;
+  if (!alert.job_id) return "The machine's memory is down to its reserve";
+  const what = KINDS[alert.kind] ?? "has taken the machine's memory down to its reserve";
+  const pace = known(alert.rate_per_s) ? ` ${rate(alert.resource, alert.rate_per_s)}` : "";
+  return `${alert.job_name} ${what}${pace}${known(alert.eta_s) ? `; about ${duration(alert.eta_s)} left` : ""}`;
+}
+
+/** @param {Alert} alert @param {(alert: Alert) => void} mute */
+function muteButton(alert, mute) {
+  const title = alert.muted ? "Send notices of this alert again" : "Send no more notices of this alert. Actions go on";
+  const face = alert.muted ? [icon("bell"), "Unmute"] : [icon("muted"), "Mute"];
+  return h("button.small", { title, onclick: () => mute(alert) }, face);
+}
+
+/**
+ * @param {Alert[]} alerts
+ * @param {object} options
+ * @param {(alert: Alert) => void} [options.mute]
+ * @param {(alert: Alert) => boolean} [options.mayMute]
+ * @param {boolean} [options.brief] on the job's own page, whose headline has said the rest
+ * @param {number} [options.most]
+ */
+export function viewAlerts(alerts, { mute, mayMute = () => true, brief = false, most = Infinity }) {
+  const items = alerts
+    .toSorted(byUrgency)
+    .slice(0, most)
+    .map((alert) => {
+      const since = `${resourceName(alert.resource, alert.device)}, since ${clock(alert.raised_unix_s)}`;
+      const text = alert.job_id ? h("a", { href: jobAddress(alert.job_id) }, describe(alert)) : describe(alert);
+      return h(
+        "li",
+        { key: alert.id, class: alert.muted ? "quiet" : tone(alert.level) },
+        badge(alert.level),
+        h(
+          "p",
+          null,
+          brief ? `Open ${alert.kind} alert` : text,
+          " ",
+          h("small", null, since, alert.muted && " · muted"),
+        ),
+        mute && mayMute(alert) && muteButton(alert, mute),
+      );
+    });
+  return h("ul.alerts", { class: brief && "brief" }, items);
+}

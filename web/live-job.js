@@ -1,0 +1,132 @@
+// Keeps one job's page up to date.
+
+import { call, explain, Refusal } from "./api.js";
+import { Charts } from "./charts.js";
+import { Controls } from "./controls.js";
+import { h } from "./dom.js";
+import { sentence } from "./format.js";
+import { viewJob } from "./job.js";
+import { column, extendSeries, parseSeries } from "./series.js";
+import { icon, notice } from "./widgets.js";
+
+// Only new samples are fetched, until there are so many that the daemon's thinned table is the better one.
+const MOST_ROWS = 3000;
+
+export class LiveJob {
+  /** @type {Job | null} */
+  job = null;
+  /** @type {Series} */
+  series = new Map();
+  refusal = "";
+  seriesRefusal = "";
+  fetching = false;
+  /** Counts what makes an answer that is on its way out of date. */
+  epoch = 0;
+
+  /** @param {string} id or a name @param {() => void} redraw @param {(alert: Alert) => void} mute */
+  constructor(id, redraw, mute) {
+    this.id = id;
+    this.redraw = redraw;
+    this.mute = mute;
+    this.charts = new Charts(redraw);
+    this.controls = new Controls(redraw, (job) => {
+      this.epoch++;
+      this.job = job;
+    });
+  }
+
+  /** @param {string} path @param {boolean} afresh */
+  async fetchSeries(path, afresh) {
+    const times = column(this.series, "t");
+    const whole = afresh || times.length === 0 || times.length > MOST_ROWS;
+    if (!whole && this.job?.state === "finished") return this.series;
+    try {
+      const reply = await call("GET", `${path}/series${whole ? "" : `?from_s=${times.at(-1)}`}`);
+      const fetched = parseSeries(await reply.text());
+      this.seriesRefusal = "";
+      return whole ? fetched : extendSeries(this.series, fetched);
+    } catch (error) {
+      this.seriesRefusal = explain(error);
+      return this.series;
+    }
+  }
+
+  async refresh({ afresh = false } = {}) {
+    if (this.fetching) return;
+    this.fetching = true;
+    const { epoch } = this;
+    // A name may come to mean another job.
+    const path = `jobs/${encodeURIComponent(this.job?.id ?? this.id)}`;
+    try {
+      const job = await (await call("GET", path)).json();
+      // After the job, so that a finished one has all its samples.
+      const series = await this.fetchSeries(path, afresh);
+      if (epoch === this.epoch) Object.assign(this, { job, series, refusal: "" });
+    } catch (error) {
+      // The stream reports a lost connection or token.
+      if (error instanceof Refusal && error.status !== 401 && (error.status < 500 || !this.job))
+        Object.assign(this, { job: null, series: new Map(), refusal: error.message });
+    }
+    this.fetching = false;
+    this.redraw();
+  }
+
+  forget() {
+    this.epoch++;
+    this.job = null;
+    this.controls.dialog = null;
+  }
+
+  /** @param {Overview} overview */
+  viewBody(overview) {
+    const { job, series, controls } = this;
+    if (!job)
+      return this.refusal
+        ? notice("search", "This job cannot be shown", h("p", null, sentence(this.refusal)))
+        : h("p.waiting", null, "Loading…");
+    const mine = Boolean(overview.caller && job.events);
+    const unsampled = this.seriesRefusal && series.size === 0;
+    const alerts = job.alerts ?? overview.alerts.filter((alert) => alert.job_id === job.id);
+    return [
+      viewJob(
+        { ...job, alerts },
+        {
+          charts: unsampled
+            ? { first: notice("info", "No samples", h("p", null, sentence(this.seriesRefusal))), others: null }
+            : this.charts.view(job, series),
+          linked: true,
+          controls: mine && controls.view(job),
+          problem: controls.viewProblem(),
+          mute: mine ? this.mute : undefined,
+        },
+      ),
+      !mine &&
+        h(
+          "p.footnote",
+          null,
+          "This is the read-only summary. The job's owner gets its cause, events and controls with the link from ",
+          h("code", null, `leakbrake dashboard ${job.id}`),
+          ".",
+        ),
+    ];
+  }
+
+  /** @param {Overview} overview */
+  view(overview) {
+    return h(
+      "div.page",
+      { key: `job ${this.id}` },
+      h("a.back", { href: "#/" }, icon("left"), "All jobs"),
+      this.viewBody(overview),
+    );
+  }
+
+  drawCharts() {
+    this.charts.draw();
+  }
+
+  close() {
+    this.epoch++;
+    this.charts.close();
+  }
+}
