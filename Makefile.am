@@ -1,8 +1,9 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -I$(srcdir)/src $(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -DCONFIG_DIRECTORY='"$(configdir)"' -I$(srcdir)/src \
+	$(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) $(INIH_CFLAGS) \
 	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -fstack-protector-strong $(EXTRA_CFLAGS)
-COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) -lm
+COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) $(INIH_LIBS) -lm
 
 bin_PROGRAMS = leakbrake leakbraked
 noinst_LIBRARIES = libleakbrake.a
@@ -10,6 +11,7 @@ ARFLAGS = cr
 
 libleakbrake_a_SOURCES = \
 	src/base/clock.h \
+	src/base/assets.h \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/json.c src/base/json.h \
@@ -52,23 +54,46 @@ libleakbrake_a_SOURCES = \
 	src/trace/row.c src/trace/row.h \
 	src/trace/series.c src/trace/series.h \
 	src/job/alerts.c src/job/alerts.h \
+	src/job/account.c src/job/account.h \
 	src/job/cause.c src/job/cause.h \
 	src/job/job.c src/job/job.h \
 	src/job/naming.c src/job/naming.h \
 	src/job/options.c src/job/options.h \
 	src/job/pool.c src/job/pool.h \
-	src/job/registry.c src/job/registry.h
+	src/job/registry.c src/job/registry.h \
+	src/notify/notice.c src/notify/notice.h \
+	src/notify/outbox.c src/notify/outbox.h \
+	src/notify/receiver.c src/notify/receiver.h \
+	src/config/configuration.c src/config/configuration.h \
+	src/config/entries.c src/config/entries.h
+
+# The pages are a folder's worth of files, so the table is made anew each time and kept only if it differs.
+nodist_libleakbrake_a_SOURCES = assets.c
+assets.c: FORCE
+	@$(srcdir)/scripts/embed-assets $(srcdir)/web '$(DYGRAPHS)' >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+FORCE:
+
+configdir = $(sysconfdir)/leakbrake
 
 leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
 leakbraked_SOURCES = \
 	src/store/store.c src/store/store.h \
+	src/notify/journal.c src/notify/journal.h \
+	src/api/access.c src/api/access.h \
 	src/api/listen.c src/api/listen.h \
 	src/api/machine.c src/api/machine.h \
+	src/api/metrics.c src/api/metrics.h \
+	src/api/overview.c src/api/overview.h \
+	src/api/pages.c src/api/pages.h \
 	src/api/request.h \
 	src/api/routes.c src/api/routes.h \
 	src/api/server.c src/api/server.h \
+	src/api/stream.c src/api/stream.h \
 	src/api/views.c src/api/views.h \
+	src/api/wire.c src/api/wire.h \
 	src/daemon/admit.c src/daemon/admit.h \
+	src/daemon/adoption.c src/daemon/adoption.h \
 	src/daemon/archive.c src/daemon/archive.h \
 	src/daemon/background.c src/daemon/background.h \
 	src/daemon/control.c src/daemon/control.h \
@@ -80,13 +105,18 @@ leakbraked_SOURCES = \
 	src/daemon/inquiry.c src/daemon/inquiry.h \
 	src/daemon/main.c \
 	src/daemon/measure.c src/daemon/measure.h \
+	src/daemon/news.c src/daemon/news.h \
 	src/daemon/outsiders.c src/daemon/outsiders.h \
 	src/daemon/probes.c src/daemon/probes.h \
+	src/daemon/reload.c src/daemon/reload.h \
 	src/daemon/reserve.c src/daemon/reserve.h \
 	src/daemon/restore.c src/daemon/restore.h \
 	src/daemon/settings.c src/daemon/settings.h \
+	src/daemon/sockets.c src/daemon/sockets.h \
 	src/daemon/steps.c src/daemon/steps.h \
-	src/daemon/surveyor.c src/daemon/surveyor.h
+	src/daemon/surveyor.c src/daemon/surveyor.h \
+	src/daemon/target.c src/daemon/target.h \
+	src/daemon/users.c src/daemon/users.h
 
 leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
 leakbrake_SOURCES = \
@@ -98,6 +128,7 @@ leakbrake_SOURCES = \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
 	src/cli/control.c \
+	src/cli/dashboard.c \
 	src/cli/doctor.c \
 	src/cli/export.c \
 	src/cli/follow.c src/cli/follow.h \
@@ -109,12 +140,14 @@ leakbrake_SOURCES = \
 	src/cli/probe.c src/cli/probe.h \
 	src/cli/relay.c src/cli/relay.h \
 	src/cli/replay.c \
+	src/cli/report.c src/cli/report.h \
 	src/cli/run.c \
 	src/cli/show.c \
 	src/cli/step.c \
 	src/cli/summary.c src/cli/summary.h \
 	src/cli/watch.c \
-	src/cli/why.c
+	src/cli/why.c \
+	src/notify/courier.c src/notify/courier.h
 
 probedir = $(pkgdatadir)/probe
 probepackagedir = $(probedir)/leakbrake_probe
@@ -139,7 +172,7 @@ dist_probepackage_DATA = \
 
 # So that the programs find the probe before they are installed.
 EXTRA_leakbrake_DEPENDENCIES = probe
-CLEANFILES = probe
+CLEANFILES = assets.c probe
 probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
 
@@ -203,13 +236,13 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
+.PHONY: FORCE check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
 	docs/gpu.md docs/policy.md docs/testing.md
 recipesdir = $(docdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
-EXTRA_DIST = bootstrap scripts/need-packages pyproject.toml demo/trainer.py demo/run tests/conftest.py tests/harness.py tests/bench \
+EXTRA_DIST = web scripts/embed-assets bootstrap scripts/need-packages pyproject.toml demo/trainer.py demo/run tests/conftest.py tests/harness.py tests/bench \
 	tests/corpus tests/frameworks tests/gpu tests/integration tests/simulate/run tests/vm
 
 dist-hook:

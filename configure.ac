@@ -22,6 +22,12 @@ LB_NEED([MICROHTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev], [libmicroh
 LB_NEED([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 LB_NEED([CURL], [libcurl >= 7.66], [libcurl4-openssl-dev], [libcurl-devel])
 LB_NEED([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev], [sqlite-devel])
+LB_NEED([INIH], [inih], [libinih-dev], [inih-devel])
+AC_ARG_WITH([dygraphs], [AS_HELP_STRING([--with-dygraphs=DIR], [where dygraph.min.js is, if not in /usr/share/javascript/dygraphs])],
+            [DYGRAPHS=$withval], [DYGRAPHS=/usr/share/javascript/dygraphs])
+AC_SUBST([DYGRAPHS])
+AS_IF([test ! -f "$DYGRAPHS/dygraph.min.js"], [missing="$missing
+  dygraphs: install libjs-dygraphs (elsewhere: npm install dygraphs, and --with-dygraphs=\$PWD/node_modules/dygraphs/dist)"])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing:$missing])])
 
 # Only the tests need these, and `make check` says so if they are missing.

@@ -65,11 +65,17 @@ paths:
                 required: [token, url, expires_unix_s]
                 properties: {token: {type: string}, url: {type: string}, expires_unix_s: {type: number}}
         default: *error
+  /api/v1/notify/test:
+    post:
+      summary: Send a test notice to the administrator's receivers. Only for root, on the Unix socket
+      responses:
+        "200": {description: The machine, content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}}
+        default: *error
   /api/v1/jobs:
     get:
       summary: Jobs, oldest first, without their events, alerts, members and brakes
       parameters: &paging
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 500}}
         - {name: cursor, in: query, schema: {type: string}, description: The `next` of the page before}
       responses:
         "200":
@@ -258,6 +264,7 @@ components:
           type: [object, "null"]
           properties: {unit: *text, user_manager: {type: boolean}, absence: *text}
         revision: {type: integer}
+        spark: {type: array, items: {type: integer}, description: "Of a finished job, as in the overview"}
         events: {type: array, items: {$ref: "#/components/schemas/Event"}}
         alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
         members:
@@ -338,7 +345,7 @@ components:
           type: string
           description: >-
             leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, pause, terminate
-            and kill; set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased
+            and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased
         message: {type: string, description: Continues the job's name}
         evidence: {type: string}
         cause: *cause
@@ -414,6 +421,12 @@ components:
         nvidia_unavailable: *text
         history_unavailable: {type: [string, "null"], description: Why jobs are not being saved}
         config_error: {type: [string, "null"], description: Why the last reload was refused; only for root}
+        receivers:
+          description: The administrator's; only for root
+          type: array
+          items:
+            type: object
+            properties: {label: {type: string}, pending: {type: integer}, failures: {type: integer}, last_failure: *text}
         kernel: {type: object, additionalProperties: true, description: What `leakbrake doctor` reports}
     Overview:
       type: object

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import tempfile
 
@@ -9,6 +10,11 @@ sys.path.insert(0, os.path.dirname(__file__))
 pytest.register_assert_rewrite("harness")
 
 from harness import Site  # noqa: E402
+
+# A shell ignores these in what it starts in the background, and every job of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -119,7 +119,9 @@ class Site:
         self.directory = Path(directory)
         self.socket = self.directory / "socket"
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(("LEAKBRAKE_", "SLURM_"))}
-        self.env.update(XDG_RUNTIME_DIR=str(directory), LEAKBRAKE_TEST_SITE=str(directory))
+        self.env.update(
+            XDG_RUNTIME_DIR=str(directory), XDG_CONFIG_HOME=str(directory), LEAKBRAKE_TEST_SITE=str(directory)
+        )
         self.processes = []
         self.daemon = None
 

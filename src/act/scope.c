@@ -151,3 +151,30 @@ int scope_set_hard_limit(const Scope *scope, double bytes, Error *error) {
                            "t", memory, "MemorySwapMax", "t", swap);
     return r < 0 ? error_set(error, r, "systemd refused the hard limit: %s", failure.message ?: strerror(-r)) : 0;
 }
+
+static bool ask_for_cgroup(bool user_manager, const char *unit, const char *interface, Path *ret) {
+    AUTO_BUS sd_bus *bus = NULL;
+    AUTO_FREE char *object = NULL, *cgroup = NULL;
+    Error ignored;
+    if (connect_manager(&(Scope){.user_manager = user_manager}, &bus, &ignored) < 0 ||
+        sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &object) < 0 ||
+        sd_bus_get_property_string(bus, "org.freedesktop.systemd1", object, interface, "ControlGroup", NULL, &cgroup) <
+            0)
+        return false;
+    *ret = path_format("%s", cgroup);
+    return *cgroup != '\0';
+}
+
+int scope_find_unit(const char *name, Path *ret_cgroup, Error *error) {
+    static const char *const endings[] = {".service", ".scope", ".slice"}, *const types[] = {"Service", "Scope",
+                                                                                             "Slice"};
+    int type = text_find(strrchr(name, '.') ?: "", endings, COUNT_OF(endings));
+    Path unit = path_format("%s%s", name, type < 0 ? ".service" : ""),
+         interface = path_format("org.freedesktop.systemd1.%s", types[type < 0 ? 0 : type]);
+    if (sd_booted() <= 0)
+        return error_set(error, -ENOENT, "--unit: systemd is not running");
+    if ((geteuid() != 0 && ask_for_cgroup(true, unit.text, interface.text, ret_cgroup)) ||
+        ask_for_cgroup(false, unit.text, interface.text, ret_cgroup))
+        return 0;
+    return error_set(error, -ENOENT, "--unit: %.200s is not running", unit.text);
+}

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/paths.h"
 
 typedef struct Scope {
     char unit[96];
@@ -18,3 +19,6 @@ int scope_check(Error *error);
 
 /* Has the kernel hold the scope to `bytes`, with no swap. Infinity lifts that. */
 int scope_set_hard_limit(const Scope *scope, double bytes, Error *error);
+
+/* The cgroup of a running unit: the user's own if there is one of that name, else the system's. */
+int scope_find_unit(const char *name, Path *ret_cgroup, Error *error);

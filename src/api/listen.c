@@ -48,37 +48,65 @@ int listen_unix(const char *path, int type, Error *error) {
 }
 
 /* `ret_port` is what follows the host: empty, or a colon and more. */
-static bool parse_loopback(const char *text, Address *ret, const char **ret_port) {
+static bool parse_host(const char *text, Address *ret, const char **ret_port) {
     char host[64];
-    size_t length = *text == '[' ? strcspn(text, "]") + (strchr(text, ']') != NULL) : strcspn(text, ":");
-    snprintf(host, sizeof host, "%.*s", (int)length, text);
-    *ret_port = text + length;
-    if (strcmp(host, "[::1]") == 0) {
-        ret->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
-        return true;
-    }
-    ret->v4 = (struct sockaddr_in){.sin_family = AF_INET};
-    return inet_pton(AF_INET, strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, &ret->v4.sin_addr) == 1 &&
-           ntohl(ret->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    bool is_v6 = *text == '[' && strchr(text, ']');
+    size_t length = strcspn(text + is_v6, is_v6 ? "]" : ":");
+    snprintf(host, sizeof host, "%.*s", (int)length, text + is_v6);
+    *ret_port = text + length + (is_v6 ? 2 : 0);
+    *ret = (Address){.v6 = {.sin6_family = is_v6 ? AF_INET6 : AF_INET}};
+    return is_v6 ? inet_pton(AF_INET6, host, &ret->v6.sin6_addr) == 1
+                 : inet_pton(AF_INET, strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host, &ret->v4.sin_addr) == 1;
+}
+
+static bool is_loopback(const Address *address) {
+    return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr)
+                                              : ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
 bool listen_is_loopback(const char *host) {
     Address address;
     const char *port;
-    return parse_loopback(host, &address, &port);
+    return parse_host(host, &address, &port) && is_loopback(&address);
 }
 
-int listen_tcp(const char *text, int *ret_port, Error *error) {
+bool listen_is_address(const char *host) {
     Address address;
+    const char *port;
+    return parse_host(host, &address, &port);
+}
+
+static int parse_address(const char *text, bool beyond_loopback, Address *ret, Error *error) {
     const char *rest;
     int64_t port;
-    if (!parse_loopback(text, &address, &rest) || *rest != ':' || integer_parse(rest + 1, 0, 65535, &port, error) < 0)
-        return error_set(error, -EINVAL, "--listen: '%.60s' is not a loopback address and port, like 127.0.0.1:9740",
+    if (!parse_host(text, ret, &rest) || *rest != ':' || integer_parse(rest + 1, 0, 65535, &port, error) < 0)
+        return error_set(error, -EINVAL, "listen: '%.60s' is not an address and port, like 127.0.0.1:9740", text);
+    if (!is_loopback(ret) && !beyond_loopback)
+        return error_set(error, -EINVAL,
+                         "listen: '%.60s' is not a loopback address, and other machines would see the jobs; "
+                         "if that is meant, set listen_beyond_loopback = yes under [daemon]",
                          text);
-    address.v4.sin_port = htons((uint16_t)port); /* both families keep the port in this place */
-    socklen_t size = sizeof address.v6;
-    int fd = bind_socket(&address, size, SOCK_STREAM, text, error);
-    if (fd >= 0 && getsockname(fd, &address.any, &size) == 0)
-        *ret_port = ntohs(address.v4.sin_port);
-    return fd;
+    ret->v4.sin_port = htons((uint16_t)port); /* both families keep the port in this place */
+    return 0;
+}
+
+int listen_check(const char *text, bool beyond_loopback, Error *error) {
+    return parse_address(text, beyond_loopback, &(Address){0}, error);
+}
+
+int listen_tcp(const char *text, bool beyond_loopback, Error *error) {
+    Address address;
+    int r = parse_address(text, beyond_loopback, &address, error);
+    return r < 0 ? r : bind_socket(&address, sizeof address.v6, SOCK_STREAM, text, error);
+}
+
+Path listen_url(int fd) {
+    Address address = {0};
+    char host[INET6_ADDRSTRLEN] = "";
+    getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    bool is_v6 = address.any.sa_family == AF_INET6;
+    inet_ntop(address.any.sa_family, is_v6 ? (void *)&address.v6.sin6_addr : (void *)&address.v4.sin_addr, host,
+              sizeof host);
+    const char *reachable = strcmp(host, "0.0.0.0") == 0 ? "127.0.0.1" : strcmp(host, "::") == 0 ? "::1" : host;
+    return path_format(is_v6 ? "http://[%s]:%d/" : "http://%s:%d/", reachable, ntohs(address.v4.sin_port));
 }

@@ -55,13 +55,13 @@ static json_t *view_kernel(void) {
                      "pid_namespace", path_pid_namespace() != 0, "wsl", strcasestr(names.release, "microsoft") != NULL);
 }
 
-json_t *machine_view(Guard *guard) {
+json_t *machine_view(Guard *guard, const Caller *caller) {
     Pool *pool = guard->registry.pools;
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     if (pool->users == 0)
         registry_refresh_pool(&guard->registry, pool);
-    gpus_want(guard);
+    gpus_want(guard, GPUS_FOR_A_LOOK_S);
     const Supply unknown = {NAN, NAN, NAN, NAN}, *supply = pool->readable ? &pool->supply : &unknown;
     json_t *view = json_pack(
         "{s:o, s:s, s:b, s:b, s:o, s:{s:o, s:o, s:o, s:o, s:o}, s:o}", "host", json_text(host), "version",
@@ -70,5 +70,9 @@ json_t *machine_view(Guard *guard) {
         json_whole(supply->available), "reserve_bytes", json_whole(pool->reserve), "swap_used_bytes",
         json_whole(supply->swap_used), "swap_free_bytes", json_whole(supply->swap_free), "kernel", view_kernel());
     add_gpus(view, &guard->surveyor);
+    json_object_set_new(view, "history_unavailable", text_or_null(guard->archive.trouble.text));
+    if (access_owns(caller, geteuid()))
+        json_object_update_new(view, json_pack("{s:o, s:o}", "config_error", text_or_null(guard->config_error.text),
+                                               "receivers", outbox_view(&guard->news.outbox)));
     return view;
 }

@@ -5,6 +5,7 @@
 #include "detect/evidence.h"
 
 #define MOST_MEMBERS_SHOWN 32
+#define SPARK_POINTS 32
 
 static const char *why_unavailable(const Job *job, const Resource *resource) {
     if (resource->kind == RESOURCE_GPU_ALLOCATED)
@@ -72,8 +73,8 @@ static json_t *view_brakes(const Job *job) {
                      : cgroup  ? "freezer"
                                : "signals",
                      "no_throttle_reason", objection, "tracking",
-                     json_text_is(job->facts, "mode", "run") ? "complete" : "best_effort", "inexact_processes",
-                     (json_int_t)live->exactness.unreadable);
+                     json_text_is(job->facts, "mode", "run") || live->tree.cgroup ? "complete" : "best_effort",
+                     "inexact_processes", (json_int_t)live->exactness.unreadable);
 }
 
 static int by_footprint(const void *left, const void *right) {
@@ -150,7 +151,7 @@ json_t *view_job(const Job *job) {
 }
 
 json_t *view_job_brief(const Job *job) {
-    static const char *const details[] = {"events", "alerts", "members", "brakes", "revision"};
+    static const char *const details[] = {"events", "alerts", "members", "brakes", "revision", "spark"};
     json_t *view = view_with_figures(job);
     for (size_t i = 0; i < COUNT_OF(details); i++)
         json_object_del(view, details[i]);
@@ -167,15 +168,33 @@ static json_t *pick(json_t *whole, const char *const *keys, size_t count) {
 json_t *view_job_public(const Job *job) {
     static const char *const keys[] = {"id",        "parent_id",  "name",           "state",           "processes",
                                        "mem_bytes", "peak_bytes", "limit_bytes",    "gpu_bytes",       "verdict",
-                                       "eta_s",     "resources",  "started_unix_s", "finished_unix_s", "cause"};
+                                       "eta_s",     "resources",  "started_unix_s", "finished_unix_s", "cause",
+                                       "owner_uid", "user",       "summary",        "evidence",        "step",
+                                       "elapsed_s", "ended_by"};
     json_auto_t *whole = view_with_figures(job);
     json_object_del(whole, "cause");
     return pick(whole, keys, COUNT_OF(keys));
 }
 
 json_t *view_alert_public(json_t *alert) {
-    static const char *const keys[] = {"id",    "job_id",     "job_name", "kind",  "resource",      "verdict",
-                                       "state", "rate_per_s", "per_step", "eta_s", "raised_unix_s", "closed_unix_s",
-                                       "device"};
+    static const char *const keys[] = {"id",     "job_id",     "job_name", "kind",  "resource",      "verdict",
+                                       "state",  "rate_per_s", "per_step", "eta_s", "raised_unix_s", "closed_unix_s",
+                                       "device", "level",      "muted"};
     return pick(alert, keys, COUNT_OF(keys));
+}
+
+json_t *view_spark(const Job *job) {
+    const Series *series = &job->live->series;
+    const Resource *urgent = monitor_most_urgent(job->live->monitor),
+                   *shown = resource_is_bytes(urgent) ? urgent : job_memory(job);
+    json_t *heights = json_array();
+    size_t count = series->count < SPARK_POINTS ? series->count : SPARK_POINTS;
+    for (size_t i = 0; i < count && shown->peak > 0; i++) {
+        Row row = series_row(series, series_index_at(series, count > 1 ? (double)i / (double)(count - 1) : 0));
+        double bytes = shown->kind == RESOURCE_MEMORY ? row.memory
+                                                      : *row_gpu_cell(&row, (shown->index - RESOURCE_FIXED) / 2,
+                                                                      shown->kind == RESOURCE_GPU_ALLOCATED);
+        json_array_append_new(heights, json_whole(fmin(100 * fmax(bytes, 0) / shown->peak, 100)));
+    }
+    return heights;
 }

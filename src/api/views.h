@@ -12,3 +12,6 @@ json_t *view_job_brief(const Job *job);
 /* For anybody: names and figures, with no arguments, labels or paths. */
 json_t *view_job_public(const Job *job);
 json_t *view_alert_public(json_t *alert);
+
+/* The course of a live job's most urgent memory, as a few heights from 0 to 100. */
+json_t *view_spark(const Job *job);

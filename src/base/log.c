@@ -1,11 +1,15 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 static bool never_wait;
@@ -27,4 +31,18 @@ void log_line(const char *format, ...) {
     if (never_wait && poll(&output, 1, 0) != 1)
         return;
     UNUSED ssize_t written = write(STDERR_FILENO, line, (size_t)length);
+}
+
+void log_start_line(void) {
+    struct winsize screen;
+    struct stat status;
+    char last = '\n';
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &screen) == 0) {
+        /* A line's width of blanks wraps only if the cursor was not at the start, and erases nothing before it. */
+        dprintf(STDERR_FILENO, "%*s\r", screen.ws_col, "");
+    } else if (fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode)) {
+        AUTO_CLOSE int fd = file_open_at(AT_FDCWD, "/proc/self/fd/2");
+        if (pread(fd, &last, 1, status.st_size - 1) == 1 && last != '\n')
+            dprintf(STDERR_FILENO, "\n");
+    }
 }

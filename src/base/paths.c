@@ -73,10 +73,18 @@ int path_to_address(const char *path, struct sockaddr_un *ret, Error *error) {
     return 0;
 }
 
-bool path_is_listening(const char *path) {
+pid_t path_listener(const char *path) {
     struct sockaddr_un address;
+    struct ucred peer;
     Error ignored;
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    return fd >= 0 && path_to_address(path, &address, &ignored) >= 0 &&
-           (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 || errno == EAGAIN);
+    if (fd < 0 || path_to_address(path, &address, &ignored) < 0)
+        return -1;
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return errno == EAGAIN ? 1 : -1; /* one that is too busy to say */
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 ? peer.pid : 1;
+}
+
+bool path_is_listening(const char *path) {
+    return path_listener(path) >= 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 #include "base/error.h"
@@ -31,6 +32,9 @@ int path_to_address(const char *path, struct sockaddr_un *ret, Error *error);
 
 /* Whether something accepts connections there. */
 bool path_is_listening(const char *path);
+
+/* Its PID: 0 if it is outside our PID namespace, and -1 if there is none. */
+pid_t path_listener(const char *path);
 
 /* The number of our PID namespace, or 0 for the machine's first. */
 unsigned long path_pid_namespace(void);

@@ -94,3 +94,23 @@ int text_find(const char *word, const char *const *names, size_t count) {
             return (int)i;
     return -1;
 }
+
+static size_t count_edits(const char *typed, const char *word) {
+    size_t costs[64], length = strnlen(word, COUNT_OF(costs) - 1);
+    for (size_t j = 0; j <= length; j++)
+        costs[j] = j;
+    for (size_t i = 0; typed[i] && i < COUNT_OF(costs); i++) {
+        size_t diagonal = costs[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (typed[i] != word[j - 1]),
+                   added = 1 + (costs[j] < costs[j - 1] ? costs[j] : costs[j - 1]);
+            diagonal = costs[j];
+            costs[j] = replaced < added ? replaced : added;
+        }
+    }
+    return costs[length];
+}
+
+const char *text_nearer(const char *typed, const char *best, const char *other) {
+    return best && count_edits(typed, best) <= count_edits(typed, other) ? best : other;
+}

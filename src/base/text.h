@@ -24,3 +24,6 @@ bool text_starts_with(const char *text, const char *prefix);
 
 /* The index of `word` among `names` whatever its letter case, or -1. */
 int text_find(const char *word, const char *const *names, size_t count);
+
+/* Of two words, the one that takes fewer edits to turn into `typed`. `best` may be NULL. */
+const char *text_nearer(const char *typed, const char *best, const char *other);

@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "config/configuration.h"
+#include "notify/receiver.h"
 
 #define FIRST_CODE 256
 #define MOST_RESTARTS 100000
@@ -14,36 +17,46 @@ typedef struct Flag {
     const char *name, *value; /* `value` is NULL for a switch */
     FlagGroup group;
     const char *help;
+    size_t field; /* the bool or text that it sets; 0 if it is not that simple */
 } Flag;
 
+#define SETS(name) offsetof(Arguments, name)
+
 static const Flag flags[] = {
-    {"limit", "SIZE", FLAGS_JOB, "the most memory that the job may hold: 16G, 512M, 80% or none"},
-    {"gpu-limit", "SIZE", FLAGS_JOB, "the same for each GPU that it uses; 80% is of that GPU"},
-    {"on-leak", "ACTION", FLAGS_JOB, "alert (default), throttle, pause or terminate"},
-    {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill or alert"},
-    {"grace", "TIME", FLAGS_JOB, "time to save, and time between TERM and KILL (default 30s)"},
-    {"checkpoint-signal", "SIGNAL", FLAGS_JOB, "ask the job to save with this signal, such as USR1"},
-    {"checkpoint-command", "TEXT", FLAGS_JOB, "or with this shell command"},
-    {"checkpoint-lead", "TIME", FLAGS_JOB, "ask when this much time is left (default 60s)"},
-    {"hard-limit", NULL, FLAGS_JOB, "add a kernel limit 5% above --limit (needs systemd)"},
-    {"dry-run", NULL, FLAGS_JOB, "decide and report, but do nothing"},
-    {"no-dry-run", NULL, FLAGS_JOB, "end a dry run"},
-    {"name", "TEXT", FLAGS_JOB, "what to call the job (default: its script)"},
-    {"label", "KEY=VALUE", FLAGS_JOB, "a label of your own; may be repeated"},
-    {"restart", "N", FLAGS_RUN, "start it again, up to N times, when it is ended for memory"},
-    {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON when it ends"},
-    {"no-probe", NULL, FLAGS_RUN, "do not load the probe that names the leaking line in Python"},
-    {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks"},
-    {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings"},
-    {"time-column", "NAME", FLAGS_TABLE, "the column of seconds or timestamps (default t)"},
-    {"time-unit", "UNIT", FLAGS_TABLE, "ms, s, min or h, if its title does not say"},
-    {"mem-column", "NAME", FLAGS_TABLE, "the column of memory (default mem_kb)"},
-    {"mem-unit", "UNIT", FLAGS_TABLE, "B, KiB, MiB or GiB, if its title or cells do not say"},
-    {"where", "NAME=VALUE", FLAGS_TABLE, "read only the rows with this value in this column"},
-    {"all", NULL, FLAGS_ALL, "include what ended more than a day ago"},
-    {"job", "JOB", FLAGS_STEP, "the job to count for (default: the one that this command runs in)"},
-    {"timeout", "TIME", FLAGS_TIMEOUT, "give up after this long"},
-    {"json", NULL, FLAGS_JSON, "print JSON"},
+    {"limit", "SIZE", FLAGS_JOB, "the most memory that the job may hold: 16G, 512M, 80% or none", 0},
+    {"gpu-limit", "SIZE", FLAGS_JOB, "the same for each GPU that it uses; 80% is of that GPU", 0},
+    {"on-leak", "ACTION", FLAGS_JOB, "alert (default), throttle, pause or terminate", 0},
+    {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill or alert", 0},
+    {"grace", "TIME", FLAGS_JOB, "time to save, and time between TERM and KILL (default 30s)", 0},
+    {"checkpoint-signal", "SIGNAL", FLAGS_JOB, "ask the job to save with this signal, such as USR1", 0},
+    {"checkpoint-command", "TEXT", FLAGS_JOB, "or with this shell command", 0},
+    {"checkpoint-lead", "TIME", FLAGS_JOB, "ask when this much time is left (default 60s)", 0},
+    {"hard-limit", NULL, FLAGS_JOB, "add a kernel limit 5% above --limit (needs systemd)", 0},
+    {"dry-run", NULL, FLAGS_JOB, "decide and report, but do nothing", 0},
+    {"no-dry-run", NULL, FLAGS_JOB, "end a dry run", 0},
+    {"name", "TEXT", FLAGS_JOB, "what to call the job (default: its script)", 0},
+    {"label", "KEY=VALUE", FLAGS_JOB, "a label of your own; may be repeated", 0},
+    {"notify", "URL", FLAGS_NOTIFY, "post each alert to this webhook (slack+URL for Slack's format)", 0},
+    {"notify-command", "TEXT", FLAGS_NOTIFY, "run this shell command on each alert", 0},
+    {"test-notify", NULL, FLAGS_DOCTOR, "send a test notice to each receiver", SETS(test_notify)},
+    {"unit", "NAME", FLAGS_WATCH, "watch a systemd unit, and not a PID", SETS(unit)},
+    {"cgroup", "PATH", FLAGS_WATCH, "watch a cgroup, and not a PID", SETS(cgroup)},
+    {"watch", NULL, FLAGS_LIST, "keep the list up to date, the most urgent first", SETS(live)},
+    {"html", NULL, FLAGS_EXPORT, "print the job's page as one self-contained file", SETS(html)},
+    {"restart", "N", FLAGS_RUN, "start it again, up to N times, when it is ended for memory", 0},
+    {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON, or as a page if it ends in .html", SETS(report)},
+    {"no-probe", NULL, FLAGS_RUN, "do not load the probe that names the leaking line in Python", SETS(no_probe)},
+    {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks", SETS(explain_peak)},
+    {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings", SETS(quiet)},
+    {"time-column", "NAME", FLAGS_TABLE, "the column of seconds or timestamps (default t)", 0},
+    {"time-unit", "UNIT", FLAGS_TABLE, "ms, s, min or h, if its title does not say", 0},
+    {"mem-column", "NAME", FLAGS_TABLE, "the column of memory (default mem_kb)", 0},
+    {"mem-unit", "UNIT", FLAGS_TABLE, "B, KiB, MiB or GiB, if its title or cells do not say", 0},
+    {"where", "NAME=VALUE", FLAGS_TABLE, "read only the rows with this value in this column", 0},
+    {"all", NULL, FLAGS_ALL, "include what ended more than a day ago", SETS(all)},
+    {"job", "JOB", FLAGS_STEP, "the job to count for (default: the one that this command runs in)", SETS(job)},
+    {"timeout", "TIME", FLAGS_TIMEOUT, "give up after this long", 0},
+    {"json", NULL, FLAGS_JSON, "print JSON", SETS(json)},
 };
 
 void arguments_print_help(unsigned groups) {
@@ -98,6 +111,14 @@ static int take_table_flag(ReaderOptions *table, const char *name, char *value, 
     return value ? 0 : error_set(error, -EINVAL, "'%.60s' is not NAME=VALUE", table->key_column);
 }
 
+/* An address is a secret, and `ps` shows our arguments to everybody. */
+static int take_receiver(Arguments *arguments, bool is_address, char *value, Error *error) {
+    int r = receiver_add(arguments->receivers, is_address ? "webhook" : "shell", value, error);
+    if (is_address)
+        memset(value, '*', strlen(value));
+    return r;
+}
+
 static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error *error) {
     const char *name = flag->name;
     if (flag->value && !*value)
@@ -106,21 +127,19 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
         return take_job_flag(arguments, flag, value, error);
     if (flag->group == FLAGS_TABLE)
         return take_table_flag(&arguments->table, name, value, error);
+    if (flag->group == FLAGS_NOTIFY)
+        return take_receiver(arguments, strcmp(name, "notify") == 0, value, error);
     if (strcmp(name, "restart") == 0)
         return integer_parse(value, 0, MOST_RESTARTS, &arguments->restarts, error);
     if (strcmp(name, "timeout") == 0)
         return duration_parse(value, &arguments->timeout_s, error);
-    if (strcmp(name, "report") == 0)
-        arguments->report = value;
-    if (strcmp(name, "job") == 0)
-        arguments->job = value;
-    arguments->quiet = arguments->quiet || strcmp(name, "quiet") == 0;
-    arguments->no_probe = arguments->no_probe || strcmp(name, "no-probe") == 0;
-    arguments->explain_peak = arguments->explain_peak || strcmp(name, "explain-peak") == 0;
+    void *field = (char *)arguments + flag->field;
+    if (flag->value)
+        *(const char **)field = value;
+    else
+        *(bool *)field = true;
     if (arguments->no_probe && arguments->explain_peak)
         return error_set(error, -EINVAL, "--explain-peak needs the probe, which --no-probe turns off");
-    arguments->all = arguments->all || strcmp(name, "all") == 0;
-    arguments->json = arguments->json || strcmp(name, "json") == 0;
     return 0;
 }
 
@@ -130,7 +149,7 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         if (flags[i].group & groups)
             options[count++] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
 
-    *ret = (Arguments){.settings = json_object(), .timeout_s = INFINITY};
+    *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY};
     for (int code; (code = getopt_long(argc, argv, groups & FLAGS_RUN ? "+:h" : ":h", options, NULL)) >= 0;) {
         if (code == 'h') {
             ret->help = true;
@@ -152,6 +171,22 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
     return 0;
 }
 
+int arguments_add_defaults(Arguments *arguments, Error *error) {
+    CLEANUP(config_destroy) Config *config = NULL;
+    if (config_load(config_path_of_user().text, false, &config, error) < 0)
+        return -EINVAL;
+    const char *key;
+    json_t *value;
+    json_object_foreach (config->defaults, key, value)
+        if (!text_starts_with(key, "max_") && strcmp(key, "at_reserve") != 0 &&
+            !json_object_get(arguments->settings, key))
+            json_object_set(arguments->settings, key, value);
+    if (json_array_size(arguments->receivers) == 0)
+        json_array_extend(arguments->receivers, config->receivers);
+    return 0;
+}
+
 void arguments_finish(Arguments *arguments) {
     json_decref(arguments->settings);
+    json_decref(arguments->receivers);
 }

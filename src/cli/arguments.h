@@ -19,14 +19,20 @@ typedef enum FlagGroup {
     FLAGS_ALL = 1 << 4,
     FLAGS_STEP = 1 << 5,
     FLAGS_TIMEOUT = 1 << 6,
+    FLAGS_WATCH = 1 << 7,
+    FLAGS_NOTIFY = 1 << 8,
+    FLAGS_LIST = 1 << 9,
+    FLAGS_EXPORT = 1 << 10,
+    FLAGS_DOCTOR = 1 << 11,
 } FlagGroup;
 
 typedef struct Arguments {
     json_t *settings; /* the job options that were given */
     JobOptions options;
     const char *checkpoint_command;
-    bool json, all, quiet, help, no_probe, explain_peak;
-    const char *report, *job;
+    json_t *receivers;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify;
+    const char *report, *job, *unit, *cgroup;
     int64_t restarts;
     double timeout_s;
     ReaderOptions table;
@@ -36,6 +42,9 @@ typedef struct Arguments {
 
 /* `argv[0]` is the subcommand. With FLAGS_RUN, the first word ends the options. */
 int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Error *error);
+
+/* Adds what the user's own configuration has, where the command line is silent. */
+int arguments_add_defaults(Arguments *arguments, Error *error);
 void arguments_finish(Arguments *arguments);
 
 void arguments_print_help(unsigned groups);

@@ -89,10 +89,11 @@ static void register_job(Attempt *attempt, int64_t restarts) {
 static void announce(const json_t *job) {
     bool limited = !isnan(json_get_number(job, "limit_bytes"));
     const char *gpu_limit = json_get_text(json_object_get(job, "settings"), "gpu_limit");
-    log_line("watching %s as %s, %s%s%s%s%s", json_get_text(job, "name"), json_get_text(job, "id"),
+    log_line("watching %s as %s, %s%s%s%s%s%s%s", json_get_text(job, "name"), json_get_text(job, "id"),
              limited ? "limit " : "no limit", limited ? output_size(job, "limit_bytes").text : "",
              *gpu_limit ? ", GPU limit " : "", gpu_limit,
-             json_get_flag(json_object_get(job, "options"), "dry_run") ? ", dry run" : "");
+             json_get_flag(json_object_get(job, "options"), "dry_run") ? ", dry run" : "",
+             *json_get_text(job, "url") ? ", " : "", json_get_text(job, "url"));
 }
 
 static int open_gate(Attempt *attempt, int64_t restarts) {
@@ -235,17 +236,21 @@ static void accompany(Attempt *attempt, int64_t restarts) {
     see_out(attempt);
 
     attempt->outcome.job = json_incref(attempt->follower.job);
+    attempt->outcome.socket = attempt->follower.socket;
 }
 
 int attempt_run(const Arguments *arguments, Relay *relay, int64_t restarts, Outcome *ret, Error *error) {
     Attempt attempt = {.arguments = arguments,
                        .relay = relay,
                        .follower = {.prints = true, .checkpoint_command = arguments->checkpoint_command}};
+    outbox_set_receivers(&attempt.follower.outbox, arguments->receivers);
     if (arguments->no_probe) /* an enclosing job may have set it */
         unsetenv("LEAKBRAKE_PROBE_SOCKET");
     int r = launch_prepare(arguments->words, &relay->inheritance, &attempt.launch, error);
-    if (r < 0)
+    if (r < 0) {
+        follower_finish(&attempt.follower);
         return r;
+    }
     if (!arguments->no_probe && !probe_python_path(&attempt.python_path) && restarts == 0)
         log_line("the probe cannot be loaded, so no leaking line can be named: it is not installed, or PYTHONPATH is "
                  "over 4000 bytes");

@@ -1,6 +1,7 @@
 /* One start of a command under `run`, from its registration to its end. */
 #pragma once
 
+#include "base/paths.h"
 #include "cli/arguments.h"
 #include "cli/relay.h"
 
@@ -10,6 +11,7 @@ typedef struct Outcome {
     bool interrupted; /* the user sent a signal that means "end" */
     bool saving;      /* it exited in the time that it was given for a checkpoint */
     double seconds;
+    Path socket;
     json_t *job; /* as last seen, or NULL if it was never watched; the caller's */
 } Outcome;
 

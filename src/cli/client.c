@@ -97,10 +97,16 @@ int client_ask(const char *method, const char *path, const json_t *body, json_t 
 }
 
 int client_list(const char *path, json_t **ret_items, Error *error) {
-    json_auto_t *page = NULL;
-    int r = client_ask("GET", path, NULL, &page, error);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    *ret_items = json_incref(json_object_get(page, "items")) ?: json_array();
+    json_auto_t *items = json_array();
+    Path cursor = {""};
+    do {
+        json_auto_t *page = NULL;
+        int r = client_ask("GET", path_format("%s?limit=100&cursor=%s", path, cursor.text).text, NULL, &page, error);
+        if (r < 0 && r != -ENOENT)
+            return r;
+        json_array_extend(items, json_object_get(page, "items"));
+        cursor = path_format("%s", json_get_text(page, "next"));
+    } while (cursor.text[0]);
+    *ret_items = json_incref(items);
     return 0;
 }

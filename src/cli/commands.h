@@ -19,3 +19,4 @@ int command_forget(Arguments *arguments, Error *error);
 int command_step(Arguments *arguments, Error *error);
 int command_replay(Arguments *arguments, Error *error);
 int command_doctor(Arguments *arguments, Error *error);
+int command_dashboard(Arguments *arguments, Error *error);

@@ -11,6 +11,8 @@
 #include "cli/locate.h"
 #include "cli/output.h"
 #include "cli/probe.h"
+#include "notify/notice.h"
+#include "notify/outbox.h"
 
 #define GPU_PATIENCE_S 65.0
 
@@ -106,20 +108,62 @@ static void check_run(json_t *checks) {
         note(checks, HEALTH_FAILED, "probe", "not installed beside this program, so no leaking line can be named");
 }
 
-static int read_machine(const Path *socket, json_t **ret, Error *error) {
+static bool has_pending(const json_t *receivers) {
+    for (size_t i = 0; i < json_array_size(receivers); i++)
+        if (json_get_number(json_array_get(receivers, i), "pending") > 0)
+            return true;
+    return false;
+}
+
+static void check_receivers(json_t *checks, const json_t *receivers, const char *whose, bool were_tried) {
+    size_t index;
+    json_t *receiver;
+    json_array_foreach (receivers, index, receiver) {
+        const char *failure = json_get_number(receiver, "pending") > 0 && were_tried
+                                  ? "it has not answered"
+                                  : json_get_text(receiver, "last_failure");
+        note(checks, *failure ? HEALTH_FAILED : HEALTH_OK, "notices", "%s %s: %s", whose,
+             json_get_text(receiver, "label"),
+             *failure     ? failure
+             : were_tried ? "a test notice was delivered"
+                          : "--test-notify tries it");
+    }
+}
+
+static void check_own_receivers(json_t *checks, Arguments *arguments) {
+    Error error;
+    if (arguments_add_defaults(arguments, &error) < 0)
+        note(checks, HEALTH_FAILED, "configuration", "%s", error.text);
+    CLEANUP(outbox_finish) Outbox outbox = {0};
+    outbox_set_receivers(&outbox, arguments->receivers);
+    json_auto_t *notice = notice_for_test();
+    if (arguments->test_notify)
+        outbox_post(&outbox, notice);
+    while (outbox_tend(&outbox))
+        clock_sleep(0.01);
+    json_auto_t *receivers = outbox_view(&outbox);
+    check_receivers(checks, receivers, "your", arguments->test_notify);
+}
+
+static int read_machine(const Path *socket, bool awaits_notices, json_t **ret, Error *error) {
     for (double end_s = clock_now_s() + GPU_PATIENCE_S;; clock_sleep(0.02)) {
         int r = client_call(socket, "GET", "/api/v1/machine", NULL, ret, error);
-        if (r < 0 || !json_get_flag(*ret, "gpus_pending") || clock_now_s() > end_s)
+        bool is_pending =
+            json_get_flag(*ret, "gpus_pending") || (awaits_notices && has_pending(json_object_get(*ret, "receivers")));
+        if (r < 0 || !is_pending || clock_now_s() > end_s)
             return r;
         json_decref(*ret);
         *ret = NULL;
     }
 }
 
-static void check_daemon(json_t *checks, json_t **ret_machine) {
+static void check_daemon(json_t *checks, bool tests_notices, json_t **ret_machine) {
     Path socket;
     Error error;
-    if (locate_daemon(START_ALWAYS, &socket, &error) < 0 || read_machine(&socket, ret_machine, &error) < 0) {
+    int r = locate_daemon(START_ALWAYS, &socket, &error);
+    bool were_tried =
+        r >= 0 && tests_notices && client_call(&socket, "POST", "/api/v1/notify/test", NULL, NULL, &error) >= 0;
+    if (r < 0 || read_machine(&socket, were_tried, ret_machine, &error) < 0) {
         note(checks, HEALTH_FAILED, "daemon", "%s", error.text);
         return;
     }
@@ -130,14 +174,24 @@ static void check_daemon(json_t *checks, json_t **ret_machine) {
     note(checks, json_get_number(memory, "total_bytes") > 0 ? HEALTH_OK : HEALTH_FAILED, "memory",
          "%s available of %s; the reserve is %s", output_size(memory, "available_bytes").text,
          output_size(memory, "total_bytes").text, output_size(memory, "reserve_bytes").text);
+    if (*json_get_text(machine, "history_unavailable"))
+        note(checks, HEALTH_FAILED, "history", "%s", json_get_text(machine, "history_unavailable"));
+    if (*json_get_text(machine, "config_error"))
+        note(checks, HEALTH_FAILED, "configuration", "the last reload was refused: %s",
+             json_get_text(machine, "config_error"));
+    check_receivers(checks, json_object_get(machine, "receivers"), "the daemon's", were_tried);
     check_kernel(checks, json_object_get(machine, "kernel"));
     check_gpus(checks, machine);
 }
 
 int command_doctor(Arguments *arguments, UNUSED Error *error) {
     json_auto_t *checks = json_array(), *machine = NULL;
-    check_daemon(checks, &machine);
+    check_daemon(checks, arguments->test_notify, &machine);
     check_run(checks);
+    check_own_receivers(checks, arguments);
+    if (arguments->test_notify && !json_any_text_is(checks, "subject", "notices"))
+        note(checks, HEALTH_FAILED, "notices",
+             "there is no receiver to try; give --notify URL, or a [notify] section in the configuration");
     size_t index;
     json_t *check;
     if (arguments->json) {

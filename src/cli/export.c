@@ -1,9 +1,11 @@
+#include <errno.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/report.h"
 
 static void print_as_json(const char *csv) {
     AUTO_FCLOSE FILE *file = must(fmemopen((char *)csv, strlen(csv), "r"));
@@ -28,7 +30,21 @@ static void print_as_json(const char *csv) {
     output_json(stdout, rows);
 }
 
+static int print_page(const char *reference, Error *error) {
+    Path socket;
+    json_auto_t *job = NULL;
+    int r = locate_daemon(START_FOR_HISTORY, &socket, error);
+    if (r >= 0)
+        r = client_call(&socket, "GET", client_job_path(reference, "").text, NULL, &job, error);
+    if (r >= 0)
+        report_write_html(stdout, &socket, job);
+    return r;
+}
+
 int command_export(Arguments *arguments, Error *error) {
+    if (arguments->html)
+        return arguments->json ? error_set(error, -EINVAL, "choose one of --html and --json")
+                               : print_page(arguments->words[0], error);
     json_auto_t *series = NULL;
     int r = client_ask("GET", client_job_path(arguments->words[0], "/series").text, NULL, &series, error);
     if (r < 0)

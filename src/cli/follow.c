@@ -15,21 +15,33 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/cause.h"
+#include "notify/notice.h"
 
 #define LONG_POLL_S 60.0
 #define CHECKPOINT_POLL_S 0.05
 #define MOST_FDS 4
+#define LAST_NOTICE_S 2.0
 
 int follower_start(Follower *follower, const char *method, const char *path, Error *error) {
     int r = locate_daemon(START_FOR_HISTORY, &follower->socket, error);
     return r < 0 ? r : client_call(&follower->socket, method, path, NULL, &follower->job, error);
 }
 
+/* In a container or an allocation, a courier dies with us, and would take the last notice with it. */
+static void finish_outbox(Outbox *outbox) {
+    double end_s = clock_now_s() + (path_pid_namespace() || getenv("SLURM_JOB_ID") ? LAST_NOTICE_S : 0);
+    while (outbox_tend(outbox) && clock_now_s() < end_s)
+        clock_sleep(0.01);
+    outbox_finish(outbox);
+}
+
 void follower_finish(Follower *follower) {
+    finish_outbox(&follower->outbox);
+    json_decref(follower->told);
     transfer_finish(&follower->transfer);
     json_decref(follower->job);
     json_decref(follower->registration);
-    follower->job = follower->registration = NULL;
+    follower->job = follower->registration = follower->told = NULL;
 }
 
 bool follower_state_is(const Follower *follower, const char *state) {
@@ -69,6 +81,7 @@ static void print_events(Follower *follower) {
             text_find(json_get_text(event, "kind"), routine, COUNT_OF(routine)) >= 0)
             continue;
         const json_t *cause = json_object_get(event, "cause");
+        log_start_line();
         log_line("%s %s", json_get_text(follower->job, "name"),
                  cause ? "has been looked into:" : json_get_text(event, "message"));
         if (cause)
@@ -98,6 +111,17 @@ static void start_checkpoint(Follower *follower) {
     _exit(EXIT_NOT_FOUND);
 }
 
+static void send_notices(Follower *follower) {
+    if (follower->outbox.count == 0)
+        return;
+    json_auto_t *notices = json_array();
+    follower->told = follower->told ?: json_object();
+    notices_collect(notices, follower->told, json_object_get(follower->job, "alerts"),
+                    json_get_text(follower->job, "user"));
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        outbox_post(&follower->outbox, json_array_get(notices, i));
+}
+
 void follower_update(Follower *follower, json_t *job) {
     json_auto_t *before = follower->job;
     follower->job = job;
@@ -110,6 +134,7 @@ void follower_update(Follower *follower, json_t *job) {
         start_checkpoint(follower);
     follower->checkpoints = checkpoints;
     print_events(follower);
+    send_notices(follower);
 }
 
 int follower_post(Follower *follower, const char *suffix, json_t *body) {
@@ -191,6 +216,8 @@ static void take_answer(Follower *follower, int r, Error *error) {
 void follower_wait(Follower *follower, const int *fds, size_t fd_count, double seconds) {
     if (follower->checkpoint_pid)
         seconds = fmin(seconds, CHECKPOINT_POLL_S);
+    if (outbox_tend(&follower->outbox))
+        seconds = fmin(seconds, OUTBOX_POLL_S);
     double retry_in_s = follower->lost && !follower->transfer.multi ? follower->retry_s - clock_now_s() : 0;
     if (follower_is_done(follower) || retry_in_s > 0) {
         struct pollfd polls[MOST_FDS];

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "cli/client.h"
+#include "notify/outbox.h"
 
 typedef struct Follower {
     Path socket;
@@ -19,6 +20,8 @@ typedef struct Follower {
     double printed_events, checkpoints;
     pid_t checkpoint_pid;
     Transfer transfer;
+    Outbox outbox;
+    json_t *told; /* of the job's alerts */
 } Follower;
 
 /* Finds the daemon, and makes a call that answers with the job to follow. */

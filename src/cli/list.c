@@ -1,40 +1,133 @@
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
-/* The name comes last, so that no name can push the figures out of their columns. */
-#define ROW "%-10s  %-9s  %-8s  %9s  %9s  %9s  %*s%11s  %s\n"
+#define REFRESH_S 1.0
 
-int command_list(Arguments *arguments, Error *error) {
-    json_auto_t *jobs = NULL;
-    int r = client_list("/api/v1/jobs", &jobs, error);
-    if (r < 0)
-        return r;
-    if (!arguments->all)
-        output_keep_recent(jobs, "finished_unix_s");
-    if (arguments->json) {
-        output_json(stdout, jobs);
-        return EXIT_SUCCESS;
-    }
-    if (json_array_size(jobs) == 0) {
-        puts("No jobs. Start one with: leakbrake run -- COMMAND");
-        return EXIT_SUCCESS;
-    }
+/* Columns that only some lists need. */
+typedef struct Layout {
+    bool has_gpus, has_users;
+    const char *line_end;
+} Layout;
+
+/* The name comes last, so that no name can push the figures out of their columns. */
+static void print_row(const Layout *layout, const char *const cells[static 10]) {
+    printf("%-10s  %-9s  %-8s  %9s  %9s  %9s  ", cells[0], cells[1], cells[2], cells[3], cells[4], cells[5]);
+    if (layout->has_gpus)
+        printf("%9s  ", cells[6]);
+    printf("%11s  ", cells[7]);
+    if (layout->has_users)
+        printf("%-10s  ", text_printable(cells[8]).text);
+    printf("%s%s", text_printable(cells[9]).text, layout->line_end);
+}
+
+static void print_table(const json_t *jobs, size_t most, const char *line_end) {
+    Layout layout = {.line_end = line_end};
     size_t index;
     json_t *job;
-    int gpu_width = 0;
-    json_array_foreach (jobs, index, job)
-        gpu_width = json_any_text_is(json_object_get(job, "resources"), "kind", "gpu") ? 11 : gpu_width;
-    printf(ROW, "ID", "STATE", "VERDICT", "MEMORY", "PEAK", "LIMIT", gpu_width, gpu_width ? "GPU  " : "", "TIME LEFT",
-           "NAME");
     json_array_foreach (jobs, index, job) {
-        const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
-        printf(ROW, json_get_text(job, "id"), json_get_text(job, "state"), json_get_text(job, "verdict"),
-               output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
-               output_size(job, "limit_bytes").text, gpu_width,
-               gpu_width ? path_format("%s  ", output_size(if_live, "gpu_bytes").text).text : "",
-               output_duration(if_live, "eta_s").text, text_printable(json_get_text(job, "name")).text);
+        layout.has_gpus = layout.has_gpus || json_any_text_is(json_object_get(job, "resources"), "kind", "gpu");
+        layout.has_users = layout.has_users || json_get_number(job, "owner_uid") != geteuid();
     }
-    return EXIT_SUCCESS;
+    if (json_array_size(jobs) == 0)
+        printf("No jobs. Start one with: leakbrake run -- COMMAND%s", line_end);
+    else
+        print_row(&layout, (const char *[]){"ID", "STATE", "VERDICT", "MEMORY", "PEAK", "LIMIT", "GPU", "TIME LEFT",
+                                            "USER", "NAME"});
+    for (index = 0; index < most && (job = json_array_get(jobs, index)); index++) {
+        const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
+        print_row(&layout,
+                  (const char *[]){json_get_text(job, "id"), json_get_text(job, "state"), json_get_text(job, "verdict"),
+                                   output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
+                                   output_size(job, "limit_bytes").text, output_size(if_live, "gpu_bytes").text,
+                                   output_duration(if_live, "eta_s").text,
+                                   json_string_value(json_object_get(job, "user"))
+                                       ?: path_format("%.0f", json_get_number(job, "owner_uid")).text,
+                                   json_get_text(job, "name")});
+    }
+    if (json_array_size(jobs) > most)
+        printf("and %zu more%s", json_array_size(jobs) - most, line_end);
+}
+
+static double calm_of(const json_t *job) {
+    static const char *const verdicts[] = {"runaway", "leak", "growing"};
+    if (json_text_is(job, "state", "finished"))
+        return 1e13 - json_get_number(job, "finished_unix_s");
+    int verdict = text_find(json_get_text(job, "verdict"), verdicts, COUNT_OF(verdicts));
+    return (json_text_is(job, "state", "running") ? verdict < 0 ? 4 : verdict + 1 : 0) * 1e11 +
+           (verdict < 0 ? json_get_number(job, "started_unix_s") : fmin(json_get_number(job, "eta_s"), 1e10));
+}
+
+static int by_urgency(const void *left, const void *right) {
+    double a = calm_of(*(json_t *const *)left), b = calm_of(*(json_t *const *)right);
+    return (a > b) - (a < b);
+}
+
+static json_t *sort_by_urgency(const json_t *jobs) {
+    size_t count = json_array_size(jobs);
+    AUTO_FREE json_t **order = must(calloc(count + 1, sizeof(json_t *)));
+    for (size_t i = 0; i < count; i++)
+        order[i] = json_array_get(jobs, i);
+    qsort(order, count, sizeof(json_t *), by_urgency);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, order[i]);
+    return sorted;
+}
+
+static int fetch(const Arguments *arguments, json_t **ret, Error *error) {
+    int r = client_list("/api/v1/jobs", ret, error);
+    if (r >= 0 && !arguments->all)
+        output_keep_recent(*ret, "finished_unix_s");
+    return r;
+}
+
+/* The terminal is left as it was after each frame, so a Ctrl-C needs no handler. Long lines are cut, not wrapped. */
+static void print_frame(const Arguments *arguments, const json_t *jobs, const char *failure) {
+    struct winsize screen = {0};
+    bool redraws = !arguments->json && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0;
+    json_auto_t *sorted = sort_by_urgency(jobs);
+    const char *line_end = redraws ? "\033[K\n" : "\n";
+    fputs(redraws ? "\033[H\033[?7l" : "", stdout);
+    if (failure)
+        fprintf(arguments->json ? stderr : stdout, "%s; trying again%s", text_printable(failure).text, line_end);
+    else if (arguments->json)
+        json_dumpf(sorted, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_DIGITS);
+    else
+        print_table(sorted, screen.ws_row > 3 ? screen.ws_row - 3U : SIZE_MAX, line_end);
+    fputs(redraws ? "\033[?7h\033[J" : "\n", stdout);
+}
+
+static int keep_listing(const Arguments *arguments, Error *error) {
+    static char frame[1 << 16];
+    setvbuf(stdout, frame, _IOFBF, sizeof frame);
+    do {
+        json_auto_t *jobs = NULL;
+        double start_s = clock_now_s();
+        int r = fetch(arguments, &jobs, error);
+        print_frame(arguments, jobs, r < 0 ? error->text : NULL);
+        fflush(stdout);
+        clock_sleep(fmax(REFRESH_S, fmin(20 * (clock_now_s() - start_s), 10)));
+    } while (!ferror(stdout));
+    return error_set(error, -EIO, "cannot write the output");
+}
+
+int command_list(Arguments *arguments, Error *error) {
+    if (arguments->live)
+        return keep_listing(arguments, error);
+    json_auto_t *jobs = NULL;
+    int r = fetch(arguments, &jobs, error);
+    if (r >= 0 && arguments->json)
+        output_json(stdout, jobs);
+    else if (r >= 0)
+        print_table(jobs, SIZE_MAX, "\n");
+    return r;
 }

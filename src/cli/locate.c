@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "config/configuration.h"
 
 #define STARTUP_S 10.0
 #define RESPAWN_S 1.0
@@ -82,8 +83,16 @@ static int start_daemon(const char *directory, const char *socket, Error *error)
     return 0;
 }
 
+static bool keeps_history_elsewhere(void) {
+    CLEANUP(config_destroy) Config *config = NULL;
+    Error ignored;
+    return config_load(config_path_of_user().text, false, &config, &ignored) >= 0 && config->state_dir.text[0];
+}
+
 static int locate_private(Start start, Path *ret_socket, Error *error) {
     Path directory;
+    if (start == START_FOR_HISTORY && keeps_history_elsewhere())
+        start = START_ALWAYS;
     int r = path_private_directory(start == START_ALWAYS, &directory, error);
     if (r < 0 && (r != -ENOENT || start == START_ALWAYS))
         return r;
@@ -110,7 +119,8 @@ int locate_daemon(Start start, Path *ret_socket, Error *error) {
                                                     "no daemon listens on %.200s, which LEAKBRAKE_SOCKET names", named);
     }
     *ret_socket = path_format(SYSTEM_RUN_DIRECTORY "/" SOCKET_NAME);
-    return path_is_listening(ret_socket->text) ? 0 : locate_private(start, ret_socket, error);
+    /* From inside a container, the system's daemon could not tell which processes we mean. */
+    return path_listener(ret_socket->text) > 0 ? 0 : locate_private(start, ret_socket, error);
 }
 
 int locate_revive(const Path *socket, Error *error) {

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/names.h"
 #include "cli/commands.h"
 #include "config.h"
+#include "notify/courier.h"
 
 typedef struct Command {
     const char *name, *operands;
@@ -16,10 +18,11 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
-    {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_RUN | FLAGS_JSON, command_run,
+    {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_RUN | FLAGS_JSON, command_run,
      "Run a command and watch its memory"},
-    {"watch", "PID", 1, 1, FLAGS_JOB | FLAGS_JSON, command_watch, "Watch a running process, and print its job's id"},
-    {"list", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
+    {"watch", "PID", 0, 1, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_JSON, command_watch,
+     "Watch a running process, unit or cgroup, and print its job's id"},
+    {"list", "", 0, 0, FLAGS_LIST | FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
     {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
     {"why", "JOB", 1, 1, FLAGS_JSON, command_why, "Ask a job what in it grows, and on which line"},
     {"alerts", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_alerts, "List your alerts"},
@@ -30,10 +33,12 @@ static const Command commands[] = {
     {"stop", "JOB", 1, 1, FLAGS_JSON, command_stop, "End a job and all its processes: TERM, grace, KILL"},
     {"forget", "JOB", 1, 1, FLAGS_JSON, command_forget, "Stop watching a job, leave it running, and delete its record"},
     {"step", "[N]", 0, 1, FLAGS_STEP, command_step, "Count one training step, or say that step N is done"},
-    {"export", "JOB", 1, 1, FLAGS_JSON, command_export, "Print a job's samples as CSV"},
+    {"export", "JOB", 1, 1, FLAGS_EXPORT | FLAGS_JSON, command_export,
+     "Print a job's samples as CSV, or its page as HTML"},
     {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_TABLE | FLAGS_JSON, command_replay,
      "Run the detector and the policy over a table of samples"},
-    {"doctor", "", 0, 0, FLAGS_JSON, command_doctor,
+    {"dashboard", "[JOB]", 0, 1, FLAGS_JSON, command_dashboard, "Print a link to the dashboard, with your rights"},
+    {"doctor", "", 0, 0, FLAGS_DOCTOR | FLAGS_NOTIFY | FLAGS_JSON, command_doctor,
      "Say what can be read and done on this machine, and why not the rest"},
 };
 
@@ -43,7 +48,7 @@ static void print_overview(FILE *out) {
           "  leakbrake run --limit 16G -- python train.py\n\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fputs("\nA JOB is an id or a name. `leakbrake COMMAND --help` lists a command's options.\n", out);
 }
 
@@ -55,6 +60,8 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
         arguments_print_help(command->flags);
         return EXIT_SUCCESS;
     }
+    if (r >= 0 && (command->run == command_run || command->run == command_watch))
+        r = arguments_add_defaults(&arguments, error);
     /* What `set` is given may make sense only together with what the job already has. */
     if (r >= 0 && command->run != command_set)
         r = job_options_parse(arguments.settings, &arguments.options, error);
@@ -72,6 +79,8 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 1 && strcmp(argv[0], NAME_COURIER) == 0)
+        return courier_main();
     const char *name = argc > 1 ? argv[1] : "";
     if (!strcmp(name, "--version") || !strcmp(name, "-V")) {
         puts("leakbrake " PACKAGE_VERSION);

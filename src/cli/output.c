@@ -40,12 +40,13 @@ void output_keep_recent(json_t *items, const char *key) {
 }
 
 Phrase output_outcome(const json_t *job) {
-    static const char *const causes[] = {"leak", "limit", "reserve", "request", "kernel"};
+    static const char *const causes[] = {"leak", "limit", "reserve", "request", "kernel", "gpu_pause"};
     static const Phrase endings[] = {{"was ended for its leak"},
                                      {"was ended at its limit"},
                                      {"was ended to keep memory from running out"},
                                      {"was stopped on request"},
-                                     {"was killed by the kernel for lack of memory"}};
+                                     {"was killed by the kernel for lack of memory"},
+                                     {"was ended for holding a GPU while paused"}};
     int cause = text_find(json_get_text(job, "ended_by"), causes, COUNT_OF(causes));
     double code = json_get_number(job, "exit_code"), signal = json_get_number(job, "exit_signal");
     Phrase phrase = {"finished"};

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/report.h"
 #include "cli/summary.h"
 
 /* A job that is ended this soon, time after time, is not getting anywhere. */
@@ -24,12 +25,19 @@ static int open_report(const char *path, Error *error) {
     return fd < 0 ? error_set(error, -EINVAL, "--report: cannot write %.200s: %s", path, strerror(errno)) : fd;
 }
 
-static void write_report(const char *path, int *fd, const json_t *job) {
+static void write_report(const char *path, int *fd, const Outcome *outcome) {
+    const char *ending = strrchr(path, '.') ?: "";
+    bool is_page = strcasecmp(ending, ".html") == 0 || strcasecmp(ending, ".htm") == 0;
     UNUSED int r = ftruncate(*fd, 0); /* a pipe needs none */
     FILE *file = fdopen(*fd, "a");
     if (file) {
         *fd = -1;
-        output_json(file, job ?: json_null());
+        if (is_page && outcome->job)
+            report_write_html(file, &outcome->socket, outcome->job);
+        else if (is_page)
+            fputs("<!doctype html><title>leakbrake</title><p>The job could not be watched.</p>\n", file);
+        else
+            output_json(file, outcome->job ?: json_null());
     }
     if (!file || fclose(file) != 0)
         log_line("the report could not be written to %s: %s", path, strerror(errno));
@@ -38,7 +46,7 @@ static void write_report(const char *path, int *fd, const json_t *job) {
 static bool was_ended_for_memory(const Outcome *outcome) {
     const char *cause = json_get_text(outcome->job, "ended_by");
     if (*cause)
-        return strcmp(cause, "request") != 0;
+        return strcmp(cause, "request") != 0 && strcmp(cause, "gpu_pause") != 0;
     return outcome->saving && outcome->status != 0; /* a handler that saves and then quits */
 }
 
@@ -94,7 +102,7 @@ int command_run(Arguments *arguments, Error *error) {
     if (r < 0)
         return r;
     if (report >= 0)
-        write_report(arguments->report, &report, job);
+        write_report(arguments->report, &report, &outcome);
     bool by_own_signal = outcome.interrupted && json_text_is(job, "ended_by", "request");
     if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !by_own_signal)
         return EXIT_ENDED;

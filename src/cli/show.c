@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/cause.h"
@@ -35,6 +36,10 @@ static void print_identity(const json_t *job) {
     print_field("command", "%s", command.text);
     json_object_foreach (json_object_get(job, "labels"), key, value)
         text_append(&labels, "%s%s=%s", labels.text[0] ? " " : "", key, json_string_value(value));
+    if (*json_get_text(job, "cgroup"))
+        print_field("cgroup", "%s", json_get_text(job, "cgroup"));
+    if (json_get_number(job, "owner_uid") != geteuid())
+        print_field("user", "%s (%.0f)", json_get_text(job, "user"), json_get_number(job, "owner_uid"));
     if (labels.text[0])
         print_field("labels", "%s", labels.text);
     if (*json_get_text(job, "parent_id"))
@@ -98,7 +103,8 @@ static void print_brakes(const json_t *job) {
                     output_duration(options, "checkpoint_lead_s").text);
     if (json_text_is(brakes, "method", "cgroup"))
         print_field("brakes", "freezer and cgroup.kill%s, in %s",
-                    json_get_flag(options, "hard_limit") ? ", with a hard limit" : "", json_get_text(scope, "unit"));
+                    json_get_flag(options, "hard_limit") ? ", with a hard limit" : "",
+                    json_string_value(json_object_get(scope, "unit")) ?: "its cgroup");
     else if (*json_get_text(scope, "absence"))
         print_field("brakes", "signals (it has no cgroup of its own: %s)", json_get_text(scope, "absence"));
     else

@@ -65,6 +65,16 @@ static void append_advice(Text *text, const json_t *job) {
         text_append(text, " Next time, %s %s would suit it.", flag, limit.text);
 }
 
+/* The alert itself may have scrolled away hours ago. */
+static void repeat_alerts(const json_t *job) {
+    size_t index;
+    json_t *alert;
+    json_array_foreach (json_object_get(job, "alerts"), index, alert)
+        if (!json_text_is(alert, "state", "resolved") && *json_get_text(alert, "verdict"))
+            log_line("  the alert of %s, as it last stood: %s",
+                     output_clock(json_get_number(alert, "raised_unix_s")).text, json_get_text(alert, "message"));
+}
+
 void summary_print(const Outcome *outcome) {
     const json_t *job = outcome->job;
     const char *name = json_get_text(job, "name");
@@ -76,10 +86,12 @@ void summary_print(const Outcome *outcome) {
     append_actions(&text, job);
     text_append(&text, ".");
     append_advice(&text, job);
+    log_start_line();
     log_line("%s", text.text);
+    repeat_alerts(job);
     const json_t *cause = json_object_get(job, "cause");
-    if (json_is_object(cause) &&
-        !json_any_text_is(json_object_get(job, "events"), "kind", "cause")) /* as with --explain-peak */
+    bool is_peak = !json_any_text_is(json_object_get(job, "events"), "kind", "cause"); /* as with --explain-peak */
+    if (json_is_object(cause) && (is_peak || json_any_text_is(json_object_get(job, "alerts"), "state", "ended")))
         cause_print(cause, cause_line_to_log);
     double left = json_get_number(job, "processes");
     if (left > 0 && !isnan(fmax(json_get_number(job, "exit_code"), json_get_number(job, "exit_signal"))))

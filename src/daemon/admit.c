@@ -4,71 +4,42 @@
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "daemon/users.h"
 #include "job/naming.h"
 #include "sample/roots.h"
 
-#define PROCESS_CLOSED CLEANUP(process_close)
-
-/* A PID from another namespace would name some other process here. */
-static int check_namespace(const Caller *caller, Error *error) {
-    char text[4096];
-    AUTO_CLOSE int theirs = proc_open("%d/status", caller->pid);
-    file_reread(theirs, text, sizeof text);
-    const char *pids = file_field(text, "NSpid:\t");
-    if (caller->pid <= 0 || (pids && pids[strspn(pids, "0123456789")] == '\t'))
-        return error_set(error, -EPERM,
-                         "you are in another PID namespace than the daemon; use one inside your container");
-    return 0;
+static bool is_watched_by(const Job *job, const Target *target) {
+    const Tree *tree = &job->live->tree;
+    if (target->cgroup >= 0)
+        return json_text_is(job->facts, "mode", "cgroup") && json_text_is(job->facts, "cgroup", target->path.path);
+    const Member *twin =
+        tree->main_pid == target->main.pid && target->keeper.directory < 0 ? tree_find(tree, tree->main_pid) : NULL;
+    return twin && twin->process.stat.start_ticks == target->main.stat.start_ticks &&
+           json_text_is(job->facts, "mode", "watch");
 }
 
-static int open_target(const Caller *caller, const json_t *number, Process *ret, Error *error) {
-    json_int_t pid = json_integer_value(number);
-    if (pid <= 0 || pid > INT32_MAX)
-        return error_set(error, -EINVAL, "pid must be the number of a process");
-    PROCESS_CLOSED Process process = PROCESS_NONE;
-    int r = process_open((pid_t)pid, &process);
-    if (r == -ESRCH)
-        return error_set(error, r, "there is no process with PID %lld", pid);
-    if (r < 0)
-        return error_set(error, r, "process %lld cannot be read: %s", pid, strerror(-r));
-    const char *name = process.stat.name;
-    if (process_is_zombie(&process))
-        return error_set(error, -ESRCH, "process %lld (%s) is a zombie: it has already exited", pid, name);
-    if (pid == 1)
-        return error_set(error, -EPERM, "PID 1 is the init process, and everything else descends from it");
-    if (pid == getpid() || (process.stat.parent == getpid()))
-        return error_set(error, -EPERM, "process %lld is leakbrake's own daemon", pid);
-    if (!process.status.has_memory)
-        return error_set(error, -EPERM, "process %lld (%s) is a kernel thread, or is exiting", pid, name);
-    if (process.status.leader != pid)
-        return error_set(error, -EINVAL, "%lld is a thread; its process is %d", pid, process.status.leader);
-    if (!process_belongs_to(&process, caller->uid) || !process_belongs_to(&process, geteuid()))
-        return error_set(error, -EPERM, "process %lld (%s) belongs to another user", pid, name);
-    *ret = process;
-    process = PROCESS_NONE;
-    return 0;
-}
-
-static int check_room(const Guard *guard, const Caller *caller, const Process *watched, Error *error) {
-    size_t all = 0, own = 0;
+static int check_room(Guard *guard, uid_t owner, const Target *target, Error *error) {
+    const Config *config = guard->config;
+    int64_t all = 0, own = 0;
     FOR_EACH_LIVE_JOB (job, &guard->registry) {
         all++;
-        own += job->owner == caller->uid;
-        const Member *twin = watched ? tree_find(&job->live->tree, watched->pid) : NULL;
-        if (twin && job->owner == caller->uid && job->live->tree.main_pid == watched->pid &&
-            twin->process.stat.start_ticks == watched->stat.start_ticks && json_text_is(job->facts, "mode", "watch"))
-            return error_set(error, -EBUSY, "process %d is already watched as %s; `leakbrake set` changes its options",
-                             watched->pid, job->id);
+        own += job->owner == owner;
+        if (job->owner == owner && is_watched_by(job, target))
+            return error_set(error, -EBUSY, "%s is already watched as %s; `leakbrake set` changes its options",
+                             target->cgroup >= 0 ? "this cgroup" : path_format("process %d", target->main.pid).text,
+                             job->id);
     }
-    if (all >= REGISTRY_MOST_LIVE || own >= REGISTRY_MOST_LIVE_PER_USER)
-        return error_set(error, -EDQUOT, "too many running jobs: a user may have %d, and all users %d",
-                         REGISTRY_MOST_LIVE_PER_USER, REGISTRY_MOST_LIVE);
+    if (all >= REGISTRY_MOST_LIVE || own >= config->jobs_per_user)
+        return error_set(error, -EDQUOT, "too many running jobs: a user may have %lld, and all users %d",
+                         (long long)config->jobs_per_user, REGISTRY_MOST_LIVE);
+    if ((int64_t)registry_account(&guard->registry, owner)->processes >= config->processes_per_user)
+        return error_set(error, -EDQUOT, "too many processes: a user's jobs may have %lld",
+                         (long long)config->processes_per_user);
     return 0;
 }
 
@@ -76,32 +47,55 @@ static int check_room(const Guard *guard, const Caller *caller, const Process *w
 static int open_scope(const Job *job, const Process *main) {
     const char *unit = json_get_text(json_object_get(job->facts, "scope"), "unit");
     CgroupPath cgroup;
-    struct stat status;
-    if (!text_starts_with(unit, NAME_SCOPE_PREFIX) || cgroup_of_process(main->directory, &cgroup) < 0 || cgroup.v1 ||
-        strcmp(strrchr(cgroup.path, '/') + 1, unit) != 0)
+    bool is_there = text_starts_with(unit, NAME_SCOPE_PREFIX) && cgroup_of_process(main->directory, &cgroup) >= 0 &&
+                    strcmp(strrchr(cgroup.path, '/') + 1, unit) == 0;
+    return is_there ? cgroup_open(&cgroup) : -1;
+}
+
+/* The cgroup through which the job is frozen and killed, or -1 for signals. */
+static int open_brake(const Job *job, const Target *target) {
+    AUTO_CLOSE int self = proc_open("self");
+    if (target->cgroup >= 0 && cgroup_has_process(&target->path, self))
         return -1;
-    int directory = cgroup_open(&cgroup);
-    if (directory < 0 || fstatat(directory, "cgroup.freeze", &status, 0) < 0 ||
-        (job->owner != 0 && status.st_uid != job->owner))
+    int directory = target->cgroup >= 0 ? fcntl(target->cgroup, F_DUPFD_CLOEXEC, 3) : open_scope(job, &target->main);
+    if (!target_cgroup_belongs_to(directory, job->owner) || faccessat(directory, "cgroup.freeze", F_OK, 0) < 0)
         file_close(&directory);
     return directory;
 }
 
-void admit_options(const Guard *guard, Job *job, const JobOptions *options) {
-    job->options = *options;
-    job->options.dry_run = options->dry_run || guard->dry_run;
-    job_memory(job)->limit = limit_resolve(options->limit, job_total_memory(job));
-    job_limit_gpus(job);
+void admit_processes(Guard *guard, Job *job, Target *target) {
+    job_go_live(job, target->main, target->keeper, open_brake(job, target));
+    if (target->cgroup >= 0)
+        tree_set_cgroup(&job->live->tree, &target->path, target->cgroup);
+    *target = TARGET_NONE;
+    registry_add(&guard->registry, job);
+    registry_place(&guard->registry, job);
+    users_name_owner(guard, job);
+}
+
+/* Defaults and maxima are fixed at registration, so that no reload or restart can end a job. These two follow the
+ * configuration, since they act only when the machine needs them to. */
+static const char *const current_terms[] = {"at_reserve", "max_gpu_pause"};
+
+Text admit_try_options(const Guard *guard, const Job *job, json_t *settings, JobOptions *ret) {
+    json_auto_t *terms = json_copy(json_object_get(job->facts, "terms")) ?: json_object();
+    json_auto_t *current = config_terms(guard->config, job->owner, job->live->gids);
+    for (size_t i = 0; i < COUNT_OF(current_terms) && !json_get_flag(terms, "observe"); i++)
+        json_object_set(terms, current_terms[i], json_object_get(current, current_terms[i]));
+    Text changes = {""};
+    job_options_under_terms(settings, terms, ret, &changes);
+    ret->dry_run = ret->dry_run || guard->dry_run;
+    return changes;
+}
+
+Text admit_options(const Guard *guard, Job *job) {
+    Text changes = admit_try_options(guard, job, job->settings, &job->options);
+    job_apply_limits(job);
     json_t *name = json_object_get(job->settings, "name"), *labels = json_object_get(job->settings, "labels");
     if (name)
         job_set_fact(job, "name", json_incref(name));
     job_set_fact(job, "labels", labels ? json_incref(labels) : json_object());
-}
-
-void admit_processes(Guard *guard, Job *job, Process main, Process keeper) {
-    job_go_live(job, main, keeper, open_scope(job, &main));
-    registry_add(&guard->registry, job);
-    registry_place(&guard->registry, job);
+    return changes;
 }
 
 static json_t *command_of(const Process *process) {
@@ -124,51 +118,117 @@ static json_t *scope_of(const json_t *run) {
                      json_get_flag(scope, "user_manager"), "absence", *absence ? absence : NULL);
 }
 
-static json_t *first_facts(const char *id, const Caller *caller, const Process *main, const json_t *run) {
-    json_t *given = json_object_get(run, "command");
-    json_t *command = json_is_array(given) ? naming_bound_command(given) : command_of(main);
-    return must(
-        json_pack("{s:s, s:n, s:o, s:o, s:I, s:s, s:i, s:o, s:n, s:n, s:n, s:n, s:o, s:i, s:i, s:o, s:[], s:[]}", "id",
-                  id, "parent_id", "name", naming_default_name(command, main->stat.name), "command", command,
-                  "owner_uid", (json_int_t)caller->uid, "mode", run ? "run" : "watch", "pid", main->pid,
-                  "started_unix_s", json_figure(clock_unix_s()), "finished_unix_s", "ended_by", "exit_code",
-                  "exit_signal", "restarts", json_whole(fmax(json_get_number(run, "restarts"), 0)), "checkpoints", 0,
-                  "survivors", 0, "scope", scope_of(run), "events", "alerts"));
+static json_t *first_facts(const char *id, uid_t owner, const Target *target, const json_t *run) {
+    const Process *main = &target->main;
+    json_auto_t *given = json_incref(json_object_get(run, "command")) ?: command_of(main);
+    json_t *command = naming_bound_command(given);
+    bool is_cgroup = target->cgroup >= 0;
+    json_t *facts =
+        must(json_pack("{s:s, s:n, s:o, s:o, s:I, s:s, s:i, s:o, s:n, s:n, s:n, s:n, s:o, s:i, s:i, s:o, s:[], s:[]}",
+                       "id", id, "parent_id", "name",
+                       is_cgroup ? naming_default_name(NULL, strrchr(target->path.path, '/') + 1)
+                                 : naming_default_name(command, main->stat.name),
+                       "command", command, "owner_uid", (json_int_t)owner, "mode",
+                       run         ? "run"
+                       : is_cgroup ? "cgroup"
+                                   : "watch",
+                       "pid", main->pid, "started_unix_s", json_figure(clock_unix_s()), "finished_unix_s", "ended_by",
+                       "exit_code", "exit_signal", "restarts", json_whole(fmax(json_get_number(run, "restarts"), 0)),
+                       "checkpoints", 0, "survivors", 0, "scope", scope_of(run), "events", "alerts"));
+    json_object_update_new(facts, json_pack("{s:n, s:n, s:n, s:o, s:b, s:[], s:{}}", "cause", "user", "rule", "cgroup",
+                                            is_cgroup ? json_text(target->path.path) : json_null(), "probe_offered",
+                                            json_get_flag(run, "probe"), "probe_notes", "probe_counters"));
+    return facts;
+}
+
+/* `groups_of` is a process that has the owner's groups. */
+static Job *create(Guard *guard, uid_t owner, pid_t groups_of, Target *target, json_t *settings, const json_t *run) {
+    char id[16];
+    registry_new_id(&guard->registry, id);
+    Job *job = job_create(id, registry_account(&guard->registry, owner), first_facts(id, owner, target, run),
+                          json_incref(settings));
+    admit_processes(guard, job, target);
+    job->live->gids = target_gids(groups_of);
+    json_t *terms = config_terms(guard->config, owner, job->live->gids);
+    for (size_t i = 0; i < COUNT_OF(current_terms); i++)
+        json_object_del(terms, current_terms[i]);
+    job_set_fact(job, "terms", terms);
+    guard_saw_oom_kill(guard); /* so that older kills are not taken for this job's */
+    return job;
+}
+
+static int open_target(const Caller *caller, const json_t *body, Target *target, Error *error) {
+    const json_t *run = json_object_get(body, "run"), *cgroup = json_object_get(body, "cgroup");
+    if (cgroup && (!json_is_string(cgroup) || run || json_object_get(body, "pid")))
+        return error_set(error, -EINVAL, "cgroup must be a path, and cannot go with a pid");
+    int r = cgroup ? target_of_cgroup(json_string_value(cgroup), target, error)
+                   : target_open_process(caller->uid, json_object_get(body, "pid"), &target->main, error);
+    if (cgroup && target->cgroup >= 0 && !target_cgroup_belongs_to(target->cgroup, caller->uid))
+        return error_set(error, -EPERM,
+                         "the cgroup %.200s belongs to another user; watch your process in it by its PID",
+                         target->path.path);
+    if (r >= 0 && run)
+        r = target_open_process(caller->uid, json_object_get(run, "keeper_pid"), &target->keeper, error);
+    if (r >= 0 && run && target->main.stat.parent != target->keeper.pid)
+        return error_set(error, -EINVAL, "process %d is not a child of its keeper", target->main.pid);
+    return r;
 }
 
 int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error *error) {
     const json_t *run = json_object_get(body, "run");
     json_auto_t *settings = json_copy(body);
     json_object_del(settings, "pid");
+    json_object_del(settings, "cgroup");
     json_object_del(settings, "run");
-    PROCESS_CLOSED Process main = PROCESS_NONE, keeper = PROCESS_NONE;
+    CLEANUP(target_finish) Target target = TARGET_NONE;
     JobOptions options;
     int r = job_options_parse(settings, &options, error);
     if (r >= 0)
-        r = check_namespace(caller, error);
+        r = target_check_namespace(caller->pid, error);
     if (r >= 0)
-        r = open_target(caller, json_object_get(body, "pid"), &main, error);
-    if (r >= 0 && run)
-        r = open_target(caller, json_object_get(run, "keeper_pid"), &keeper, error);
+        r = open_target(caller, body, &target, error);
     if (r >= 0)
-        r = check_room(guard, caller, run ? NULL : &main, error);
+        r = check_room(guard, caller->uid, &target, error);
     if (r < 0)
         return r;
-    if (run && main.stat.parent != keeper.pid)
-        return error_set(error, -EINVAL, "process %d is not a child of its keeper", main.pid);
     if (options.hard_limit && !run)
         return error_set(error, -EINVAL, "--hard-limit needs a job that `leakbrake run` started");
 
-    char id[16];
-    registry_new_id(&guard->registry, id);
-    Job *job = job_create(id, caller->uid, first_facts(id, caller, &main, run), json_incref(settings));
-    json_object_update_new(job->facts, json_pack("{s:n, s:b, s:[], s:{}}", "cause", "probe_offered",
-                                                 json_get_flag(run, "probe"), "probe_notes", "probe_counters"));
-    admit_processes(guard, job, main, keeper);
-    main = keeper = PROCESS_NONE;
-    admit_options(guard, job, &options);
-    guard_saw_oom_kill(guard); /* so that older kills are not taken for this job's */
+    Job *job = *ret = create(guard, caller->uid, caller->pid, &target, settings, run);
+    Text changes = admit_options(guard, job);
+    double limit = job_memory(job)->limit;
+    if (json_object_get(settings, "limit") && limit < limit_resolve(options.limit, job_total_memory(job)))
+        text_append(&changes, "; the limit is at most %s", size_phrase(limit).text);
+    if (json_object_get(settings, "gpu_limit") &&
+        limit_resolve(job->options.max_gpu_limit, NAN) < limit_resolve(options.gpu_limit, 0))
+        text_append(&changes, "; the GPU limit is at most %s", size_phrase(job->options.max_gpu_limit.bytes).text);
+    if (changes.text[0])
+        job_event(job, "warning", "gets less than it asked for, by the administrator's rules:%s", changes.text + 1);
     guard_step(guard, job);
-    *ret = job;
+    return 0;
+}
+
+int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_name, json_t *settings, Error *error) {
+    int r = check_room(guard, owner, target, error);
+    if (r < 0)
+        return r;
+    Job *job = create(guard, owner, target->main.pid, target, settings, NULL);
+    json_t *terms = json_object_get(job->facts, "terms");
+    JobOptions options = {0};
+    job_options_parse(settings, &options, error);
+    bool observes = options.dry_run || options.policy.on_limit == RESPONSE_ALERT;
+    if (observes) {
+        json_object_del(terms, "max_limit");
+        json_object_del(terms, "max_gpu_limit");
+        json_object_set_new(terms, "observe", json_true());
+    } else { /* its owner cannot lift what the rule has set */
+        json_object_set(terms, "max_limit", json_object_get(settings, "limit"));
+        json_object_set(terms, "max_gpu_limit", json_object_get(settings, "gpu_limit"));
+    }
+    job_set_fact(job, "mode", json_string("adopted"));
+    job_set_fact(job, "rule", json_text(rule_name));
+    admit_options(guard, job);
+    job_event(job, "adopted", "is watched under the rule '%s'%s", rule_name,
+              job->options.dry_run ? ", as a dry run" : "");
     return 0;
 }

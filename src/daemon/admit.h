@@ -1,14 +1,21 @@
-/* Registration: who may have which process watched. */
+/* Registration, and the terms on which a job is taken. */
 #pragma once
 
 #include "api/request.h"
 #include "daemon/guard.h"
+#include "daemon/target.h"
 
-/* `body` has "pid", any settings, and from `run` also "run": {keeper_pid, command, scope, ...}. */
+/* `body` has "pid" or "cgroup", any settings, and from `run` also "run": {keeper_pid, command, scope, ...}. */
 int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error *error);
 
-/* Makes a job live, with the processes that it takes over, and adds it to the registry. */
-void admit_processes(Guard *guard, Job *job, Process main, Process keeper);
+/* For an administrator's rule. It takes over what is in `target`, unless it fails. */
+int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_name, json_t *settings, Error *error);
 
-/* Puts settings that have been parsed into effect. */
-void admit_options(const Guard *guard, Job *job, const JobOptions *options);
+/* Makes a job live, with what it takes over from `target`, and adds it to the registry. */
+void admit_processes(Guard *guard, Job *job, Target *target);
+
+/* Puts the job's settings into effect, under its terms. Returns what was overruled, if anything. */
+Text admit_options(const Guard *guard, Job *job);
+
+/* The same for settings that it does not have yet, without changing it. */
+Text admit_try_options(const Guard *guard, const Job *job, json_t *settings, JobOptions *ret);

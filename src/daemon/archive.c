@@ -2,12 +2,14 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "api/views.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/background.h"
 #include "daemon/restore.h"
+#include "job/alerts.h"
 #include "sample/machine.h"
 
 #define SERIES_INTERVAL_S 60.0
@@ -21,18 +23,23 @@ typedef struct Batch {
     Record records[MOST_PER_BATCH];
     uint64_t keys[MOST_PER_BATCH], revisions[MOST_PER_BATCH];
     size_t count;
+    uint64_t number;
     int result;
     Error error;
 } Batch;
 
 void archive_open(Guard *guard, const char *path) {
+    Archive *archive = &guard->archive;
     Error error;
-    if (store_open(path, &guard->archive.store, &error) >= 0 &&
-        store_each(guard->archive.store, restore_job, guard, &error) >= 0)
+    if (store_open(path, &archive->store, &error) >= 0 && store_each(archive->store, restore_job, guard, &error) >= 0) {
+        AUTO_FREE char *machine = store_read_machine(archive->store);
+        restore_machine(guard, machine);
         return;
-    log_line("%s is left untouched, and no history will be kept: %s", path, error.text);
-    store_close(guard->archive.store);
-    guard->archive.store = NULL;
+    }
+    error_set(&archive->trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path, error.text);
+    log_line("%s", archive->trouble.text);
+    store_close(archive->store);
+    archive->store = NULL;
 }
 
 static json_t *identity_of(const Process *process) {
@@ -48,6 +55,14 @@ static char *document_of(const Job *job) {
     if (tree)
         json_object_update_new(document, json_pack("{s:s, s:O, s:o}", "boot_id", machine_boot_id(), "members", members,
                                                    "keeper", identity_of(&tree->keeper)));
+    if (tree)
+        json_object_update_new(document, json_pack("{s:O?, s:b, s:b, s:b}", "gids", job->live->gids, "leak_answered",
+                                                   job->live->ladder.leak_answered, "limit_answered",
+                                                   job->live->ladder.limit_answered, "checkpointed",
+                                                   job->live->ladder.checkpointed));
+    struct stat status;
+    if (tree && tree->cgroup && fstat(tree->cgroup->directory, &status) == 0)
+        json_object_set_new(document, "cgroup_inode", json_integer((json_int_t)status.st_ino));
     return must(json_dumps(document, JSON_COMPACT | JSON_DIGITS));
 }
 
@@ -62,15 +77,20 @@ static void fill_batch(Batch *batch, double now_s) {
     for (; json_array_size(registry->removed) > 0 && batch->count < MOST_PER_BATCH;
          json_array_remove(registry->removed, 0))
         add_record(batch, json_string_value(json_array_get(registry->removed, 0)));
+    if (batch->guard->archive.alert_changes != alert_changes && batch->count < MOST_PER_BATCH) {
+        batch->guard->archive.alert_changes = alert_changes;
+        add_record(batch, STORE_MACHINE)->document = must(json_dumps(registry->alerts, JSON_COMPACT | JSON_DIGITS));
+    }
     FOR_EACH_JOB (job, registry) {
-        bool series_due = job->live && now_s - job->live->stored_s >= SERIES_INTERVAL_S;
+        bool series_due = job->live && now_s - job->live->stored_s >=
+                                           clamp(job->live->row.t / 2, SERIES_INTERVAL_S / 6, SERIES_INTERVAL_S);
         if (batch->count == MOST_PER_BATCH || (job->revision == job->stored_revision && !series_due))
             continue;
         batch->keys[batch->count] = job->key;
         batch->revisions[batch->count] = job->revision;
         Record *record = add_record(batch, job->id);
         record->document = document_of(job);
-        record->series = series_due ? series_to_csv(&job->live->series, job->live->monitor)
+        record->series = series_due ? series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE)
                          : job->csv ? strdup(job->csv)
                                     : NULL;
         if (series_due)
@@ -100,8 +120,16 @@ static void finish_batch(void *context) {
         free(record->document);
         free(record->series);
     }
-    if (batch->result < 0 && !archive->failing)
-        log_line("history cannot be saved for now, but protection goes on: %s", batch->error.text);
+    archive->trouble = (Error){""};
+    if (batch->result < 0)
+        error_set(&archive->trouble, 0, "history cannot be saved for now, but protection goes on: %s",
+                  batch->error.text);
+    if ((batch->result < 0) != archive->failing)
+        log_line("%s", archive->failing ? "history is being saved again" : archive->trouble.text);
+    if (batch->result < 0)
+        archive->alert_changes = 0;
+    if (batch->count < MOST_PER_BATCH)
+        archive->settled = batch->number;
     archive->failing = batch->result < 0;
     archive->retry_s = archive->failing ? clock_now_s() + RETRY_S : 0;
     archive->writing = false;
@@ -112,15 +140,32 @@ void archive_save(Guard *guard) {
     double now_s = clock_now_s();
     if (!archive->store || archive->writing || now_s < archive->retry_s)
         return;
-    Batch changes = {.guard = guard, .result = -1, .error = {"no thread could be started"}};
+    Batch changes = {.guard = guard, .number = ++archive->begun, .result = -1, .error = {"no thread could be started"}};
     fill_batch(&changes, now_s);
-    if (changes.count == 0)
+    if (changes.count == 0) {
+        archive->settled = changes.number;
         return;
+    }
     Batch *batch = must(malloc(sizeof *batch));
     *batch = changes;
     archive->writing = true;
+    archive->writing_since_s = now_s;
     if (background_run(write_batch, finish_batch, batch) < 0)
         finish_batch(batch);
+}
+
+uint64_t archive_ticket(const Guard *guard) {
+    uint64_t ticket = guard->archive.begun + 1;
+    FOR_EACH_JOB (job, &guard->registry)
+        if (job->revision != job->stored_revision)
+            return archive_has_settled(guard, ticket, clock_now_s()) ? 0 : ticket;
+    return 0;
+}
+
+bool archive_has_settled(const Guard *guard, uint64_t ticket, double now_s) {
+    const Archive *archive = &guard->archive;
+    return !archive->store || archive->failing || archive->settled >= ticket ||
+           (archive->writing && now_s - archive->writing_since_s > ARCHIVE_PATIENCE_S);
 }
 
 void archive_close(Guard *guard) {

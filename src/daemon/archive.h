@@ -9,5 +9,12 @@ void archive_open(Guard *guard, const char *path);
 /* Starts writing whatever has changed, unless a write is in flight. */
 void archive_save(Guard *guard);
 
+/* For an answer that must not be given before what it says is stored. 0 if nothing need be waited for. */
+uint64_t archive_ticket(const Guard *guard);
+
+/* Also true once the store has failed or stalled: protection does not wait for a disk. */
+bool archive_has_settled(const Guard *guard, uint64_t ticket, double now_s);
+#define ARCHIVE_PATIENCE_S 2.0
+
 /* Writes the rest, and waits for that. */
 void archive_close(Guard *guard);

@@ -38,7 +38,8 @@ static json_t *merge_settings(json_t *settings, json_t *changes) {
 }
 
 static double gpu_limit_of(const Job *job) {
-    return limit_resolve(job->options.gpu_limit, job->live->gpus.devices[0].total);
+    double total = job->live->gpus.devices[0].total;
+    return fmin(limit_resolve(job->options.gpu_limit, total), limit_resolve(job->options.max_gpu_limit, total));
 }
 
 static void note_limit(Job *job, const char *what, double before, double now) {
@@ -48,12 +49,45 @@ static void note_limit(Job *job, const char *what, double before, double now) {
         job_event(job, "set", "has a %s of %s now", what, size_phrase(now).text);
 }
 
-int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
+static int check_maximum(const char *flag, const json_t *change, Size asked, Size most, double total, Error *error) {
+    if (change && limit_resolve(asked, total) > limit_resolve(most, total))
+        return error_set(error, -EPERM, "%s: the administrator allows this job at most %s", flag,
+                         size_phrase(limit_resolve(most, total)).text);
+    return 0;
+}
+
+static int check_terms(const Guard *guard, const Job *job, json_t *settings, const json_t *changes, Error *error) {
+    JobOptions options;
+    Text overruled = admit_try_options(guard, job, (json_t *)changes, &options);
+    if (overruled.text[0])
+        return error_set(error, -EPERM, "by the administrator's rules,%s", overruled.text + 1);
+    admit_try_options(guard, job, settings, &options);
+    int r = check_maximum("--limit", json_object_get(changes, "limit"), options.limit, options.max_limit,
+                          job_total_memory(job), error);
+    return r < 0 ? r
+                 : check_maximum("--gpu-limit", json_object_get(changes, "gpu_limit"), options.gpu_limit,
+                                 options.max_gpu_limit, job->live->gpus.devices[0].total, error);
+}
+
+/* Root's word stands above the terms. */
+static void lift_terms(Job *job, const json_t *changes) {
+    static const char *const keys[] = {"limit", "gpu_limit", "grace"};
+    json_t *terms = json_object_get(job->facts, "terms");
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        Path key = path_format("max_%s", keys[i]);
+        if (json_object_get(terms, key.text))
+            json_object_set(terms, key.text, json_object_get(changes, keys[i]));
+    }
+}
+
+int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *error) {
     JobOptions options;
     json_auto_t *settings = merge_settings(job->settings, changes);
     int r = check_live(job, error);
     if (r >= 0)
         r = job_options_parse(settings, &options, error);
+    if (r >= 0 && !by_root)
+        r = check_terms(guard, job, settings, changes, error);
     if (r < 0)
         return r;
     Live *live = job->live;
@@ -69,8 +103,10 @@ int control_set(Guard *guard, Job *job, json_t *changes, Error *error) {
     job->settings = json_incref(settings);
     if (job->options.dry_run && job->state == JOB_RUNNING)
         live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
-    admit_options(guard, job, &options);
-    if (options.policy.on_leak != old_on_leak)
+    if (by_root)
+        lift_terms(job, changes);
+    admit_options(guard, job);
+    if (job->options.policy.on_leak != old_on_leak)
         live->ladder.leak_answered = false;
     if (job_memory(job)->limit > old_limit || gpu_limit_of(job) > old_gpu_limit)
         ladder_limit_raised(&live->ladder);
@@ -120,10 +156,17 @@ int control_stop(Guard *guard, Job *job, bool signalled, Error *error) {
     return r;
 }
 
-void control_forget(Guard *guard, Job *job) {
+int control_forget(Guard *guard, Job *job, bool by_root, Error *error) {
+    if (job->live && job_options_are_bound(&job->options) && !by_root) {
+        guard_step(guard, job); /* its last process may have just gone */
+        if (job->live)
+            return error_set(error, -EPERM,
+                             "%s is under the administrator's maximum, so it stays watched while it runs", job->id);
+    }
     if (job->live)
         brake_release(&job->live->brake);
     registry_remove(&guard->registry, job);
+    return 0;
 }
 
 void control_checkpoint_done(Job *job, double exit_code) {

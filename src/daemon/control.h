@@ -3,7 +3,7 @@
 
 #include "daemon/guard.h"
 
-int control_set(Guard *guard, Job *job, json_t *changes, Error *error);
+int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *error);
 int control_pause(Guard *guard, Job *job, Error *error);
 int control_resume(Job *job, Error *error);
 
@@ -11,7 +11,7 @@ int control_resume(Job *job, Error *error);
 int control_stop(Guard *guard, Job *job, bool signalled, Error *error);
 
 /* Lets the job go, unbraked, and deletes its record. */
-void control_forget(Guard *guard, Job *job);
+int control_forget(Guard *guard, Job *job, bool by_root, Error *error);
 
 /* Reports from the owner's `leakbrake` process. NAN stands for what does not apply. */
 void control_checkpoint_done(Job *job, double exit_code);

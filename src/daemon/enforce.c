@@ -206,7 +206,10 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
     Live *live = job->live;
     const Resource *memory = job_memory(job);
     double now_s = live->clock_s;
-
+    if (live->blamed_by && job->options.policy.overrules_at_reserve && job->options.dry_run && !guard->dry_run) {
+        job->options.dry_run = false;
+        live->ladder = (Ladder){0};
+    }
     Situation situation = {
         .t = now_s,
         .next_look_s = next_look_s(job),
@@ -242,8 +245,7 @@ void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {
     Live *live = job->live;
     if (live->brake.cgroup < 0) {
         /* `run` learns how its command died, and tells us. Of a watched process we know only that it is gone. */
-        if (!alive && job->state != JOB_ENDING && json_text_is(job->facts, "mode", "watch") &&
-            guard_saw_oom_kill(guard))
+        if (!alive && job->state != JOB_ENDING && !json_text_is(job->facts, "mode", "run") && guard_saw_oom_kill(guard))
             job_event(job, "kernel_kill", "ended just as the kernel's OOM killer ran, and was probably its victim");
         return;
     }

@@ -67,6 +67,10 @@ static void append_reason(Text *text, const Job *job, Reason reason) {
     case REASON_THROTTLE_OVER:
         text_append(text, "has been throttled for as long as a forecast can justify");
         break;
+    case REASON_GPU_PAUSE:
+        text_append(text, "holds %s, and has been paused for the %s that the administrator allows",
+                    holding(memory).text, duration_phrase(job->options.policy.longest_gpu_pause_s).text);
+        break;
     default:
         text_append(text, "holds %s, and a user asked for this", holding(memory).text);
     }
@@ -87,7 +91,7 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run) {
     if (dry_run)
         text_append(&text, "dry run: would %s it now", action_name(decision.action));
     else if (decision.action == ACTION_ALERT)
-        text_append(&text, "it runs on, since it has --on-limit alert");
+        text_append(&text, "it runs on, since only an alert was asked for");
     else if (decision.action == ACTION_CHECKPOINT)
         append_checkpoint(&text, job);
     else if (decision.action == ACTION_THROTTLE)

@@ -11,7 +11,6 @@
 /* The share of its time that the surveyor may spend in the driver. */
 #define BUDGET 0.1
 #define HASTY_BUDGET 0.5
-#define WANTED_S 10.0
 /* An open NVML keeps the driver from being unloaded, and a GPU from being reset or repartitioned. */
 #define LINGER_S 10.0
 /* Tearing down a large context takes the driver a few seconds. */
@@ -28,8 +27,8 @@ void gpus_start(Guard *guard) {
     guard->surveyor = (Surveyor){.loop = guard->loop, .on_survey = on_survey, .context = guard};
 }
 
-void gpus_want(Guard *guard) {
-    guard->gpus_wanted_s = clock_now_s() + WANTED_S;
+void gpus_want(Guard *guard, double seconds) {
+    guard->gpus_wanted_s = fmax(guard->gpus_wanted_s, clock_now_s() + seconds);
 }
 
 static bool needs_haste(const Job *job) {

@@ -4,11 +4,13 @@
 
 #include "api/views.h"
 #include "base/clock.h"
+#include "daemon/adoption.h"
 #include "daemon/archive.h"
 #include "daemon/enforce.h"
 #include "daemon/gpus.h"
 #include "daemon/holdings.h"
 #include "daemon/measure.h"
+#include "daemon/news.h"
 #include "daemon/reserve.h"
 #include "job/alerts.h"
 #include "sample/machine.h"
@@ -16,6 +18,9 @@
 /* Freeing a large victim's memory takes seconds, and only then is its exit seen. */
 #define OOM_KILL_ECHO_S 10.0
 #define RELEASE_POLL_S 0.1
+#define BUDGET_OF_A_USER 0.25
+#define LONGEST_NEGLECT_S 10.0
+#define TRIM_INTERVAL_S 60.0
 
 int guard_set_timer(sd_event_source *timer, double due_s) {
     if (isinf(due_s))
@@ -42,11 +47,13 @@ void guard_retire(Guard *guard, Job *job) {
     json_object_set_new(last, "processes", json_integer(0));
     json_object_set_new(last, "members", json_array());
     json_object_set_new(last, "probe_asked", json_false());
+    json_object_set_new(last, "spark", view_spark(job));
     json_decref(job->facts);
     job->facts = last;
-    job->csv = series_to_csv(&live->series, live->monitor);
+    job->csv = series_to_csv(&live->series, live->monitor, SERIES_WHOLE);
     registry_unplace(&guard->registry, job);
     job_drop_live(job);
+    guard->trimmed_s = -INFINITY;
 }
 
 void guard_step(Guard *guard, Job *job) {
@@ -54,7 +61,12 @@ void guard_step(Guard *guard, Job *job) {
     job_advance_clock(job, now_s);
     if (enforce_keeps_holding(job, now_s))
         return;
+    /* What is left of its owner's quota. */
+    double room =
+        (double)guard->config->processes_per_user - (double)(job->account->processes - job->live->booked_processes);
+    job->live->tree.most = (size_t)clamp(room, 1, TREE_MOST_MEMBERS);
     bool alive = measure_job(job, now_s);
+    job_book_processes(job, job->live->tree.count);
     enforce_note_kernel_kills(guard, job, alive);
     if (!alive) {
         job->live->due_s = now_s + RELEASE_POLL_S;
@@ -68,6 +80,20 @@ void guard_step(Guard *guard, Job *job) {
     measure_plan_sweep(guard, job, now_s);
 }
 
+/* A user whose jobs take more than their share of the loop has them looked at less often. Nobody else's wait. */
+static void step_within_budget(Guard *guard, Job *job) {
+    Account *account = job->account;
+    double start_s = account->is_exempt ? 0 : clock_now_s(),
+           wait_s = account->is_exempt ? 0 : allowance_wait_s(&account->cpu, start_s);
+    if (wait_s > 0 && !job->live->brake.held && start_s - job->live->clock_s < LONGEST_NEGLECT_S) {
+        job->live->due_s = start_s + fmin(wait_s, LONGEST_NEGLECT_S);
+        return;
+    }
+    guard_step(guard, job);
+    if (!account->is_exempt)
+        allowance_spend(&account->cpu, (clock_now_s() - start_s) / BUDGET_OF_A_USER, start_s);
+}
+
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
     Guard *guard = context;
     double now_s = clock_now_s();
@@ -75,15 +101,15 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
         if (pool->due_s <= now_s)
             registry_refresh_pool(&guard->registry, pool);
     FOR_EACH_LIVE_JOB (job, &guard->registry) {
-        guard->active_s = now_s;
+        guard->active_s = fmax(guard->active_s, now_s);
         if (job->live->due_s <= now_s)
-            guard_step(guard, job);
+            step_within_budget(guard, job);
     }
     for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
         if (pool->due_s <= now_s)
             reserve_watch(guard, pool, now_s);
     gpus_tend(guard, now_s);
-    registry_trim(&guard->registry);
+    adoption_tend(guard, now_s);
     if (guard->idle_exit_s > 0 && now_s >= guard->active_s + guard->idle_exit_s)
         return sd_event_exit(guard->loop, 0);
     return 0;
@@ -98,14 +124,20 @@ static int on_any_event(UNUSED sd_event_source *source, void *context) {
     for (const Pool *pool = guard->registry.pools; pool; pool = pool->next)
         if (pool->users > 0 || pool->alert)
             due_s = fmin(due_s, pool->due_s);
+    news_publish(guard);
+    if (clock_now_s() - guard->trimmed_s > TRIM_INTERVAL_S) {
+        guard->trimmed_s = clock_now_s();
+        registry_trim(&guard->registry, (size_t)guard->config->keep_jobs, guard->config->keep_time_s);
+    }
     archive_save(guard);
-    return guard_set_timer(guard->timer, fmin(due_s, gpus_due_s(guard)));
+    guard->due_s = fmin(fmin(due_s, guard->news.due_s), fmin(gpus_due_s(guard), adoption_due_s(guard)));
+    return guard_set_timer(guard->timer, guard->due_s);
 }
 
 int guard_start(Guard *guard) {
     guard->active_s = clock_now_s();
     guard->oom_kills = machine_oom_kills();
-    guard->oom_killed_s = -INFINITY;
+    guard->oom_killed_s = guard->trimmed_s = -INFINITY;
     gpus_start(guard);
     int r = sd_event_add_time(guard->loop, &guard->timer, CLOCK_MONOTONIC, 0, 1, on_timer, guard);
     if (r >= 0) /* callers, however many, come second */
@@ -122,8 +154,11 @@ void guard_finish(Guard *guard) {
         if (job->state != JOB_PAUSED)
             brake_release(&job->live->brake);
     surveyor_finish(&guard->surveyor);
+    news_publish(guard);
     archive_close(guard);
+    news_finish(guard);
     registry_finish(&guard->registry);
     sd_event_source_unref(guard->timer);
     sd_event_source_unref(guard->planner);
+    config_destroy(&guard->config);
 }

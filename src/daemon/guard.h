@@ -3,21 +3,44 @@
 
 #include <systemd/sd-event.h>
 
+#include "config/configuration.h"
 #include "daemon/surveyor.h"
 #include "job/registry.h"
+#include "notify/outbox.h"
 #include "store/store.h"
 
 typedef struct Archive {
     Store *store; /* NULL if nothing is kept */
     bool writing, failing;
-    double retry_s;
+    double retry_s, writing_since_s;
+    uint64_t begun, settled; /* looks for changes; and the last one after which all of them were stored */
+    uint64_t alert_changes;
+    Error trouble; /* why nothing is being saved, or empty */
 } Archive;
+
+/* What has happened, on its way out. */
+typedef struct News {
+    json_t *feed; /* the latest, for event streams: {id, owner, type, data} */
+    json_int_t last_id;
+    json_t *journal; /* entries that wait; NULL if events go to standard error */
+    bool is_sending;
+    json_t *told; /* of the machine's own alerts */
+    uint64_t alert_changes;
+    Outbox outbox;
+    uint64_t actions[ACTION_KILL + 1];
+    double due_s;
+} News;
 
 typedef struct Guard {
     sd_event *loop;
     sd_event_source *timer, *planner;
     Registry registry;
     Archive archive;
+    News news;
+    Config *config;
+    Error config_error; /* why the last reload was refused, or empty */
+    double due_s, trimmed_s;
+    double adoption_due_s; /* infinite while a search is in flight */
     Surveyor surveyor;
     double gpus_wanted_s; /* until when */
     bool dry_run, private;

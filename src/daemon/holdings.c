@@ -98,7 +98,7 @@ static void settle(Job *job, size_t place, const Gpu *gpu, const Holding *holdin
 
     device->is_frameworks_word = isnan(driver) && !isnan(held);
     device->total = gpu && !isnan(gpu->total) ? gpu->total : device->total;
-    resource->limit = limit_resolve(job->options.gpu_limit, device->total);
+    job_apply_limits(job);
     resource->ceiling = fmin(held + (gpu ? gpu->free : NAN), INFINITY);
     /* Tensors have what the job may hold, less what is not in the pool, such as the context. */
     resource->twin->ceiling = fmin(resource_line(resource) - fmax(held - pool, 0), holding->capacity);

@@ -12,24 +12,23 @@
 
 #include "act/lease.h"
 #include "api/listen.h"
-#include "api/server.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
 #include "daemon/archive.h"
 #include "daemon/background.h"
-#include "daemon/probes.h"
+#include "daemon/news.h"
+#include "daemon/reload.h"
 #include "daemon/settings.h"
-#include "daemon/steps.h"
+#include "daemon/sockets.h"
 
 #define EXIT_USAGE 2
 
 typedef struct Daemon {
     Settings settings;
     Guard guard;
-    Server *local, *tcp;
-    Path step_socket, probe_socket;
+    Sockets sockets;
 } Daemon;
 
 /* The guard matters most when the machine is out of memory. Each of these needs privilege, and is optional. */
@@ -56,54 +55,26 @@ static int lock_state_directory(const char *path, Error *error) {
     return 0;
 }
 
-static int serve_tcp(Daemon *daemon, Error *error) {
-    const char *address = daemon->settings.listen;
-    int port = 0, fd = listen_tcp(address, &port, error);
-    if (fd < 0 && daemon->settings.listen_required)
-        return fd;
-    if (fd < 0)
-        log_line("%s; going on without TCP", error->text);
-    else if ((daemon->tcp = server_create(&daemon->guard, fd, true)))
-        log_line("listening on http://%.*s:%d/", (int)(strrchr(address, ':') - address), address, port);
-    else
-        return error_set(error, -EIO, "the HTTP server did not start");
-    return 0;
-}
-
-static int serve(Daemon *daemon, Error *error) {
-    const Settings *settings = &daemon->settings;
-    int r = settings->listen ? serve_tcp(daemon, error) : 0;
-    int fd = r < 0 ? r : listen_unix(settings->socket.text, SOCK_STREAM, error);
-    if (fd < 0)
-        return fd;
-    if (!(daemon->local = server_create(&daemon->guard, fd, false)))
-        return error_set(error, -EIO, "the HTTP server did not start");
-    daemon->step_socket = path_format("%s" STEP_SOCKET_SUFFIX, settings->socket.text);
-    fd = listen_unix(daemon->step_socket.text, SOCK_DGRAM, error);
-    if (fd < 0 || steps_listen(&daemon->guard, fd) < 0)
-        log_line("steps cannot be sent as datagrams: %s", fd < 0 ? error->text : "out of memory");
-    daemon->probe_socket = path_format("%s" PROBE_SOCKET_SUFFIX, settings->socket.text);
-    fd = listen_unix(daemon->probe_socket.text, SOCK_SEQPACKET, error);
-    if (fd < 0 || probes_listen(&daemon->guard, fd) < 0)
-        log_line("probes cannot connect: %s", fd < 0 ? error->text : "out of memory");
-    return 0;
-}
-
-static int start_loop(Guard *guard) {
+static int start_loop(Guard *guard, const Settings *settings) {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGHUP);
     sigaddset(&stops, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_SETMASK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
+    signal(SIGHUP, SIG_DFL);
     int r = sd_event_default(&guard->loop);
     if (r >= 0)
         r = sd_event_add_signal(guard->loop, NULL, SIGTERM, NULL, NULL);
     if (r >= 0)
         r = sd_event_add_signal(guard->loop, NULL, SIGINT, NULL, NULL);
+    if (r >= 0)
+        r = reload_on_hangup(guard, settings);
+    if (r >= 0)
+        r = sd_event_set_watchdog(guard->loop, true);
     if (r >= 0)
         r = background_init(guard->loop);
     return r < 0 ? r : guard_start(guard);
@@ -115,10 +86,10 @@ static int run(Daemon *daemon, Error *error) {
     int r = *state ? lock_state_directory(state, error) : 0;
     if (r < 0)
         return r;
-    r = start_loop(&daemon->guard);
+    r = start_loop(&daemon->guard, settings);
     if (r < 0)
         return error_set(error, r, "the event loop did not start: %s", strerror(-r));
-    r = serve(daemon, error);
+    r = sockets_open(&daemon->sockets, &daemon->guard, settings, error);
     if (r < 0)
         return r;
     claim_resources();
@@ -132,6 +103,27 @@ static int run(Daemon *daemon, Error *error) {
     sd_notify(false, "READY=1");
     r = sd_event_loop(daemon->guard.loop);
     return r < 0 ? error_set(error, r, "the event loop failed: %s", strerror(-r)) : 0;
+}
+
+static int check_config(const Settings *settings, const Config *config, Error *error) {
+    const char *listen = settings->listen.text;
+    if (config->doubt.text[0])
+        return error_set(error, -EINVAL, "%s", config->doubt.text);
+    if (*listen && strcasecmp(listen, "none") != 0 && listen_check(listen, config->listen_beyond_loopback, error) < 0)
+        return -EINVAL;
+    bool exists = access(settings->config.text, F_OK) == 0;
+    printf("%s%s; %zu adoption rules, %zu receivers\n", settings->config.text,
+           exists ? " is valid" : " is absent, so the defaults hold", json_object_size(config->rules),
+           json_array_size(config->receivers));
+    return 0;
+}
+
+/* Returns 1 and the configuration if the daemon should run. */
+static int configure(Settings *settings, Config **ret, Error *error) {
+    int r = config_load(settings->config.text, settings->config_required, ret, error);
+    if (r >= 0)
+        r = settings_complete(settings, *ret, error);
+    return r < 0 ? r : settings->checks_config ? check_config(settings, *ret, error) : 1;
 }
 
 int main(int argc, char **argv) {
@@ -149,19 +141,22 @@ int main(int argc, char **argv) {
         return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 
     const Settings *settings = &daemon.settings;
-    daemon.guard =
-        (Guard){.dry_run = settings->dry_run, .private = settings->private, .idle_exit_s = settings->idle_exit_s};
-    registry_init(&daemon.guard.registry, settings->reserve);
-    r = run(&daemon, &error);
+    Config *config = NULL;
+    r = configure(&daemon.settings, &config, &error);
+    if (r > 0) {
+        daemon.guard =
+            (Guard){.dry_run = settings->dry_run, .private = settings->private, .idle_exit_s = settings->idle_exit_s};
+        registry_init(&daemon.guard.registry);
+        news_start(&daemon.guard);
+        reload_apply(&daemon.guard, settings, config);
+        r = run(&daemon, &error);
+        sd_notify(false, "STOPPING=1");
+        sockets_close(&daemon.sockets);
+        guard_finish(&daemon.guard);
+    } else {
+        config_destroy(&config);
+    }
     if (r < 0)
         log_line("%s", error.text);
-    if (daemon.local) {
-        unlink(settings->socket.text);
-        unlink(daemon.step_socket.text);
-        unlink(daemon.probe_socket.text);
-    }
-    server_destroy(daemon.local);
-    server_destroy(daemon.tcp);
-    guard_finish(&daemon.guard);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

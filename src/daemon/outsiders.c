@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "daemon/background.h"
 #include "job/alerts.h"
 #include "sample/roots.h"
@@ -20,11 +19,8 @@ typedef struct CensusTask {
 } CensusTask;
 
 static bool is_in_pool(const Pool *pool, pid_t pid) {
-    if (pool->directory < 0)
-        return true;
-    AUTO_CLOSE int directory = proc_open("%d", pid);
-    CgroupPath cgroup;
-    return cgroup_of_process(directory, &cgroup) >= 0 && cgroup_contains(&pool->cgroup, &cgroup);
+    AUTO_CLOSE int directory = pool->directory < 0 ? -1 : proc_open("%d", pid);
+    return pool->directory < 0 || cgroup_has_process(&pool->cgroup, directory);
 }
 
 static bool is_registered(const Guard *guard, pid_t pid) {
@@ -59,7 +55,6 @@ static void raise_alert(Guard *guard, Pool *pool, const Census *now) {
     text_append(&text, "%s has only %s of %s free. No registered job is to blame, so none is touched.", pool_name(pool),
                 size_phrase(pool->supply.available).text, size_phrase(pool->supply.total).text);
     append_fastest(&text, guard, pool, now);
-    log_line("%s", text.text);
     pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
     pool->wants_alert = false;
     FOR_EACH_LIVE_JOB (job, &guard->registry)

@@ -35,7 +35,8 @@ static int on_message(UNUSED sd_event_source *source, int fd, UNUSED uint32_t ev
     double second = floor(clock_now_s());
     probe->messages = second == probe->counted_second ? probe->messages + 1 : 1;
     probe->counted_second = second;
-    if (length <= 0 || length > (ssize_t)sizeof text || probe->messages > MOST_MESSAGES_PER_S) {
+    if (length <= 0 || length > (ssize_t)sizeof text || probe->messages > MOST_MESSAGES_PER_S ||
+        !account_takes_message(probe->job->account, clock_now_s())) {
         job_drop_probe(probe);
         return 0;
     }
@@ -50,8 +51,11 @@ static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED ui
     struct ucred peer;
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
         return 0;
+    if (!account_takes_message(registry_account(&guard->registry, peer.uid), clock_now_s()))
+        return 0;
     Job *job = registry_find_process(&guard->registry, peer.pid, NULL);
-    Probe *probe = job ? job_add_probe(job, peer.pid) : NULL;
+    Probe *probe =
+        job && (int64_t)job->account->probes < guard->config->processes_per_user ? job_add_probe(job, peer.pid) : NULL;
     if (!probe)
         return 0;
 

@@ -2,14 +2,16 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "daemon/admit.h"
+#include "daemon/news.h"
+#include "daemon/target.h"
 #include "job/alerts.h"
 #include "sample/machine.h"
-#include "trace/reader.h"
 
 /* A PID alone may have been reused since. */
 static Process reopen(const json_t *identity) {
@@ -23,15 +25,14 @@ static Process reopen(const json_t *identity) {
 static void replay_series(Guard *guard, Job *job) {
     Live *live = job->live;
     AUTO_FREE char *csv = store_read_series(guard->archive.store, job->id);
-    AUTO_FCLOSE FILE *file = csv ? fmemopen(csv, strlen(csv), "r") : NULL;
-    AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
-    Error ignored;
-    while (reader && reader_next(reader, &live->row, &ignored) > 0) {
+    series_from_csv(&live->series, live->monitor, csv);
+    job_apply_limits(job);
+    for (size_t i = 0; i < live->series.count; i++) {
+        live->row = series_row(&live->series, i);
         Reading reading = row_to_reading(&live->row);
-        reader_place_gpus(reader, live->monitor);
         row_feed(&live->row, &reading, live->monitor);
-        series_add(&live->series, &live->row);
     }
+    live->restored_s = live->clock_s;
     live->row.held_s = fmax(json_get_number(job->facts, "held_s"), live->row.held_s);
     live->row.step = fmax(json_get_number(job->facts, "step"), live->row.step);
     live->row.t = fmax(clock_unix_s() - json_get_number(job->facts, "started_unix_s"), live->row.t + 1);
@@ -63,25 +64,60 @@ static void reopen_alerts(Job *job) {
     }
 }
 
-static void take_up(Guard *guard, Job *job, const JobOptions *options, Process main, Process keeper) {
+static double paused_for_s(const Job *job) {
+    const json_t *events = json_object_get(job->facts, "events");
+    for (size_t i = json_array_size(events); i-- > 0;)
+        if (json_text_is(json_array_get(events, i), "kind", "pause"))
+            return fmax(clock_unix_s() - json_get_number(json_array_get(events, i), "at_unix_s"), 0);
+    return 0;
+}
+
+static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target) {
     bool paused = json_text_is(job->facts, "state", "paused"), ending = json_text_is(job->facts, "state", "ending");
     bool throttled = json_text_is(job->facts, "state", "throttled");
-    admit_processes(guard, job, main, keeper);
-    admit_options(guard, job, options);
+    admit_processes(guard, job, target);
+    job->live->gids = json_incref(json_object_get(stored, "gids"));
+    admit_options(guard, job);
     replay_series(guard, job);
     Live *live = job->live;
     if (live->brake.cgroup >= 0)
         live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
+    if (!job->options.dry_run) { /* what has been answered is not answered again */
+        live->ladder.leak_answered = json_get_flag(stored, "leak_answered");
+        live->ladder.limit_answered = json_get_flag(stored, "limit_answered");
+        live->ladder.checkpointed = json_get_flag(stored, "checkpointed");
+        live->ladder.troubled_t = live->clock_s;
+    }
     if (throttled && !guard->dry_run)
         brake_end(&live->brake, 0); /* in case the thawer died with the last daemon */
     if (paused && !guard->dry_run) {
-        ladder_request(&live->ladder, STAGE_PAUSED, live->clock_s);
+        ladder_request(&live->ladder, STAGE_PAUSED, live->clock_s - paused_for_s(job));
         job_set_state(job, JOB_PAUSED);
     } else if (ending && !guard->dry_run) { /* with its grace afresh */
         ladder_request(&live->ladder, STAGE_TERMINATED, live->clock_s);
         job_set_state(job, JOB_ENDING);
     }
     log_line("%s: %s is watched again", job->id, job_name(job));
+}
+
+/* A cgroup of the same name may be a later one. */
+static void reopen_cgroup(const Job *job, const json_t *stored, Target *target) {
+    const char *path = json_get_text(job->facts, "cgroup");
+    struct stat status;
+    Error ignored;
+    if (*path && (target_of_cgroup(path, target, &ignored) < 0 || fstat(target->cgroup, &status) < 0 ||
+                  (double)status.st_ino != json_get_number(stored, "cgroup_inode")))
+        target_finish(target);
+}
+
+void restore_machine(Guard *guard, const char *document) {
+    json_auto_t *alerts = document ? json_loads(document, 0, NULL) : NULL;
+    json_array_extend(guard->registry.alerts, alerts);
+    size_t index;
+    json_t *alert;
+    json_array_foreach (alerts, index, alert) /* if memory is still short, it is raised afresh */
+        alert_close(&(json_t *){json_text_is(alert, "state", "open") ? json_incref(alert) : NULL}, "ended");
+    news_skip(guard, NULL);
 }
 
 void restore_job(const char *id, const char *document, void *context) {
@@ -96,15 +132,21 @@ void restore_job(const char *id, const char *document, void *context) {
         log_line("the stored record of %s cannot be read, and is left as it is", id);
         return;
     }
-    Job *job = job_create(id, (uid_t)json_integer_value(owner), json_incref(facts), json_incref(settings));
-    const json_t *members =
-        json_text_is(stored, "boot_id", machine_boot_id()) ? json_object_get(stored, "members") : NULL;
-    Process main = PROCESS_NONE;
+    Job *job = job_create(id, registry_account(&guard->registry, (uid_t)json_integer_value(owner)), json_incref(facts),
+                          json_incref(settings));
+    json_object_update_missing_new(facts, json_pack("{s:n}", "user"));
+    news_skip(guard, job);
+    bool may_live = json_text_is(stored, "boot_id", machine_boot_id());
+    const json_t *members = may_live ? json_object_get(stored, "members") : NULL;
+    CLEANUP(target_finish) Target target = TARGET_NONE;
+    if (may_live)
+        reopen_cgroup(job, stored, &target);
     size_t next = 0;
-    while (main.directory < 0 && next < json_array_size(members))
-        main = reopen(json_array_get(members, next++));
-    if (main.directory >= 0) {
-        take_up(guard, job, &options, main, reopen(json_object_get(stored, "keeper")));
+    while (target.main.directory < 0 && next < json_array_size(members))
+        target.main = reopen(json_array_get(members, next++));
+    if (target.main.directory >= 0) {
+        target.keeper = reopen(json_object_get(stored, "keeper"));
+        take_up(guard, job, stored, &target);
         while (next < json_array_size(members))
             tree_include(&job->live->tree, reopen(json_array_get(members, next++)));
     } else {

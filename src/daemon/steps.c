@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
+
 #define PREFIX "1 step"
 #define MOST_PER_WAKE 64
 
@@ -18,7 +20,8 @@ void steps_count(Job *job, double step) {
 }
 
 static void take_message(Guard *guard, char *text, const struct ucred *sender) {
-    if (!text_starts_with(text, PREFIX))
+    if (!account_takes_message(registry_account(&guard->registry, sender->uid), clock_now_s()) ||
+        !text_starts_with(text, PREFIX))
         return;
     const char *number = text_trim(text + strlen(PREFIX));
     int64_t step = -1;

@@ -4,6 +4,14 @@
 
 #include "base/clock.h"
 #include "detect/evidence.h"
+#include "notify/notice.h"
+
+#define URGENT_S 3600.0
+#define CRITICAL_S 300.0
+/* A restarted daemon has only the stored rows, and may need a while to see the same leak again. */
+#define RESTORED_PATIENCE_S 120.0
+
+uint64_t alert_changes;
 
 json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message) {
     double now = clock_unix_s();
@@ -13,7 +21,9 @@ json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *
                                    "resource", resource_kind_name(RESOURCE_MEMORY), "state", "open", "message",
                                    json_text(message), "verdict", "evidence", "rate_per_s", "per_step", "eta_s",
                                    "raised_unix_s", json_figure(now), "closed_unix_s"));
-    json_object_update_new(alert, json_pack("{s:n, s:n}", "cause", "device"));
+    json_object_update_new(alert,
+                           json_pack("{s:n, s:n, s:s, s:b}", "cause", "device", "level", "critical", "muted", false));
+    alert_changes++;
     json_push_bounded(list, json_incref(alert), JOB_MOST_ALERTS);
     return alert;
 }
@@ -30,6 +40,7 @@ void alert_close(json_t **alert, const char *state) {
     json_object_set_new(*alert, "closed_unix_s", json_figure(clock_unix_s()));
     json_decref(*alert);
     *alert = NULL;
+    alert_changes++;
 }
 
 static void raise_or_refresh(Job *job, const Resource *resource) {
@@ -39,11 +50,22 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
     Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
     json_t **alert = &job->live->alerts[resource->index];
     bool news = !*alert || (assessment->verdict == VERDICT_RUNAWAY && !json_text_is(*alert, "kind", verdict));
-    if (!*alert)
+    int level = assessment->verdict == VERDICT_RUNAWAY || forecast->eta_s < CRITICAL_S ? 2 : forecast->eta_s < URGENT_S;
+    bool escalates = *alert && level > notice_level(*alert);
+    if (!*alert) {
         *alert = alert_raise(json_object_get(job->facts, "alerts"), job, verdict, "");
+        job->live->stored_s = -INFINITY; /* the alert must not be stored without the rows that it rests on */
+    }
+    if (news || escalates)
+        json_object_set_new(*alert, "level", json_string(notice_levels[level]));
+    if (escalates && !news && !json_get_flag(*alert, "muted"))
+        job_event(job, "escalate", "is running short of time: it %s", headline.text);
+    job->revision += escalates;
     if (news) {
         json_object_set_new(*alert, "kind", json_string(verdict));
-        json_object_set_new(job_event(job, verdict, "%s", headline.text), "evidence", json_text(reasons.text));
+        json_t *event = job_event(job, verdict, "%s", headline.text);
+        json_object_set_new(event, "evidence", json_text(reasons.text));
+        alert_name_resource(event, resource);
     }
     alert_name_resource(*alert, resource);
     json_object_update_new(*alert, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "verdict", verdict, "message",
@@ -57,6 +79,7 @@ void alerts_update(Job *job) {
     Live *live = job->live;
     /* Growth that has stopped under a brake has not stopped by itself. */
     bool unbraked = job->state == JOB_RUNNING;
+    bool is_sure = live->restored_s == 0 || live->clock_s - live->restored_s > RESTORED_PATIENCE_S;
     FOR_EACH_RESOURCE (resource, live->monitor) {
         /* A leak of tensors shows in the driver's figure too, and is one leak. */
         bool is_told = resource->twin && live->alerts[resource->twin->index] && !live->alerts[resource->index];
@@ -64,7 +87,7 @@ void alerts_update(Job *job) {
             continue;
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {
             raise_or_refresh(job, resource);
-        } else if (live->alerts[resource->index] && unbraked) {
+        } else if (live->alerts[resource->index] && unbraked && is_sure) {
             alert_close(&live->alerts[resource->index], "resolved");
             double plateau = resource->detector.assessment.forecast.plateau;
             job_event(job, "resolved", "%s %s%s; the alert is resolved",

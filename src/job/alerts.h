@@ -11,6 +11,9 @@ void alert_name_resource(json_t *alert, const Resource *resource);
 /* Closes `*alert`, if there is one, and drops the reference. `state` is "resolved", or "ended" with its job. */
 void alert_close(json_t **alert, const char *state);
 
+/* Counts every raising and closing, so that the machine's own alerts need be looked at only after one. */
+extern uint64_t alert_changes;
+
 /* Follows the verdicts of a live job. */
 void alerts_update(Job *job);
 

@@ -8,6 +8,8 @@
 #define LONGEST_KIND 32
 #define LONGEST_KEY 80
 #define MOST_LOCATIONS 3
+#define MOST_SOURCE_LINES 7
+#define LONGEST_SOURCE_LINE 200
 #define MOST_NOTES 8
 #define MOST_COUNTERS 64
 
@@ -17,21 +19,35 @@ static json_t *bounded(const json_t *string) {
     return json_string(text.text);
 }
 
+static json_t *source_from_probe(const json_t *given) {
+    json_t *lines = json_array();
+    for (size_t i = 0; i < MOST_SOURCE_LINES && json_is_string(json_array_get(json_object_get(given, "lines"), i));
+         i++) {
+        char line[LONGEST_SOURCE_LINE];
+        text_copy_utf8(line, sizeof line, json_string_value(json_array_get(json_object_get(given, "lines"), i)));
+        json_array_append_new(lines, json_string(line));
+    }
+    return json_pack("{s:o, s:o}", "first_line",
+                     json_whole(fmin(fmax(json_get_number(given, "first_line"), 1), INT32_MAX)), "lines", lines);
+}
+
 json_t *cause_from_probe(const json_t *given) {
     const char *kind = json_get_text(given, "kind");
     if (!*kind || strlen(kind) > LONGEST_KIND || kind[strspn(kind, "abcdefghijklmnopqrstuvwxyz_")] ||
         !*json_get_text(given, "summary"))
         return NULL;
-    json_t *locations = json_array(), *location;
+    json_t *locations = json_array(), *sources = json_array(), *location;
     size_t index;
     json_array_foreach (json_object_get(given, "locations"), index, location) {
         json_int_t line = json_integer_value(json_object_get(location, "line"));
-        if (index < MOST_LOCATIONS && line > 0 && line <= INT32_MAX && *json_get_text(location, "file"))
-            json_array_append_new(
-                locations, json_pack("{s:o, s:I}", "file", bounded(json_object_get(location, "file")), "line", line));
+        if (index >= MOST_LOCATIONS || line <= 0 || line > INT32_MAX || !*json_get_text(location, "file"))
+            continue;
+        json_array_append_new(sources, source_from_probe(location));
+        json_array_append_new(
+            locations, json_pack("{s:o, s:I}", "file", bounded(json_object_get(location, "file")), "line", line));
     }
-    return json_pack("{s:s, s:o, s:o, s:o}", "kind", kind, "summary", bounded(json_object_get(given, "summary")),
-                     "advice", bounded(json_object_get(given, "advice")), "locations", locations);
+    return json_pack("{s:s, s:o, s:o, s:o, s:o}", "kind", kind, "summary", bounded(json_object_get(given, "summary")),
+                     "advice", bounded(json_object_get(given, "advice")), "locations", locations, "sources", sources);
 }
 
 json_t *cause_notes_from_probe(const json_t *given) {

@@ -5,15 +5,19 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 
-Job *job_create(const char *id, uid_t owner, json_t *facts, json_t *settings) {
+Job *job_create(const char *id, Account *account, json_t *facts, json_t *settings) {
     static uint64_t last_key;
     Job *job = must(calloc(1, sizeof *job));
-    *job = (Job){.key = ++last_key, .owner = owner, .state = JOB_FINISHED, .facts = facts, .settings = settings};
+    *job = (Job){.key = ++last_key,
+                 .owner = account->uid,
+                 .account = account,
+                 .state = JOB_FINISHED,
+                 .facts = facts,
+                 .settings = settings};
     snprintf(job->id, sizeof job->id, "%s", id);
     /* Higher than any that a client can have had from an earlier daemon. */
-    job->revision = job->stored_revision = (uint64_t)(clock_unix_s() * 1000);
+    job->revision = job->stored_revision = job->published_revision = (uint64_t)(clock_unix_s() * 1000);
     return job;
 }
 
@@ -21,6 +25,7 @@ void job_destroy(Job *job) {
     job_drop_live(job);
     json_decref(job->facts);
     json_decref(job->settings);
+    json_decref(job->told);
     free(job->csv);
     free(job);
 }
@@ -46,6 +51,8 @@ void job_drop_live(Job *job) {
     for (size_t i = 0; i < MONITOR_MOST_RESOURCES; i++)
         json_decref(live->alerts[i]);
     json_decref(live->limit_alert);
+    json_decref(live->gids);
+    job_book_processes(job, 0);
     json_decref(live->inquiry.finding);
     while (live->probes)
         job_drop_probe(live->probes);
@@ -64,6 +71,7 @@ Probe *job_add_probe(Job *job, pid_t pid) {
     Probe *probe = must(malloc(sizeof *probe));
     *probe = (Probe){.next = live->probes, .job = job, .pid = pid};
     live->probe_count++;
+    job->account->probes++;
     live->inquiry.is_settled = true;
     return live->probes = probe;
 }
@@ -75,6 +83,7 @@ void job_drop_probe(Probe *probe) {
         link = &(*link)->next;
     *link = probe->next;
     live->probe_count--;
+    probe->job->account->probes--;
     if (live->inquiry.probe == probe) {
         live->inquiry.probe = NULL;
         probe->job->revision++;
@@ -109,7 +118,6 @@ json_t *job_event(Job *job, const char *kind, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    log_line("%s: %s %s", job->id, job_name(job), message);
 
     json_t *events = json_object_get(job->facts, "events");
     double last = json_get_number(json_array_get(events, json_array_size(events) - 1), "number");
@@ -128,10 +136,22 @@ double job_gpu_bytes(const Job *job) {
     return sum;
 }
 
-void job_limit_gpus(Job *job) {
+void job_apply_limits(Job *job) {
     const Live *live = job->live;
-    for (size_t i = 0; i < live->monitor->gpu_count; i++)
-        live->monitor->gpus[i]->limit = limit_resolve(job->options.gpu_limit, live->gpus.devices[i].total);
+    const JobOptions *options = &job->options;
+    double total = job_total_memory(job);
+    job_memory(job)->limit =
+        fmin(limit_resolve(options->limit, total), limit_resolve(options->max_limit, live->pools[0]->supply.total));
+    for (size_t i = 0; i < live->monitor->gpu_count; i++) {
+        total = live->gpus.devices[i].total;
+        live->monitor->gpus[i]->limit =
+            fmin(limit_resolve(options->gpu_limit, total), limit_resolve(options->max_gpu_limit, total));
+    }
+}
+
+void job_book_processes(Job *job, size_t count) {
+    job->account->processes += count - job->live->booked_processes;
+    job->live->booked_processes = count;
 }
 
 bool job_is_in_pool(const Job *job, const Pool *pool) {

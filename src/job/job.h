@@ -5,8 +5,10 @@
 
 #include "act/brake.h"
 #include "base/text.h"
+#include "job/account.h"
 #include "job/options.h"
 #include "job/pool.h"
+#include "sample/footprint.h"
 #include "trace/series.h"
 
 #define JOB_MOST_EVENTS 200
@@ -98,6 +100,9 @@ typedef struct Live {
     size_t pool_count;
     const Pool *blamed_by;
     struct Job *parent;
+    json_t *gids;            /* its owner's, when it was registered */
+    size_t booked_processes; /* in its owner's account */
+    double restored_s;
     json_t *alerts[MONITOR_MOST_RESOURCES], *limit_alert; /* the open ones */
 
     double start_s, clock_s, due_s, slice_end_s, stored_s;
@@ -111,10 +116,11 @@ typedef struct Live {
 } Live;
 
 typedef struct Job {
-    struct Job *next;
+    struct Job *next, *next_by_key;
     char id[16];
     uint64_t key; /* short-lived stand-in for the id */
     uid_t owner;
+    Account *account;
     JobState state;
     json_t *settings; /* as given */
     JobOptions options;
@@ -124,11 +130,13 @@ typedef struct Job {
     Live *live;
     char *csv;         /* the series of a finished job, until the store has it */
     uint64_t revision; /* rises with everything that a waiting client should hear of */
-    uint64_t stored_revision;
+    uint64_t stored_revision, published_revision;
+    double published_event;
+    json_t *told; /* what has been said of each of its alerts */
 } Job;
 
 /* Takes over `facts` and `settings`. */
-Job *job_create(const char *id, uid_t owner, json_t *facts, json_t *settings);
+Job *job_create(const char *id, Account *account, json_t *facts, json_t *settings);
 void job_destroy(Job *job);
 
 /* Takes over the processes, and the cgroup's directory unless it is -1. */
@@ -146,7 +154,7 @@ void job_set_state(Job *job, JobState state);
 /* Takes over `value`. */
 void job_set_fact(Job *job, const char *key, json_t *value);
 
-/* Records and logs something that the owner should know. The message continues the job's name: "is leaking ...".
+/* Records something that the owner should know. The message continues the job's name: "is leaking ...".
  * Returns the event, which stays the job's. */
 json_t *job_event(Job *job, const char *kind, const char *format, ...) PRINTF_LIKE(3);
 
@@ -162,8 +170,11 @@ static inline const Resource *job_subject(const Job *job) {
 /* On all devices. NAN unless all of it is known. */
 double job_gpu_bytes(const Job *job);
 
-/* Puts --gpu-limit into effect on each of its GPUs. */
-void job_limit_gpus(Job *job);
+/* Puts its limits, and the administrator's, into effect. */
+void job_apply_limits(Job *job);
+
+/* Tells its owner's account how many processes it has now. */
+void job_book_processes(Job *job, size_t count);
 
 bool job_is_in_pool(const Job *job, const Pool *pool);
 

@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "job/options.h"
 
+static const char *word_at(const json_t *command, size_t index) {
+    return json_string_value(json_array_get(command, index)) ?: "";
+}
+
 json_t *naming_bound_command(json_t *command) {
     json_t *kept = json_array(), *word;
     size_t index, room = NAMING_LONGEST_COMMAND;
@@ -12,15 +16,14 @@ json_t *naming_bound_command(json_t *command) {
         char text[NAMING_LONGEST_COMMAND];
         if (room < 2)
             break;
-        text_copy_utf8(text, room, json_string_value(word) ?: "");
+        const char *given = json_string_value(word) ?: "";
+        bool is_secret =
+            text_starts_with(given, "--notify=") || (index > 0 && strcmp(word_at(command, index - 1), "--notify") == 0);
+        text_copy_utf8(text, room, is_secret ? "***" : given);
         room -= strlen(text) + 1;
         json_array_append_new(kept, json_string(text));
     }
     return kept;
-}
-
-static const char *word_at(const json_t *command, size_t index) {
-    return json_string_value(json_array_get(command, index)) ?: "";
 }
 
 static bool is_script(const char *word) {

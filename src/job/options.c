@@ -13,6 +13,11 @@
 
 static const char *const responses[] = {"alert", "throttle", "pause", "terminate", "kill"};
 
+static const JobOptions usual_options = {.policy = {.on_leak = RESPONSE_ALERT,
+                                                    .on_limit = RESPONSE_TERMINATE,
+                                                    .grace_s = DEFAULT_GRACE_S,
+                                                    .checkpoint_lead_s = DEFAULT_LEAD_S}};
+
 const char *response_name(Response response) {
     return responses[response];
 }
@@ -39,6 +44,10 @@ static int parse_checkpoint_signal(const char *text, int *ret, Error *error) {
     return r;
 }
 
+static int parse_limit(const char *text, Size *ret, Error *error) {
+    return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, ret, error);
+}
+
 static int check_name(const char *text, Error *error) {
     if (!*text || strlen(text) > JOB_LONGEST_NAME)
         return error_set(error, -EINVAL, "it must be text of 1 to %d bytes", JOB_LONGEST_NAME);
@@ -62,20 +71,25 @@ static int parse_flag(const json_t *value, bool *ret, Error *error) {
     return json_is_boolean(value) ? 0 : error_set(error, -EINVAL, "it must be true or false");
 }
 
+/* In JSON, a plain number is bytes or seconds. */
+static Phrase number_as_text(const char *key, const json_t *value) {
+    Phrase number;
+    snprintf(number.text, sizeof number.text, "%.3f%s", json_number_value(value), strstr(key, "limit") ? "B" : "");
+    return number;
+}
+
 static int parse_setting(const char *key, json_t *value, JobOptions *options, Error *error) {
-    /* In JSON, a plain number is bytes or seconds. */
-    char number[40];
-    snprintf(number, sizeof number, "%.3f%s", json_number_value(value), strstr(key, "limit") ? "B" : "");
-    const char *text = json_is_number(value) ? number : json_is_null(value) ? "none" : json_string_value(value) ?: "";
+    Phrase number = number_as_text(key, value);
+    const char *text = json_is_number(value) ? number.text : json_is_null(value) ? "none" : json_string_value(value) ?: "";
     Policy *policy = &options->policy;
     if (strcmp(key, "name") == 0)
         return check_name(json_string_value(value) ?: "", error);
     if (strcmp(key, "labels") == 0)
         return check_labels(value, error);
     if (strcmp(key, "limit") == 0)
-        return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, &options->limit, error);
+        return parse_limit(text, &options->limit, error);
     if (strcmp(key, "gpu_limit") == 0)
-        return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, &options->gpu_limit, error);
+        return parse_limit(text, &options->gpu_limit, error);
     if (strcmp(key, "on_leak") == 0)
         return parse_response(text, RESPONSE_KILL, &policy->on_leak, error);
     if (strcmp(key, "on_limit") == 0)
@@ -110,11 +124,62 @@ static int check_hard_limit(const JobOptions *options, Error *error) {
     return 0;
 }
 
+static int parse_term(const char *key, json_t *value, JobOptions *options, double *max_grace_s, Error *error) {
+    Phrase number = number_as_text(key, value);
+    const char *text = json_is_number(value) ? number.text : json_string_value(value) ?: "none";
+    bool is_none = strcasecmp(text, "none") == 0;
+    Policy *policy = &options->policy;
+    if (strcmp(key, "max_limit") == 0)
+        return parse_limit(text, &options->max_limit, error);
+    if (strcmp(key, "max_gpu_limit") == 0)
+        return parse_limit(text, &options->max_gpu_limit, error);
+    if (strcmp(key, "max_grace") == 0)
+        return is_none ? 0 : duration_parse(text, max_grace_s, error);
+    if (strcmp(key, "max_gpu_pause") == 0) {
+        policy->bounds_gpu_pause = !is_none;
+        return is_none ? 0 : duration_parse(text, &policy->longest_gpu_pause_s, error);
+    }
+    if (strcmp(key, "at_reserve") != 0)
+        return parse_setting(key, value, options, error);
+    policy->overrules_at_reserve = !is_none;
+    return is_none ? 0 : parse_response(text, RESPONSE_THROTTLE, &policy->at_reserve, error);
+}
+
+int job_options_check(const char *key, const char *value, Error *error) {
+    json_auto_t *text = json_text(value);
+    return parse_term(key, text, &(JobOptions){0}, &(double){0}, error);
+}
+
+bool job_options_are_bound(const JobOptions *options) {
+    return isfinite(limit_resolve(options->max_limit, GIB)) || isfinite(limit_resolve(options->max_gpu_limit, GIB));
+}
+
+void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, Text *changes) {
+    json_auto_t *all = json_object();
+    json_object_update(all, terms);
+    json_object_update(all, settings);
+    JobOptions options = usual_options;
+    double max_grace_s = INFINITY;
+    const char *key;
+    json_t *value;
+    Error ignored; /* both have been checked */
+    json_object_foreach (all, key, value)
+        parse_term(key, value, &options, &max_grace_s, &ignored);
+    options.policy.checkpoints = options.checkpoint_signal || options.checkpoint_command;
+    if (options.policy.grace_s > max_grace_s && json_object_get(settings, "grace"))
+        text_append(changes, "; the grace is at most %s", duration_phrase(max_grace_s).text);
+    options.policy.grace_s = fmin(options.policy.grace_s, max_grace_s);
+    if (job_options_are_bound(&options) && (options.dry_run || options.policy.on_limit == RESPONSE_ALERT)) {
+        text_append(changes, "; %s is not allowed under a maximum", options.dry_run ? "--dry-run" : "--on-limit alert");
+        options.dry_run = false;
+        options.policy.on_limit =
+            options.policy.on_limit == RESPONSE_ALERT ? RESPONSE_TERMINATE : options.policy.on_limit;
+    }
+    *ret = options;
+}
+
 int job_options_parse(json_t *settings, JobOptions *ret, Error *error) {
-    JobOptions options = {.policy = {.on_leak = RESPONSE_ALERT,
-                                     .on_limit = RESPONSE_TERMINATE,
-                                     .grace_s = DEFAULT_GRACE_S,
-                                     .checkpoint_lead_s = DEFAULT_LEAD_S}};
+    JobOptions options = usual_options;
     const char *key;
     json_t *value;
     json_object_foreach (settings, key, value) {

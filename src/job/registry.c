@@ -11,10 +11,10 @@
 #include "sample/machine.h"
 
 #define MOST_ANCESTORS 64
+#define MOST_REMOVED 30000
 
-void registry_init(Registry *registry, Size reserve) {
-    *registry =
-        (Registry){.pools = pool_create(-1, NULL), .alerts = json_array(), .removed = json_array(), .reserve = reserve};
+void registry_init(Registry *registry) {
+    *registry = (Registry){.pools = pool_create(-1, NULL), .alerts = json_array(), .removed = json_array()};
 }
 
 void registry_finish(Registry *registry) {
@@ -23,6 +23,10 @@ void registry_finish(Registry *registry) {
     for (Pool *pool; (pool = registry->pools);) {
         registry->pools = pool->next;
         pool_destroy(pool);
+    }
+    for (Account *account; (account = registry->accounts);) {
+        registry->accounts = account->next;
+        free(account);
     }
     json_decref(registry->alerts);
     json_decref(registry->removed);
@@ -51,6 +55,17 @@ void registry_new_id(const Registry *registry, char id[static 16]) {
 void registry_add(Registry *registry, Job *job) {
     job->next = registry->jobs;
     registry->jobs = job;
+    job->next_by_key = registry->by_key[job->key % REGISTRY_BUCKETS];
+    registry->by_key[job->key % REGISTRY_BUCKETS] = job;
+}
+
+Account *registry_account(Registry *registry, uid_t uid) {
+    for (Account *account = registry->accounts; account; account = account->next)
+        if (account->uid == uid)
+            return account;
+    Account *account = must(malloc(sizeof *account));
+    *account = (Account){.next = registry->accounts, .uid = uid, .is_exempt = uid == 0 || uid == geteuid()};
+    return registry->accounts = account;
 }
 
 void registry_unplace(Registry *registry, const Job *job) {
@@ -66,24 +81,45 @@ void registry_remove(Registry *registry, Job *job) {
     while (*link != job)
         link = &(*link)->next;
     *link = job->next;
-    json_push_bounded(registry->removed, json_string(job->id), REGISTRY_MOST_LIVE);
+    for (link = &registry->by_key[job->key % REGISTRY_BUCKETS]; *link != job;)
+        link = &(*link)->next_by_key;
+    *link = job->next_by_key;
+    json_push_bounded(registry->removed, json_string(job->id), MOST_REMOVED);
     job_destroy(job);
 }
 
-void registry_trim(Registry *registry) {
+static double finished_at(const Job *job) {
+    return json_get_number(job->facts, "finished_unix_s");
+}
+
+/* Of the user who has most, so that nobody's short jobs push out everybody's history. By its end, not its start: a
+ * month-long job must outlast the short ones that began after it. NULL if there are not too many. */
+static Job *first_to_drop(const Registry *registry, size_t most_finished) {
     size_t finished = 0;
-    Job *oldest = NULL;
-    FOR_EACH_JOB (job, registry)
+    const Account *hoarder = NULL;
+    for (Account *account = registry->accounts; account; account = account->next)
+        account->finished_jobs = 0;
+    FOR_EACH_JOB (job, registry) {
         finished += !job->live;
-    if (finished > REGISTRY_MOST_FINISHED) {
-        /* By its end, not its start: a month-long job must outlast the short ones that began after it. */
-        FOR_EACH_JOB (job, registry)
-            if (!job->live && (!oldest || json_get_number(job->facts, "finished_unix_s") <=
-                                              json_get_number(oldest->facts, "finished_unix_s")))
-                oldest = job;
+        job->account->finished_jobs += !job->live;
+        hoarder = !hoarder || job->account->finished_jobs > hoarder->finished_jobs ? job->account : hoarder;
     }
-    if (oldest)
-        registry_remove(registry, oldest);
+    Job *oldest = NULL;
+    for (Job *job = finished > most_finished ? registry->jobs : NULL; job; job = job->next)
+        if (!job->live && job->account == hoarder && (!oldest || finished_at(job) <= finished_at(oldest)))
+            oldest = job;
+    return oldest;
+}
+
+void registry_trim(Registry *registry, size_t most_finished, double oldest_s) {
+    double too_old = clock_unix_s() - oldest_s;
+    for (Job *job = registry->jobs, *next; job; job = next) {
+        next = job->next;
+        if (!job->live && finished_at(job) < too_old)
+            registry_remove(registry, job);
+    }
+    for (Job *job; (job = first_to_drop(registry, most_finished));)
+        registry_remove(registry, job);
     for (Pool **link = &registry->pools->next, *pool; (pool = *link);) {
         if (pool->users > 0 || pool->census_running || pool->alert) {
             link = &pool->next;
@@ -136,7 +172,7 @@ void registry_place(Registry *registry, Job *job) {
     join_pool(registry, job, registry->pools);
     CgroupPath cgroup;
     bool more = cgroup_of_process(live->tree.members[0].process.directory, &cgroup) >= 0;
-    if (more && live->brake.cgroup >= 0)
+    if (more && live->brake.cgroup >= 0 && !live->tree.cgroup)
         more = cgroup_to_parent(&cgroup); /* its own hard limit is not a neighbourhood */
     for (; more && live->pool_count < JOB_MOST_POOLS; more = cgroup_to_parent(&cgroup)) {
         Pool *pool = pool_of_cgroup(registry, &cgroup);
@@ -175,10 +211,10 @@ int registry_find(const Registry *registry, const char *reference, uid_t uid, Jo
 }
 
 Job *registry_find_key(const Registry *registry, uint64_t key) {
-    FOR_EACH_JOB (job, registry)
-        if (job->key == key)
-            return job;
-    return NULL;
+    Job *job = registry->by_key[key % REGISTRY_BUCKETS];
+    while (job && job->key != key)
+        job = job->next_by_key;
+    return job;
 }
 
 Job *registry_find_process(const Registry *registry, pid_t pid, const Job *except) {

@@ -4,8 +4,7 @@
 #include "job/job.h"
 
 #define REGISTRY_MOST_LIVE 4000
-#define REGISTRY_MOST_LIVE_PER_USER 1000
-#define REGISTRY_MOST_FINISHED 1000
+#define REGISTRY_BUCKETS 1024
 
 typedef struct Registry {
     Job *jobs;       /* newest first */
@@ -13,6 +12,8 @@ typedef struct Registry {
     json_t *alerts;  /* those about a pool, and no one job */
     json_t *removed; /* ids that the store has yet to delete */
     Size reserve;    /* for the machine; zero for the default */
+    Account *accounts;
+    Job *by_key[REGISTRY_BUCKETS];
 } Registry;
 
 #define FOR_EACH_JOB(job, registry) for (Job *job = (registry)->jobs; job; job = job->next)
@@ -25,15 +26,18 @@ static inline Job *registry_next_live(Job *job) {
     return job;
 }
 
-void registry_init(Registry *registry, Size reserve);
+void registry_init(Registry *registry);
 void registry_finish(Registry *registry);
 
 void registry_new_id(const Registry *registry, char id[static 16]);
 void registry_add(Registry *registry, Job *job);
 void registry_remove(Registry *registry, Job *job);
 
-/* Drops the oldest finished jobs beyond the limit, and pools that no job uses. */
-void registry_trim(Registry *registry);
+/* Accounts last as long as the registry. */
+Account *registry_account(Registry *registry, uid_t uid);
+
+/* Drops finished jobs that are too old or too many, and pools that no job uses. */
+void registry_trim(Registry *registry, size_t most_finished, double oldest_s);
 
 /* Links a job that has just gone live to its pools, and to the jobs around and inside it. */
 void registry_place(Registry *registry, Job *job);

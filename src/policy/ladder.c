@@ -25,8 +25,8 @@ const char *action_name(Action action) {
 }
 
 const char *reason_name(Reason reason) {
-    static const char *const names[] = {"none",    "leak",       "time_left", "limit",     "reserve",
-                                        "request", "grace_over", "overdraft", "recovered", "throttle_over"};
+    static const char *const names[] = {"none",       "leak",      "time_left", "limit",         "reserve",  "request",
+                                        "grace_over", "overdraft", "recovered", "throttle_over", "gpu_pause"};
     return names[reason];
 }
 
@@ -151,7 +151,11 @@ static Decision answer_limit(const Moment *moment) {
             ladder->limit_answered = false;
         return nothing;
     }
-    if (ladder->limit_answered && moment->policy->on_limit == RESPONSE_ALERT)
+    bool overruled = moment->situation->blamed && moment->policy->overrules_at_reserve &&
+                     (!over || moment->policy->at_reserve > moment->policy->on_limit);
+    Response response = overruled ? moment->policy->at_reserve : moment->policy->on_limit;
+    over = overruled ? NULL : over;
+    if (ladder->limit_answered && response == RESPONSE_ALERT)
         return nothing;
     /* Saving takes memory, and the job may be back under its limit afterwards. */
     if (!moment->situation->blamed && is_saving(moment) && !overdrawn(moment))
@@ -161,9 +165,7 @@ static Decision answer_limit(const Moment *moment) {
     ladder->limit_answered = true;
     ladder->subject = over;
     Reason reason = over ? REASON_LIMIT : REASON_RESERVE;
-    if (moment->policy->on_limit == RESPONSE_ALERT)
-        return (Decision){ACTION_ALERT, reason};
-    return respond(moment, moment->policy->on_limit, reason);
+    return response == RESPONSE_ALERT ? (Decision){ACTION_ALERT, reason} : respond(moment, response, reason);
 }
 
 static Decision answer_leak(const Moment *moment) {
@@ -225,13 +227,26 @@ static Decision adjust_throttle(const Moment *moment) {
     return enter(moment, STAGE_FREE, REASON_THROTTLE_OVER);
 }
 
+static Decision bound_pause(const Moment *moment) {
+    if (!moment->policy->bounds_gpu_pause ||
+        moment->situation->t - moment->ladder->since_t < moment->policy->longest_gpu_pause_s)
+        return nothing;
+    for (size_t i = 0; i < moment->monitor->gpu_count; i++) {
+        if (moment->monitor->gpus[i]->used > 0) {
+            moment->ladder->subject = moment->monitor->gpus[i];
+            return respond(moment, RESPONSE_TERMINATE, REASON_GPU_PAUSE);
+        }
+    }
+    return nothing;
+}
+
 Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation) {
     static Decision (*const rungs[])(const Moment *) = {answer_limit, answer_leak, answer_time_left, adjust_throttle};
     const Resource *urgent = monitor_most_urgent(monitor);
     Moment moment = {
         ladder, policy, situation, monitor, monitor_most_pressed(monitor), urgent, urgent->detector.assessment.verdict};
     if (ladder->stage == STAGE_KILLED || ladder->stage == STAGE_PAUSED)
-        return nothing;
+        return ladder->stage == STAGE_PAUSED ? bound_pause(&moment) : nothing;
     if (ladder_is_ending(ladder))
         return see_out(&moment);
     for (size_t i = 0; i < COUNT_OF(rungs) && !ladder_is_ending(ladder); i++) {

@@ -13,6 +13,11 @@ typedef struct Policy {
     bool checkpoints;
     double checkpoint_lead_s;
     double grace_s; /* for a checkpoint, and again between TERM and KILL */
+
+    /* The administrator's. */
+    bool overrules_at_reserve, bounds_gpu_pause;
+    Response at_reserve;
+    double longest_gpu_pause_s;
 } Policy;
 
 typedef enum Action {
@@ -38,6 +43,7 @@ typedef enum Reason {
     REASON_OVERDRAFT,
     REASON_RECOVERED,
     REASON_THROTTLE_OVER,
+    REASON_GPU_PAUSE,
 } Reason;
 
 typedef struct Decision {

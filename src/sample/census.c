@@ -9,7 +9,7 @@ static int by_pid(const void *left, const void *right) {
 
 Census *census_take(void) {
     enum pids_item items[] = {PIDS_ID_PID,        PIDS_ID_PPID, PIDS_TICS_BEGAN, PIDS_VM_RSS_ANON,
-                              PIDS_VM_RSS_SHARED, PIDS_VM_SWAP, PIDS_CMD};
+                              PIDS_VM_RSS_SHARED, PIDS_VM_SWAP, PIDS_CMD,        PIDS_ID_RUID};
     struct pids_info *context = NULL; /* one that threads share crashes */
     if (procps_pids_new(&context, items, COUNT_OF(items)) < 0)
         return NULL;
@@ -24,6 +24,7 @@ Census *census_take(void) {
             *entry = (CensusEntry){
                 .pid = values[0].result.s_int,
                 .parent = values[1].result.s_int,
+                .uid = values[7].result.u_int,
                 .start_ticks = values[2].result.ull_int,
                 .held = KIB * (double)(values[3].result.ul_int + values[4].result.ul_int + values[5].result.ul_int),
             };
@@ -35,7 +36,11 @@ Census *census_take(void) {
     return census;
 }
 
+const CensusEntry *census_find(const Census *census, pid_t pid) {
+    return bsearch(&(CensusEntry){.pid = pid}, census->entries, census->count, sizeof(CensusEntry), by_pid);
+}
+
 double census_growth(const Census *earlier, const CensusEntry *entry) {
-    const CensusEntry *then = bsearch(entry, earlier->entries, earlier->count, sizeof *entry, by_pid);
+    const CensusEntry *then = census_find(earlier, entry->pid);
     return entry->held - (then && then->start_ticks == entry->start_ticks ? then->held : 0);
 }

@@ -7,6 +7,7 @@
 
 typedef struct CensusEntry {
     pid_t pid, parent;
+    uid_t uid;
     uint64_t start_ticks;
     double held;
     char name[32];
@@ -19,6 +20,9 @@ typedef struct Census {
 
 /* Safe in any thread. NULL on failure; release it with free(). */
 Census *census_take(void);
+
+/* NULL if it is not there. */
+const CensusEntry *census_find(const Census *census, pid_t pid);
 
 /* How much `entry` has grown since `earlier`: all that it holds, if it is new. */
 double census_growth(const Census *earlier, const CensusEntry *entry);

@@ -7,10 +7,12 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sample/footprint.h"
 #include "sample/roots.h"
 
 /* v1 writes "no limit" as the largest number that it has. */
 #define V1_UNLIMITED 4e18
+#define MOST_CGROUPS_BELOW 256
 
 static bool lists_memory(char *controllers) {
     for (char *name; (name = strsep(&controllers, ","));)
@@ -113,4 +115,32 @@ double cgroup_oom_kills(int directory) {
     char events[512];
     file_read_at(directory, "memory.events", events, sizeof events);
     return file_field_number(events, "oom_kill ", NAN);
+}
+
+bool cgroup_has_process(const CgroupPath *cgroup, int process_directory) {
+    CgroupPath its;
+    return cgroup_of_process(process_directory, &its) >= 0 && cgroup_contains(cgroup, &its);
+}
+
+/* Its owner can make any number of cgroups below it, so there is an end to how many are entered. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool visit_cgroup(int directory, bool (*visit)(pid_t pid, void *context), void *context, int *cgroups_left) {
+    AUTO_FCLOSE FILE *list = file_stream_at(directory, "cgroup.procs");
+    for (char line[32]; list && fgets(line, sizeof line, list);)
+        if (!visit((pid_t)strtol(line, NULL, 10), context))
+            return false;
+    AUTO_CLOSEDIR DIR *entries = file_list_at(directory, ".");
+    for (struct dirent *entry; entries && (entry = readdir(entries));) {
+        bool is_below = entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+        if (is_below && --*cgroups_left < 0)
+            return false;
+        AUTO_CLOSE int below = is_below ? file_open_at(directory, entry->d_name) : -1;
+        if (below >= 0 && !visit_cgroup(below, visit, context, cgroups_left))
+            return false;
+    }
+    return true;
+}
+
+bool cgroup_each_process(int directory, bool (*visit)(pid_t pid, void *context), void *context) {
+    return visit_cgroup(directory, visit, context, &(int){MOST_CGROUPS_BELOW});
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "policy/culprit.h"
-#include "sample/footprint.h"
 
 typedef struct CgroupPath {
     char path[1024]; /* as in /proc/PID/cgroup */
@@ -29,7 +29,14 @@ double cgroup_limit(int directory, bool v1);
 int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *ret);
 
 /* Replaces the estimate by the kernel's own account, with files in /dev/shm that nobody maps. v2 only. */
-int cgroup_read_footprint(int directory, Footprint *footprint);
+struct Footprint;
+int cgroup_read_footprint(int directory, struct Footprint *footprint);
 
 bool cgroup_is_populated(int directory);
 double cgroup_oom_kills(int directory);
+
+/* Of the process with this /proc directory, at any depth. */
+bool cgroup_has_process(const CgroupPath *cgroup, int process_directory);
+
+/* Visits the processes of a cgroup and of those below it, for as long as `visit` returns true. */
+bool cgroup_each_process(int directory, bool (*visit)(pid_t pid, void *context), void *context);

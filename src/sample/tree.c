@@ -31,8 +31,17 @@ static void add_member(Tree *tree, Process process) {
 }
 
 void tree_init(Tree *tree, Process main, Process keeper) {
-    *tree = (Tree){.main_pid = main.pid, .keeper = keeper, .capacity = 4, .members = must(calloc(4, sizeof(Member)))};
+    *tree = (Tree){.main_pid = main.pid,
+                   .keeper = keeper,
+                   .most = TREE_MOST_MEMBERS,
+                   .capacity = 4,
+                   .members = must(calloc(4, sizeof(Member)))};
     add_member(tree, main);
+}
+
+void tree_set_cgroup(Tree *tree, const CgroupPath *path, int directory) {
+    tree->cgroup = must(malloc(sizeof *tree->cgroup));
+    *tree->cgroup = (TreeCgroup){*path, directory};
 }
 
 void tree_include(Tree *tree, Process process) {
@@ -46,6 +55,9 @@ void tree_finish(Tree *tree) {
     FOR_EACH_MEMBER (member, tree)
         process_close(&member->process);
     process_close(&tree->keeper);
+    if (tree->cgroup)
+        file_close(&tree->cgroup->directory);
+    free(tree->cgroup);
     free(tree->members);
     *tree = (Tree){.keeper = PROCESS_NONE};
 }
@@ -85,11 +97,12 @@ static void adopt(Tree *tree, pid_t pid) {
     Process process;
     if (pid == getpid() || tree_find(tree, pid))
         return;
-    int r = tree->count < TREE_MOST_MEMBERS ? process_open(pid, &process) : -EMFILE;
+    int r = tree->count < tree->most ? process_open(pid, &process) : -EMFILE;
     tree->overflowed = tree->overflowed || r == -EMFILE || r == -ENFILE;
     if (r < 0)
         return;
-    if (has_parent_in(tree, &process))
+    if (process.stat.parent != getpid() &&
+        (has_parent_in(tree, &process) || (tree->cgroup && cgroup_has_process(&tree->cgroup->path, process.directory))))
         add_member(tree, process);
     else
         process_close(&process);
@@ -106,6 +119,11 @@ static void adopt_children(Tree *tree, int directory) {
         while (children && getdelim(&word, &size, ' ', children) > 0)
             adopt(tree, (pid_t)strtol(word, NULL, 10));
     }
+}
+
+static bool adopt_listed(pid_t pid, void *tree) {
+    adopt(tree, pid);
+    return true;
 }
 
 /* For kernels that were built without the lists of children. */
@@ -125,6 +143,8 @@ size_t tree_discover(Tree *tree) {
         kernel_lists_children = access("/proc/thread-self/children", F_OK) == 0;
     size_t before = tree->count, next = 0;
     tree->overflowed = false;
+    if (tree->cgroup)
+        cgroup_each_process(tree->cgroup->directory, adopt_listed, tree);
     if (!kernel_lists_children) {
         adopt_from_census(tree);
         return tree->count - before;

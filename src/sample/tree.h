@@ -1,6 +1,7 @@
 /* The processes of one job. A process that has been seen stays a member, wherever it is re-parented. */
 #pragma once
 
+#include "sample/cgroup.h"
 #include "sample/process.h"
 
 #define TREE_MOST_MEMBERS 4096
@@ -16,6 +17,11 @@ typedef struct Member {
     bool stopped;                  /* by us */
 } Member;
 
+typedef struct TreeCgroup {
+    CgroupPath path;
+    int directory;
+} TreeCgroup;
+
 typedef struct Tree {
     pid_t main_pid;
     Process keeper;  /* the part of `run` that adopts orphans; not a member, and not open for `watch` */
@@ -23,7 +29,9 @@ typedef struct Tree {
     size_t count, capacity;
     double inherited; /* shared pages of members that have gone since the last exact reading */
     uint64_t changes; /* counts every arrival, exec and exit */
+    size_t most;      /* members */
     bool overflowed;
+    struct TreeCgroup *cgroup; /* all of whose processes are members, or NULL */
 } Tree;
 
 #define FOR_EACH_MEMBER(member, tree)                                                                                  \
@@ -32,6 +40,9 @@ typedef struct Tree {
 /* Takes over both processes. `keeper` may be PROCESS_NONE. */
 void tree_init(Tree *tree, Process main, Process keeper);
 void tree_finish(Tree *tree);
+
+/* Takes over the cgroup's directory. */
+void tree_set_cgroup(Tree *tree, const CgroupPath *path, int directory);
 
 /* Takes over a process that is known to belong, whoever its parent is now. It may be PROCESS_NONE. */
 void tree_include(Tree *tree, Process process);

@@ -5,6 +5,9 @@
 
 typedef struct Store Store;
 
+/* In the place of a job's id: the record of the machine's own alerts. */
+#define STORE_MACHINE "machine"
+
 typedef struct Record {
     char id[16];
     char *document; /* JSON; NULL deletes the job */
@@ -24,3 +27,6 @@ int store_each(Store *store, void (*visit)(const char *id, const char *document,
 
 /* NULL if there is none. Release it with free(). */
 char *store_read_series(Store *store, const char *id);
+
+/* The same, of the record STORE_MACHINE. */
+char *store_read_machine(Store *store);

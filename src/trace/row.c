@@ -52,10 +52,19 @@ void row_write_header(FILE *out, const Monitor *monitor) {
     fputc('\n', out);
 }
 
+/* By hand: printf's conversion of a double costs ten times as much, and a series has 20,000 cells. */
 static void write_cell(FILE *out, const char *separator, double value, int decimals) {
-    fputs(separator, out);
-    if (!isnan(value))
-        fprintf(out, "%.*f", decimals, value);
+    char digits[32], *first = digits + sizeof digits;
+    *--first = '\0';
+    long long rest = llround(fmin(fabs(value) * (decimals ? 100 : 1), 9e18));
+    for (int place = 0; !isnan(value) && (rest > 0 || place <= decimals); place++, rest /= 10) {
+        if (decimals && place == decimals)
+            *--first = '.';
+        *--first = (char)('0' + rest % 10);
+    }
+    fputs_unlocked(separator, out);
+    fputs_unlocked(value < 0 ? "-" : "", out);
+    fputs_unlocked(first, out);
 }
 
 void row_write(FILE *out, Row row, const Monitor *monitor) {

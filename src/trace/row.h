@@ -22,7 +22,7 @@ typedef struct Column {
     const char *name;
     size_t offset; /* in a Row */
     double unit;
-    int decimals;
+    int decimals; /* 0 or 2 */
 } Column;
 
 #define ROW_COLUMNS 11

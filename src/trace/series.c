@@ -1,31 +1,67 @@
 #include "trace/series.h"
 
-#include <math.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/file.h"
+#include "trace/reader.h"
+
+#define MOST_OLDER (SERIES_MOST_ROWS - SERIES_RECENT_ROWS)
 
 static size_t size_of_row(size_t gpu_count) {
     return offsetof(Row, gpus) + gpu_count * sizeof(GpuFigures);
 }
 
-Row series_row(const Series *series, size_t index) {
+static Row get_row(const Series *series, size_t slot) {
     Row row = {0};
-    memcpy(&row, series->rows + index * size_of_row(series->gpu_count), size_of_row(series->gpu_count));
+    memcpy(&row, series->rows + slot * size_of_row(series->gpu_count), size_of_row(series->gpu_count));
     return row;
 }
 
-static void put_row(Series *series, size_t index, const Row *row) {
-    memcpy(series->rows + index * size_of_row(series->gpu_count), row, size_of_row(series->gpu_count));
+static void put_row(Series *series, size_t slot, const Row *row) {
+    memcpy(series->rows + slot * size_of_row(series->gpu_count), row, size_of_row(series->gpu_count));
+}
+
+static size_t slot_of(const Series *series, size_t index) {
+    return index < series->older_count ? SERIES_RECENT_ROWS + index
+                                       : (series->added - (series->count - index)) % SERIES_RECENT_ROWS;
+}
+
+Row series_row(const Series *series, size_t index) {
+    return get_row(series, slot_of(series, index));
+}
+
+static double time_of(const Series *series, size_t index) {
+    double t;
+    memcpy(&t, series->rows + slot_of(series, index) * size_of_row(series->gpu_count) + offsetof(Row, t), sizeof t);
+    return t;
+}
+
+/* The first row from that time on, or the count if there is none. */
+static size_t first_from(const Series *series, double t) {
+    size_t low = 0, high = series->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (time_of(series, middle) < t)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t series_index_at(const Series *series, double share) {
+    size_t last = series->count - 1,
+           index = first_from(series, time_of(series, 0) * (1 - share) + time_of(series, last) * share);
+    return index < last ? index : last;
 }
 
 static void widen(Series *series, size_t gpu_count) {
     Series wider = *series;
     wider.gpu_count = gpu_count;
     wider.rows = must(calloc(SERIES_MOST_ROWS + 1, size_of_row(gpu_count)));
-    for (size_t i = 0; i < series->count; i++) {
-        Row row = series_row(series, i);
-        put_row(&wider, i, &row);
+    for (size_t slot = 0; slot < series->count; slot++) {
+        Row row = get_row(series, slot);
+        put_row(&wider, slot, &row);
     }
     free(series->rows);
     *series = wider;
@@ -38,37 +74,55 @@ static double weight(const Row *row) {
     return sum;
 }
 
-/* Writes the lowest and the highest of up to four rows to two places, in the order of their times. */
-static void keep_extremes(Series *series, size_t first, size_t count, size_t target) {
-    Row rows[4];
-    for (size_t i = 0; i < count; i++)
-        rows[i] = series_row(series, first + i);
-    size_t lowest = 0, highest = count - 1;
-    for (size_t i = 0; i < count; i++) {
-        lowest = weight(&rows[i]) < weight(&rows[lowest]) ? i : lowest;
-        highest = weight(&rows[i]) > weight(&rows[highest]) ? i : highest;
+/* The lowest and the highest of `count` rows from `first` on, in the order of their times. */
+static void find_extremes(const Series *series, size_t first, size_t count, Row pair[2]) {
+    Row lowest = series_row(series, first), highest = series_row(series, first + count - 1);
+    for (size_t i = first; i < first + count; i++) {
+        Row row = series_row(series, i);
+        if (weight(&row) < weight(&lowest))
+            lowest = row;
+        if (weight(&row) > weight(&highest))
+            highest = row;
     }
-    put_row(series, target, &rows[lowest < highest ? lowest : highest]);
-    put_row(series, target + 1, &rows[lowest < highest ? highest : lowest]);
+    pair[0] = lowest.t < highest.t ? lowest : highest;
+    pair[1] = lowest.t < highest.t ? highest : lowest;
+}
+
+static void keep_extremes(Series *series, size_t first, size_t count, size_t target) {
+    Row pair[2];
+    find_extremes(series, first, count, pair);
+    put_row(series, SERIES_RECENT_ROWS + target, &pair[0]);
+    put_row(series, SERIES_RECENT_ROWS + target + 1, &pair[1]);
+}
+
+static void add_older(Series *series, const Row *row) {
+    if (series->pending == series->stretch && series->older_count == MOST_OLDER) {
+        for (size_t i = 0; i < MOST_OLDER; i += 4)
+            keep_extremes(series, i, 4, i / 2);
+        series->older_count /= 2;
+        series->pending = series->stretch = series->stretch ? 2 * series->stretch : 4;
+    }
+    put_row(series, SERIES_RECENT_ROWS + series->older_count++, row);
+    if (series->stretch == 0)
+        return;
+    series->pending = series->pending % series->stretch + 1;
+    if (series->pending > 2) {
+        keep_extremes(series, series->older_count - 3, 3, series->older_count - 3);
+        series->older_count--;
+    }
 }
 
 void series_add(Series *series, const Row *row) {
     if (!series->rows || row->gpu_count > series->gpu_count)
         widen(series, row->gpu_count);
-    if (series->pending == series->stretch && series->count == SERIES_MOST_ROWS) {
-        for (size_t i = 0; i < series->count; i += 4)
-            keep_extremes(series, i, 4, i / 2);
-        series->count /= 2;
-        series->pending = series->stretch = series->stretch ? 2 * series->stretch : 4;
+    size_t slot = series->added % SERIES_RECENT_ROWS;
+    if (series->added >= SERIES_RECENT_ROWS) {
+        Row displaced = get_row(series, slot);
+        add_older(series, &displaced);
     }
-    put_row(series, series->count++, row);
-    if (series->stretch == 0)
-        return;
-    series->pending = series->pending % series->stretch + 1;
-    if (series->pending > 2) {
-        keep_extremes(series, series->count - 3, 3, series->count - 3);
-        series->count--;
-    }
+    put_row(series, slot, row);
+    series->added++;
+    series->count = series->older_count + (series->added < SERIES_RECENT_ROWS ? series->added : SERIES_RECENT_ROWS);
 }
 
 void series_finish(Series *series) {
@@ -76,13 +130,55 @@ void series_finish(Series *series) {
     *series = (Series){0};
 }
 
-char *series_to_csv(const Series *series, const Monitor *monitor) {
+/* The window is cut into equal times, and each gives two rows at most. */
+static void write_thinned(FILE *out, const Series *series, const Monitor *monitor, size_t first, size_t end,
+                          size_t most_rows) {
+    size_t stretches = most_rows / 2;
+    double start_t = time_of(series, first), span = time_of(series, end - 1) - start_t;
+    for (size_t stretch = 1, next = first; first < end; stretch++, first = next) {
+        while (next < end &&
+               (stretch == stretches || time_of(series, next) < start_t + span * (double)stretch / (double)stretches))
+            next++;
+        Row pair[2];
+        if (next == first)
+            continue;
+        find_extremes(series, first, next - first, pair);
+        row_write(out, pair[0], monitor);
+        if (pair[1].t > pair[0].t)
+            row_write(out, pair[1], monitor);
+    }
+}
+
+char *series_to_csv(const Series *series, const Monitor *monitor, SeriesWindow window) {
     char *text;
-    size_t size;
+    size_t size, first = first_from(series, window.from_s),
+                 end = first_from(series, fmax(nextafter(window.to_s, INFINITY), window.from_s));
     FILE *out = must(open_memstream(&text, &size));
     row_write_header(out, monitor);
-    for (size_t i = 0; i < series->count; i++)
+    if (end - first > window.most_rows)
+        write_thinned(out, series, monitor, first, end, window.most_rows);
+    for (size_t i = first; end - first <= window.most_rows && i < end; i++)
         row_write(out, series_row(series, i), monitor);
     fclose(out);
     return must(text);
+}
+
+void series_from_csv(Series *series, Monitor *monitor, const char *csv) {
+    AUTO_FCLOSE FILE *file = csv && *csv ? fmemopen((char *)csv, strlen(csv), "r") : NULL;
+    AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
+    Error end;
+    for (Row row; reader && reader_next(reader, &row, &end) > 0;) {
+        reader_place_gpus(reader, monitor);
+        series_add(series, &row);
+    }
+    /* Older rows that come back already thinned must not be thinned away by the rows that follow. */
+    double interval_s =
+        series->count > SERIES_RECENT_ROWS
+            ? (time_of(series, series->count - 1) - time_of(series, series->older_count)) / SERIES_RECENT_ROWS
+            : 0;
+    double samples = interval_s > 0 ? 2 * (time_of(series, series->older_count) - time_of(series, 0)) / interval_s /
+                                          (double)series->older_count
+                                    : 0;
+    if (samples >= 4 && series->older_count % 2 == 0)
+        series->pending = series->stretch = (size_t)fmin(samples, 1e6);
 }

@@ -46,8 +46,8 @@ def test_a_healthy_job_lives_under_a_limit_30_percent_above_its_footprint(site, 
 def test_growth_by_copy_on_write_is_seen(site):
     job = site.run("", corpus_job("torch_copy_on_write")).job_id
     forked = site.wait_for(job, lambda job: job["processes"] == 3, LONG)
-    grown = site.wait_for(job, lambda job: job["mem_bytes"] > forked["mem_bytes"] + 250 * MIB, LONG)
-    assert grown["verdict"] in ("growing", "leak")
+    assert site.wait_for(job, lambda job: job["verdict"] in ("growing", "leak"), LONG)["processes"] == 3
+    site.wait_for(job, lambda job: job["mem_bytes"] > forked["mem_bytes"] + 250 * MIB, LONG)
 
 
 @pytest.mark.parametrize("name", ["torch_pair_matrix", "tf_lstm_cell"])

@@ -93,7 +93,8 @@ def test_tcp_gives_a_read_only_summary(site):
 
 def test_a_private_daemon_tells_tcp_nothing(bare):
     bare.start_daemon("--private")
-    assert bare.http("GET", "/api/v1/jobs", tcp=True)[0] == 403
+    for path in ("/api/v1/jobs", "/api/v1/overview", "/api/v1/events", "/metrics"):
+        assert bare.http("GET", path, tcp=True)[0] == 401
 
 
 @pytest.mark.parametrize(

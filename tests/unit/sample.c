@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "sample/cgroup.h"
+#include "sample/footprint.h"
 #include "sample/roots.h"
 #include "units.h"
 

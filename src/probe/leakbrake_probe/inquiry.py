@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import linecache
 import os
 import time
 from typing import Any
@@ -144,15 +145,25 @@ class Inquiry:
                 return cause or self._from_stacks() or self._unexplained()
 
 
+def _describe_location(path: str, line: int) -> dict[str, object]:
+    """With the lines around it, since the daemon opens no file of a user's."""
+    first, lines = max(line - 3, 1), []
+    with contextlib.suppress(Exception):
+        lines = [text.rstrip()[:160] for text in linecache.getlines(path)[first - 1 : line + 2]]
+    return {
+        "file": path if path.startswith("<") else os.path.abspath(path),
+        "line": line,
+        "first_line": first,
+        "lines": lines,
+    }
+
+
 def message(cause: Cause | None, **more: object) -> str:
     described = cause and {
         "kind": cause.kind,
         "summary": cause.summary[:600],
         "advice": cause.advice,
-        "locations": [
-            {"file": path if path.startswith("<") else os.path.abspath(path), "line": line}
-            for path, line in list(dict.fromkeys(cause.locations))[:3]
-        ],
+        "locations": [_describe_location(*location) for location in list(dict.fromkeys(cause.locations))[:3]],
         "remaining_bytes": cause.remaining,
     }
     return json.dumps({"version": 1, "cause": described, **more})

@@ -1,0 +1,284 @@
+#include "config/configuration.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "config/entries.h"
+#include "job/options.h"
+#include "notify/receiver.h"
+
+#define MOST_RULES 256
+#define MOST_ITEMS 1024
+
+typedef enum Section {
+    IN_DAEMON = 1 << 0,
+    IN_HISTORY = 1 << 1,
+    IN_QUOTAS = 1 << 2,
+    IN_DEFAULTS = 1 << 3,
+    IN_GROUP = 1 << 4,
+    IN_USER = 1 << 5,
+    IN_ADOPT = 1 << 6,
+    IN_NOTIFY = 1 << 7,
+    IN_TERMS = IN_DEFAULTS | IN_GROUP | IN_USER,
+    NAMED = IN_GROUP | IN_USER | IN_ADOPT,
+} Section;
+
+static const char *const sections[] = {"daemon", "history", "quotas", "defaults", "group", "user", "adopt", "notify"};
+
+typedef enum Type { TEXT, FLAG, SIZE, TIME, COUNT, HOSTS, OPTION, USERS, RECEIVER } Type;
+
+#define FIELD(name) offsetof(Config, name)
+
+static const struct Key {
+    const char *name;
+    Section sections;
+    Type type;
+    size_t field; /* where the section has one value and no more */
+    int64_t most;
+} keys[] = {
+    {"socket", IN_DAEMON, TEXT, FIELD(socket), 0},
+    {"state_dir", IN_DAEMON, TEXT, FIELD(state_dir), 0},
+    {"listen", IN_DAEMON, TEXT, FIELD(listen), 0},
+    {"listen_beyond_loopback", IN_DAEMON, FLAG, FIELD(listen_beyond_loopback), 0},
+    {"allowed_hosts", IN_DAEMON, HOSTS, 0, 0},
+    {"public_summary", IN_DAEMON, FLAG, FIELD(public_summary), 0},
+    {"reserve", IN_DAEMON, SIZE, FIELD(reserve), 0},
+    {"dry_run", IN_DAEMON | IN_ADOPT, FLAG, FIELD(dry_run), 0},
+    {"keep_jobs", IN_HISTORY, COUNT, FIELD(keep_jobs), 20000},
+    {"keep_time", IN_HISTORY, TIME, FIELD(keep_time_s), 0},
+    {"jobs_per_user", IN_QUOTAS, COUNT, FIELD(jobs_per_user), 4000},
+    {"processes_per_user", IN_QUOTAS, COUNT, FIELD(processes_per_user), 1000000},
+    {"connections_per_user", IN_QUOTAS, COUNT, FIELD(connections_per_user), 9000},
+    {"requests_per_second", IN_QUOTAS, COUNT, FIELD(requests_per_s), 1000000},
+    {"limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"gpu_limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"on_leak", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"on_limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"grace", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"checkpoint_signal", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"checkpoint_lead", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
+    {"max_limit", IN_TERMS, OPTION, 0, 0},
+    {"max_gpu_limit", IN_TERMS, OPTION, 0, 0},
+    {"max_grace", IN_TERMS, OPTION, 0, 0},
+    {"max_gpu_pause", IN_TERMS, OPTION, 0, 0},
+    {"at_reserve", IN_TERMS, OPTION, 0, 0},
+    {"user", IN_ADOPT, USERS, 0, 0},
+    {"command", IN_ADOPT, TEXT, 0, 0},
+    {"cgroup", IN_ADOPT, TEXT, 0, 0},
+    {"min_memory", IN_ADOPT, SIZE, 0, 0},
+    {"command", IN_NOTIFY, RECEIVER, 0, 0},
+    {"webhook", IN_NOTIFY, RECEIVER, 0, 0},
+    {"slack", IN_NOTIFY, RECEIVER, 0, 0},
+};
+
+static int find_section(const Entry *entry, Error *error) {
+    int found = text_find(*entry->section ? entry->section : "defaults", sections, COUNT_OF(sections));
+    if (found < 0) {
+        const char *nearest = NULL;
+        for (size_t i = 0; i < COUNT_OF(sections); i++)
+            nearest = text_nearer(entry->section, nearest, sections[i]);
+        return error_set(error, -EINVAL, "there is no section [%.60s]; the nearest is [%s]", entry->section, nearest);
+    }
+    bool takes_name = 1 << found & NAMED;
+    if (takes_name != (*entry->name != '\0'))
+        return error_set(error, -EINVAL, "write the section as [%s%s]", sections[found], takes_name ? " NAME" : "");
+    return 1 << found;
+}
+
+static const struct Key *find_key(const Entry *entry, Section section, Error *error) {
+    const char *nearest = NULL, *home = NULL;
+    for (const struct Key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        bool is_same = strcmp(key->name, entry->key) == 0;
+        if (is_same && key->sections & section)
+            return key;
+        home = is_same ? sections[__builtin_ctz(key->sections)] : home;
+        nearest = key->sections & section ? text_nearer(entry->key, nearest, key->name) : nearest;
+    }
+    const char *here = sections[__builtin_ctz(section)];
+    if (home)
+        error_set(error, -EINVAL, "'%s' does not belong in [%s]; put it under [%s]", entry->key, here, home);
+    else
+        error_set(error, -EINVAL, "[%s] has no key '%.60s'; the nearest is '%s'", here, entry->key, nearest);
+    return NULL;
+}
+
+/* -1 if there is none, which is noted. */
+static int64_t find_account(Config *config, const Entry *entry, const char *name, bool is_group) {
+    int64_t id = -1;
+    Error ignored;
+    AUTO_FREE char *buffer = must(malloc(1 << 20));
+    struct passwd user, *found_user = NULL;
+    struct group group, *found_group = NULL;
+    if (is_group && getgrnam_r(name, &group, buffer, 1 << 20, &found_group) == 0 && found_group)
+        return group.gr_gid;
+    if (!is_group && getpwnam_r(name, &user, buffer, 1 << 20, &found_user) == 0 && found_user)
+        return user.pw_uid;
+    if (integer_parse(name, 0, UINT32_MAX - 1, &id, &ignored) < 0)
+        error_set(&config->doubt, 0, "%s: there is no %s called '%.60s'", entry->place, is_group ? "group" : "user",
+                  name);
+    return id;
+}
+
+static json_t *object_under(json_t *parent, const char *key) {
+    json_auto_t *valid = json_text(key);
+    if (!json_object_get(parent, json_string_value(valid)))
+        json_object_set_new(parent, json_string_value(valid), json_object());
+    return json_object_get(parent, json_string_value(valid));
+}
+
+/* Where the section's keys are kept; NULL if they are fields. */
+static json_t *home_of(Config *config, const Entry *entry, Section section) {
+    if (section & (IN_GROUP | IN_USER)) {
+        long long id = find_account(config, entry, entry->name, section == IN_GROUP);
+        return object_under(section == IN_GROUP ? config->groups : config->users, path_format("%lld", id).text);
+    }
+    return section == IN_ADOPT      ? object_under(config->rules, entry->name)
+           : section == IN_DEFAULTS ? config->defaults
+                                    : NULL;
+}
+
+static json_t *split_list(Config *config, const Entry *entry, Type type) {
+    json_t *list = json_array();
+    AUTO_FREE char *copy = must(strdup(entry->value));
+    for (char *rest = copy, *word; (word = strsep(&rest, ", \t\"'[]")) && json_array_size(list) < MOST_ITEMS;) {
+        int64_t uid = *word && type == USERS && strcmp(word, "*") != 0 ? find_account(config, entry, word, false) : -1;
+        if (*word && (type == HOSTS || uid >= 0 || strcmp(word, "*") == 0))
+            json_array_append_new(list, type == HOSTS ? json_text(word) : json_integer(uid));
+    }
+    return list;
+}
+
+static int parse_flag(const char *text, bool *ret, Error *error) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1", "n", "y"};
+    int found = text_find(text, words, COUNT_OF(words));
+    *ret = found % 2 == 1;
+    return found < 0 ? error_set(error, -EINVAL, "'%.60s' is not yes or no", text) : 0;
+}
+
+static int take_field(void *field, const struct Key *key, const char *value, Error *error) {
+    if (key->type == TEXT)
+        *(Path *)field = path_format("%s", value);
+    return key->type == FLAG    ? parse_flag(value, field, error)
+           : key->type == SIZE  ? size_parse(value, field, error)
+           : key->type == TIME  ? duration_parse(value, field, error)
+           : key->type == COUNT ? integer_parse(value, 1, key->most, field, error)
+                                : 0;
+}
+
+static int take_value(Config *config, const Entry *entry, const struct Key *key, json_t *home, Error *error) {
+    if (key->type == RECEIVER)
+        return receiver_add(config->receivers, entry->key, entry->value, error);
+    if (key->type == HOSTS) {
+        json_auto_t *hosts = split_list(config, entry, HOSTS);
+        return json_array_extend(config->allowed_hosts, hosts);
+    }
+    if (!home)
+        return take_field((char *)config + key->field, key, entry->value, error);
+    union {
+        Path path;
+        Size size;
+        bool flag;
+    } parsed;
+    int r = key->type == OPTION ? job_options_check(entry->key, entry->value, error)
+                                : take_field(&parsed, key, entry->value, error);
+    if (r >= 0)
+        json_object_set_new(home, key->name,
+                            key->type == USERS  ? split_list(config, entry, USERS)
+                            : key->type == FLAG ? json_boolean(parsed.flag)
+                            : key->type == SIZE ? json_whole(parsed.size.bytes)
+                                                : json_text(entry->value));
+    if (r >= 0 && key->type == SIZE && parsed.size.share > 0)
+        return error_set(error, -EINVAL, "give a size, like 500M");
+    return r;
+}
+
+static int take_entry(const Entry *entry, void *context, Error *error) {
+    Config *config = context;
+    int section = find_section(entry, error);
+    const struct Key *key = section < 0 ? NULL : find_key(entry, (Section)section, error);
+    if (!key)
+        return -EINVAL;
+    json_t *home = home_of(config, entry, (Section)section);
+    if (section == IN_ADOPT && !json_object_get(home, "place"))
+        json_object_set_new(home, "place", json_text(entry->place));
+    if (json_object_size(config->rules) > MOST_RULES)
+        return error_set(error, -EINVAL, "there are more than %d rules", MOST_RULES);
+    if (!*entry->value)
+        return error_set(error, -EINVAL, "%s has no value; give one, or remove the line", key->name);
+    return take_value(config, entry, key, home, error) < 0 ? error_set(error, -EINVAL, "%s: %s", key->name, error->text)
+                                                           : 0;
+}
+
+static int check_rules(const Config *config, Error *error) {
+    const char *name;
+    json_t *rule;
+    json_object_foreach (config->rules, name, rule)
+        if (!json_object_get(rule, "user") && !json_object_get(rule, "command") && !json_object_get(rule, "cgroup"))
+            return error_set(error, -EINVAL, "%s: [adopt %.60s] needs a user, a command or a cgroup to match",
+                             json_get_text(rule, "place"), name);
+    return 0;
+}
+
+int config_load(const char *path, bool must_exist, Config **ret, Error *error) {
+    CLEANUP(config_destroy) Config *config = must(malloc(sizeof *config));
+    *config = (Config){.public_summary = true,
+                       .allowed_hosts = json_array(),
+                       .keep_jobs = 1000,
+                       .keep_time_s = 90 * 86400.0,
+                       .jobs_per_user = 1000,
+                       .processes_per_user = 20000,
+                       .connections_per_user = 2100,
+                       .requests_per_s = 1000,
+                       .defaults = json_object(),
+                       .groups = json_object(),
+                       .users = json_object(),
+                       .rules = json_object(),
+                       .receivers = json_array()};
+    if ((*path && entries_read(path, must_exist, take_entry, config, error) < 0) || check_rules(config, error) < 0)
+        return -EINVAL;
+    *ret = config;
+    config = NULL;
+    return 0;
+}
+
+void config_destroy(Config **config) {
+    if (!*config)
+        return;
+    json_t *parts[] = {(*config)->allowed_hosts, (*config)->defaults, (*config)->groups,
+                       (*config)->users,         (*config)->rules,    (*config)->receivers};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        json_decref(parts[i]);
+    free(*config);
+    *config = NULL;
+}
+
+Path config_path_of_system(void) {
+    return path_format(CONFIG_DIRECTORY "/leakbrake.conf");
+}
+
+Path config_path_of_user(void) {
+    const char *base = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    if (base && *base == '/')
+        return path_format("%s/leakbrake/leakbrake.conf", base);
+    /* Under sudo, HOME may still be somebody else's. */
+    struct stat status;
+    bool is_ours = home && *home == '/' && stat(home, &status) == 0 && status.st_uid == geteuid();
+    return is_ours ? path_format("%s/.config/leakbrake/leakbrake.conf", home) : (Path){""};
+}
+
+json_t *config_terms(const Config *config, uid_t uid, const json_t *gids) {
+    json_t *terms = must(json_copy(config->defaults)), *section;
+    const char *gid;
+    json_object_foreach (config->groups, gid, section)
+        for (size_t i = 0; i < json_array_size(gids); i++)
+            if (json_integer_value(json_array_get(gids, i)) == strtoll(gid, NULL, 10))
+                json_object_update(terms, section);
+    json_object_update(terms, json_object_get(config->users, path_format("%u", uid).text));
+    return terms;
+}

@@ -1,0 +1,141 @@
+#include "config/entries.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ini.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "trace/lines.h"
+
+#define LARGEST_FILE (1 << 20)
+#define LONGEST_VALUE 4000
+
+/* inih cuts lines at 200 bytes and sections at 50, which a webhook's address or a user's name can pass. So it is told
+ * where entries are, and their text is taken from the whole line. */
+typedef struct Source {
+    const char *path;
+    EntryTaker take;
+    void *context;
+    Error *error;
+    int result;
+    char heading[256];
+    char *line;
+    Lines lines;
+} Source;
+
+static char *unquote(char *text) {
+    static const char *const pairs[][2] = {{"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        char *inside = text + strlen(pairs[i][0]),
+             *end = text_starts_with(text, pairs[i][0]) ? strstr(inside, pairs[i][1]) : NULL;
+        if (end && !end[strlen(pairs[i][1])]) {
+            *end = '\0';
+            return inside;
+        }
+    }
+    return text;
+}
+
+/* A comment starts at a # or ; that follows a blank, outside quotes. */
+static char *strip_comment(char *text) {
+    char quote = 0;
+    for (char *at = text; *at; at++) {
+        bool starts_word = at == text || isspace((unsigned char)at[-1]);
+        if (!quote && starts_word && (*at == '#' || *at == ';')) {
+            *at = '\0';
+            break;
+        }
+        if (quote ? *at == quote : starts_word && (*at == '"' || *at == '\''))
+            quote = (char)(quote ? 0 : *at);
+    }
+    return text_trim(text);
+}
+
+static char *to_key(char *text) {
+    text = unquote(text_trim(text));
+    text += strspn(text, "-");
+    for (char *at = text; *at; at++)
+        *at = (char)(*at == '-' || *at == ' ' ? '_' : tolower((unsigned char)*at));
+    return text;
+}
+
+static char *next_line(char *buffer, int size, void *context) {
+    Source *source = context;
+    int r = source->result < 0 ? 0 : lines_next(&source->lines, source->error);
+    if (r < 0)
+        source->result = error_set(source->error, -EINVAL, "%.200s:%zu: %s", source->path, source->lines.number,
+                                   source->error->text);
+    if (r <= 0)
+        return NULL;
+    for (char *space; (space = strstr(source->lines.text, "\u00a0"));) /* as pasted from a web page */
+        memset(space, ' ', strlen("\u00a0"));
+    source->line = text_trim(source->lines.text);
+    if (*source->line == '[')
+        snprintf(source->heading, sizeof source->heading, "%.*s", (int)strcspn(source->line + 1, "]"),
+                 source->line + 1);
+    snprintf(buffer, (size_t)size, "%.*s\n", size - 3, source->line);
+    return buffer;
+}
+
+static int take_line(void *context, UNUSED const char *section, UNUSED const char *key, UNUSED const char *value) {
+    Source *source = context;
+    char heading[sizeof source->heading], *rest = source->line;
+    memcpy(heading, source->heading, sizeof heading);
+    char *name = text_trim(heading), *kind = strsep(&name, " \t:"), *given_key = strsep(&rest, "=:");
+    Path place = path_format("%.200s:%zu", source->path, source->lines.number);
+    Entry entry = {place.text, to_key(kind), name ? unquote(text_trim(name)) : "", to_key(given_key),
+                   rest ? unquote(strip_comment(rest)) : ""};
+    source->result = strlen(entry.value) > LONGEST_VALUE
+                         ? error_set(source->error, -EINVAL, "the value is longer than %d bytes", LONGEST_VALUE)
+                         : source->take(&entry, source->context, source->error);
+    if (source->result < 0)
+        error_set(source->error, -EINVAL, "%s: %s", place.text, source->error->text);
+    return true;
+}
+
+static int read_file(const char *path, bool must_exist, EntryTaker take, void *context, Error *error) {
+    struct stat status;
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    if (!file)
+        return (errno == ENOENT || errno == ENOTDIR) && !must_exist
+                   ? 0
+                   : error_set(error, -EINVAL, "cannot read %.200s: %s", path, strerror(errno));
+    if (fstat(fileno(file), &status) < 0 || S_ISDIR(status.st_mode) || status.st_size > LARGEST_FILE)
+        return error_set(error, -EINVAL, "%.200s is not a file of at most 1 MiB", path);
+    AUTO_FREE Source *source = must(calloc(1, sizeof *source));
+    source->path = path;
+    source->take = take;
+    source->context = context;
+    source->error = error;
+    source->lines.file = file;
+    int line = ini_parse_stream(next_line, source, take_line, source);
+    if (line != 0)
+        return error_set(error, -EINVAL, "%.200s:%d: this is neither a [section] nor a key = value", path, line);
+    return source->result < 0 ? -EINVAL : 0;
+}
+
+static int is_drop_in(const struct dirent *entry) {
+    const char *ending = strrchr(entry->d_name, '.');
+    return entry->d_name[0] != '.' && ending && strcmp(ending, ".conf") == 0;
+}
+
+int entries_read(const char *path, bool must_exist, EntryTaker take, void *context, Error *error) {
+    Path copy = path_format("%s", path), directory = path_format("%s/conf.d", dirname(copy.text));
+    int r = read_file(path, must_exist, take, context, error);
+    AUTO_FREE struct dirent **names = NULL;
+    int count = scandir(directory.text, &names, is_drop_in, alphasort);
+    if (r >= 0 && count < 0 && errno != ENOENT && errno != ENOTDIR && must_exist)
+        return error_set(error, -EINVAL, "cannot read %.200s: %s", directory.text, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        if (r >= 0)
+            r = read_file(path_format("%s/%s", directory.text, names[i]->d_name).text, true, take, context, error);
+        free(names[i]);
+    }
+    return r;
+}

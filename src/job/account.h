@@ -1,0 +1,33 @@
+/* What one user takes of the daemon, so that nobody can blind it for the rest. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Stands for every caller without a token. */
+#define UID_ANONYMOUS ((uid_t)-1)
+
+/* Something that is earned at a steady rate, and saved up for a few seconds at most. All zero at the start. */
+typedef struct Allowance {
+    double paid_until_s;
+} Allowance;
+
+typedef struct Account {
+    struct Account *next;
+    uid_t uid;
+    char name[64]; /* empty until it has been looked up, and if there is none */
+    bool is_looked_up;
+    bool is_exempt; /* root, and the user that the daemon runs as */
+    size_t connections, processes, probes, finished_jobs;
+    Allowance requests, overviews, messages, cpu;
+} Account;
+
+/* Books `seconds` of earnings. */
+void allowance_spend(Allowance *allowance, double seconds, double now_s);
+
+/* How long until the debt is paid; 0 if there is none. */
+double allowance_wait_s(const Allowance *allowance, double now_s);
+
+/* For a step, or a message or connection from a probe. False if it should be dropped. */
+bool account_takes_message(Account *account, double now_s);

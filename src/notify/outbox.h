@@ -1,0 +1,36 @@
+/* Notices on their way. Each receiver has a queue of its own, and one courier process at work on it, so a dead one
+ * holds up neither the others nor the caller. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "notify/receiver.h"
+
+#define OUTBOX_POLL_S 0.1
+
+typedef struct Route {
+    json_t *receiver, *queue;
+    pid_t courier; /* 0 if there is none */
+    int socket;
+    size_t failures;
+    Error last_failure; /* empty if the last notice arrived */
+} Route;
+
+/* All zero at the start. */
+typedef struct Outbox {
+    Route *routes;
+    size_t count;
+} Outbox;
+
+/* What is queued for a receiver that stays is kept. */
+void outbox_set_receivers(Outbox *outbox, const json_t *receivers);
+void outbox_post(Outbox *outbox, json_t *notice);
+
+/* Never waits. Returns whether to call again after OUTBOX_POLL_S. Failures are logged. */
+bool outbox_tend(Outbox *outbox);
+
+/* What is still queued is handed to couriers that outlive us. */
+void outbox_finish(Outbox *outbox);
+
+/* For each receiver: its label, how many notices wait or have failed, and the last failure. */
+json_t *outbox_view(const Outbox *outbox);
