@@ -65,7 +65,7 @@ function whyNoCause(job) {
   if (job.probe_asked) return "The probe is looking…";
   if (job.verdict === "steady" || job.verdict === "starting") return null;
   if (job.state === "finished") return "No cause was found";
-  return job.probes ? "Not looked into yet" : "It has no Python probe";
+  return job.probes ? "No line has been found yet" : "It has no Python probe";
 }
 
 /** @param {Job} job */
