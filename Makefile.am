@@ -74,8 +74,6 @@ assets.c: FORCE
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 FORCE:
 
-configdir = $(sysconfdir)/leakbrake
-
 leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
 leakbraked_SOURCES = \
 	src/store/store.c src/store/store.h \
@@ -176,7 +174,27 @@ CLEANFILES = assets.c probe
 probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
 
+configdir = $(sysconfdir)/leakbrake
+bashcompletiondir = $(datadir)/bash-completion/completions
+dist_bashcompletion_DATA = etc/completions/leakbrake
+dist_zshcompletion_DATA = etc/completions/_leakbrake
+dist_pkgdata_DATA = etc/leakbrake.conf etc/alert-only.conf
+dist_man_MANS = docs/man/leakbrake.1 docs/man/leakbrake.conf.5 docs/man/leakbraked.8
+dist_systemdsystemunit_DATA = systemd/leakbrake.socket
+systemdsystemunit_DATA = systemd/leakbrake.service
+systemduserunit_DATA = systemd/user/leakbrake.service
+CLEANFILES += $(systemdsystemunit_DATA) $(systemduserunit_DATA)
+$(systemdsystemunit_DATA) $(systemduserunit_DATA): Makefile $(srcdir)/systemd/leakbrake.service.in \
+		$(srcdir)/systemd/user/leakbrake.service.in
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's|@bindir[@]|$(bindir)|' $(srcdir)/$@.in >$@
+
+# An administrator's configuration is neither overwritten nor removed.
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(configdir)/conf.d'
+	test -e '$(DESTDIR)$(configdir)/leakbrake.conf' || $(INSTALL_DATA) $(srcdir)/etc/leakbrake.conf '$(DESTDIR)$(configdir)'
+
 uninstall-hook:
+	! cmp -s $(srcdir)/etc/leakbrake.conf '$(DESTDIR)$(configdir)/leakbrake.conf' || rm '$(DESTDIR)$(configdir)/leakbrake.conf'
 	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__
 
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
@@ -229,21 +247,40 @@ PYTHON_WITH_TORCH = python3
 check-gpu: $(bin_PROGRAMS)
 	$(WITH_BUILD) $(PYTHON_WITH_TORCH) $(srcdir)/tests/gpu/on_hardware.py
 
-check-vm: $(bin_PROGRAMS) tests/jobs/hog
+# The package is built from the tarball, and lands in deb/.
+deb: dist
+	rm -rf deb && mkdir deb && tar -xf $(distdir).tar.gz -C deb
+	cd deb/$(distdir) && MAKEFLAGS= dpkg-buildpackage -b -us -uc >../build.log 2>&1 || { tail -n 30 ../build.log; exit 1; }
+	lintian --fail-on error deb/*.changes
+
+clean-local:
+	rm -rf deb tests/gpu/v?
+
+check-install: $(bin_PROGRAMS) tests/jobs/hog dist
+	$(PYTEST) $(srcdir)/tests/install
+
+check-browser: $(bin_PROGRAMS) tests/jobs/hog
+	$(WITH_BUILD) $(srcdir)/tests/browser/run test $(TESTFLAGS)
+
+check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
 # BENCH picks some of: replay probe overshoot frameworks neighbours
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
+.PHONY: FORCE deb check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
 
-dist_doc_DATA = README.md LICENSE docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
-	docs/gpu.md docs/policy.md docs/testing.md
-recipesdir = $(docdir)/recipes
+dist_doc_DATA = README.md LICENSE
+manualdir = $(docdir)/docs
+dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
+	docs/gpu.md docs/openapi.yaml docs/operations.md docs/policy.md docs/security.md docs/testing.md
+recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
-EXTRA_DIST = web scripts/embed-assets bootstrap scripts/need-packages pyproject.toml demo/trainer.py demo/run tests/conftest.py tests/harness.py tests/bench \
-	tests/corpus tests/frameworks tests/gpu tests/integration tests/simulate/run tests/vm
+EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
+	debian/changelog debian/control debian/copyright debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
+	debian/source tests/conftest.py tests/harness.py tests/bench tests/corpus tests/frameworks tests/gpu tests/install \
+	tests/integration tests/simulate/run tests/vm
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

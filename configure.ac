@@ -30,6 +30,13 @@ AS_IF([test ! -f "$DYGRAPHS/dygraph.min.js"], [missing="$missing
   dygraphs: install libjs-dygraphs (elsewhere: npm install dygraphs, and --with-dygraphs=\$PWD/node_modules/dygraphs/dist)"])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing:$missing])])
 
+# LB_DIRECTORY(NAME, DEFAULT): under the prefix unless told otherwise, so that an install needs no root.
+AC_DEFUN([LB_DIRECTORY], [AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [the default is $2])], [$1=$withval], [$1='$2'])
+    AC_SUBST([$1])])
+LB_DIRECTORY([systemdsystemunitdir], [${prefix}/lib/systemd/system])
+LB_DIRECTORY([systemduserunitdir], [${datadir}/systemd/user])
+LB_DIRECTORY([zshcompletiondir], [${datadir}/zsh/site-functions])
+
 # Only the tests need these, and `make check` says so if they are missing.
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

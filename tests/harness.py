@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ BUILD = Path(os.environ.get("LEAKBRAKE_BUILD", SOURCE / "build")).resolve()
 CORPUS = SOURCE / "tests" / "corpus"
 LEAKBRAKE, LEAKBRAKED, HOG = (str(BUILD / name) for name in ("leakbrake", "leakbraked", "tests/jobs/hog"))
 MIB = 1 << 20
+NOBODY = 65534
 PATIENCE = int(os.environ.get("LEAKBRAKE_PATIENCE", "120"))
 
 
@@ -74,6 +76,20 @@ def peer_pid(path):
         return int.from_bytes(probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4], sys.byteorder)
 
 
+def needs_root(test):
+    import pytest
+
+    return pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="acts as a second user")(test)
+
+
+def as_nobody(site):
+    """Options for running our programs as another user, who may not be able to reach the build tree."""
+    site.directory.chmod(0o777)
+    for program in (LEAKBRAKE, LEAKBRAKED, HOG):
+        shutil.copy(program, site.directory)
+    return {"user": NOBODY, "group": NOBODY, "extra_groups": [], "executable": site.directory / "leakbrake"}
+
+
 class Process(subprocess.Popen):
     """A child whose output goes to files, so that nothing waits on a pipe."""
 
@@ -120,7 +136,10 @@ class Site:
         self.socket = self.directory / "socket"
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(("LEAKBRAKE_", "SLURM_"))}
         self.env.update(
-            XDG_RUNTIME_DIR=str(directory), XDG_CONFIG_HOME=str(directory), LEAKBRAKE_TEST_SITE=str(directory)
+            XDG_RUNTIME_DIR=str(directory),
+            XDG_CONFIG_HOME=str(directory),
+            no_proxy="*",
+            LEAKBRAKE_TEST_SITE=str(directory),
         )
         self.processes = []
         self.daemon = None
@@ -136,6 +155,11 @@ class Site:
         self.daemon.says("is ready")
         self.env["LEAKBRAKE_SOCKET"] = str(self.socket)
         return self.daemon
+
+    def start_configured(self, text, *flags):
+        """Lines may be given with "; " between them."""
+        (self.directory / "leakbrake.conf").write_text(text.replace("; ", "\n"))
+        return self.start_daemon("--config", "leakbrake.conf", *flags)
 
     def run(self, flags, command, **options):
         return self.start(LEAKBRAKE, "run", *flags.split(), "--", *command, **options)
@@ -163,15 +187,19 @@ class Site:
 
         return until(look, f"a change in {job}", patience)
 
-    def http(self, method, path, body=None, tcp=False, headers=None):
+    def request(self, method, path, body=None, tcp=False, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         if not tcp:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.connect(str(self.socket))
-        with contextlib.closing(connection):
-            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers or {})
-            reply = connection.getresponse()
-            return reply.status, json.loads(reply.read())
+        body = json.dumps(body) if isinstance(body, dict) else body
+        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
+        return connection.getresponse()
+
+    def http(self, *arguments, **options):
+        with self.request(*arguments, **options) as reply:
+            text = reply.read().decode()
+            return reply.status, json.loads(text) if reply.headers["Content-Type"] == "application/json" else text
 
     def leftovers(self):
         """Every process that was started from this site, however far it has detached."""

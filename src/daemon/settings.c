@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "sample/process.h"
 
 #define PRIVATE_IDLE_EXIT_S 60
 
@@ -57,7 +58,7 @@ int settings_complete(Settings *settings, const Config *config, Error *error) {
 /* A daemon on a socket of its own is not the system's or the user's, and does not read their files unasked. */
 static int find_config(Settings *settings) {
     bool is_usual = !settings->socket.text[0];
-    settings->private = settings->private || (is_usual && geteuid() != 0);
+    settings->private = settings->private || (is_usual && process_own_rights() != 0);
     settings->config_required = settings->config.text[0] != '\0';
     if (is_usual && !settings->config_required)
         settings->config = settings->private ? config_path_of_user() : config_path_of_system();

@@ -67,7 +67,7 @@ int target_open_process(uid_t owner, const json_t *number, Process *ret, Error *
         return error_set(error, -EPERM, "process %lld (%s) is a kernel thread, or is exiting", pid, name);
     if (process.status.leader != pid)
         return error_set(error, -EINVAL, "%lld is a thread; its process is %d", pid, process.status.leader);
-    if (!process_belongs_to(&process, owner) || !process_belongs_to(&process, geteuid()))
+    if (!process_belongs_to(&process, owner) || !process_belongs_to(&process, process_own_rights()))
         return error_set(error, -EPERM, "process %lld (%s) belongs to another user", pid, name);
     *ret = process;
     process = PROCESS_NONE;

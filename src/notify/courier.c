@@ -3,12 +3,14 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -138,6 +140,9 @@ int courier_main(void) {
         file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", "0");
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
+    if (geteuid() != 0)
+        syscall(SYS_capset, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3},
+                (struct __user_cap_data_struct[_LINUX_CAPABILITY_U32S_3]){0});
 
     json_auto_t *order = json_loadf(stdin, 0, NULL);
     json_t *receiver = json_object_get(order, "receiver"), *notice = json_object_get(order, "notice");

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <math.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -174,4 +176,10 @@ int process_find_descriptors(int directory, const char *prefix, int *fds, int mo
             fds[count++] = (int)strtol(entry->d_name, NULL, 10);
     }
     return count;
+}
+
+uid_t process_own_rights(void) {
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3}, sets);
+    return sets[0].effective & 1U << CAP_KILL ? 0 : geteuid();
 }

@@ -76,3 +76,6 @@ size_t process_arguments(const Process *process, char *buffer, size_t size);
 /* The descriptors of the process with this /proc directory whose path starts with `prefix`. Returns how many were
  * found, up to `most`, or a negative errno. */
 int process_find_descriptors(int directory, const char *prefix, int *fds, int most);
+
+/* Whose processes we can signal: 0 for everybody's, as root or with CAP_KILL, and otherwise our own uid. */
+uid_t process_own_rights(void);

@@ -146,3 +146,14 @@ def test_the_hardware_check_passes_on_the_double_and_notices_a_wrong_figure(bare
     failures = [line for line in done.stdout.splitlines() if line.startswith("FAILED")]
     assert done.returncode == 1 and len(verdicts) >= 10, done.stdout + done.stderr
     assert len(failures) == 1 and "nvidia-smi has 15000" in failures[0], done.stdout
+
+
+def test_a_pause_may_hold_a_gpu_only_so_long(bare):
+    install(bare, "gpu 0 16000")
+    bare.start_configured("[defaults]; max_gpu_pause = 1s")
+    on_host, on_device = bare.run("", hog("")), bare.run("--restart 3", hog(""))
+    hold(bare, on_device.ready_pid, "0 compute 900")
+    bare.ok("pause", on_host.job_id)
+    bare.ok("pause", on_device.job_id)
+    assert on_device.finish() == 124 and "was ended for holding a GPU while paused" in on_device.err
+    assert "restarting" not in on_device.err and bare.show(on_host.job_id)["state"] == "paused"

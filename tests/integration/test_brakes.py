@@ -193,6 +193,7 @@ def test_a_throttle_ends_with_the_daemon(site, blow):
 
 
 def test_a_lost_thawer_is_replaced(site):
+    until(lambda: len(descendants(site.daemon.pid)) == 1, "the reader of GPUs to leave")
     (thawer,) = descendants(site.daemon.pid)
     os.kill(thawer, signal.SIGKILL)
     pid = throttled_job(site).ready_pid

@@ -1,25 +1,26 @@
 """Finding, starting, asking and restarting the daemon."""
 
 import os
-import shutil
 import signal
 import sqlite3
 import subprocess
 from contextlib import closing
 
 import pytest
-from harness import LEAKBRAKE, LEAKBRAKED, MIB, alive, descendants, hog, kinds, peer_pid, state, until
-
-NOBODY = 65534
-needs_root = pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="acts as a second user")
-
-
-def as_nobody(site):
-    """Options for running our programs as another user, who may not be able to reach the build tree."""
-    site.directory.chmod(0o777)
-    for program in (LEAKBRAKE, LEAKBRAKED):
-        shutil.copy(program, site.directory)
-    return {"user": NOBODY, "group": NOBODY, "extra_groups": [], "executable": site.directory / "leakbrake"}
+from harness import (
+    LEAKBRAKE,
+    LEAKBRAKED,
+    MIB,
+    alive,
+    as_nobody,
+    descendants,
+    hog,
+    kinds,
+    needs_root,
+    peer_pid,
+    state,
+    until,
+)
 
 
 def private_daemon(site):
@@ -208,4 +209,4 @@ def test_with_no_gpu_it_logs_one_line_and_keeps_no_reader(site):
     run = site.run("--gpu-limit 1G", hog(""))
     run.says("--gpu-limit that cannot be enforced")
     assert site.show(run.job_id)["gpu_bytes"] is None and site.daemon.err.count("no GPU is watched") == 1
-    assert len(descendants(site.daemon.pid)) == 1
+    until(lambda: len(descendants(site.daemon.pid)) == 1)
