@@ -22,8 +22,8 @@ function describe(alert) {
   if (alert.message) return alert.message;
   if (!alert.job_id) return "The machine's memory is down to its reserve";
   const what = KINDS[alert.kind] ?? "has taken the machine's memory down to its reserve";
-  const pace = known(alert.rate_per_s) ? ` ${rate(alert.resource, alert.rate_per_s)}` : "";
-  return `${alert.job_name} ${what}${pace}${known(alert.eta_s) ? `; about ${duration(alert.eta_s)} left` : ""}`;
+  const pace = known(alert.rate_per_s) ? ` at ${rate(alert.resource, alert.rate_per_s)}` : "";
+  return `${alert.job_name} ${what}${pace}${alert.eta_s ? `; about ${duration(alert.eta_s)} left` : ""}`;
 }
 
 /** @param {Alert} alert @param {(alert: Alert) => void} mute */

@@ -76,6 +76,7 @@ function route() {
   if (id === jobPage?.id) return false;
   jobPage?.close();
   jobPage = id ? new LiveJob(id, draw, mute) : null;
+  jobPage?.refresh();
   state.failed = "";
   return true;
 }
@@ -109,7 +110,7 @@ function viewBanners() {
   const stale = machine && ` These figures are from ${clock(machine.now_unix_s)}.`;
   return [
     lost && banner("lost", "bad", "warning", lead("The connection is lost."), sentence(lost), stale, " Trying again…"),
-    failed && banner("failed", "bad", "warning", sentence(failed)),
+    failed && banner("failed", "bad", "warning", prose(sentence(failed))),
     expired &&
       overview &&
       banner(
@@ -138,7 +139,7 @@ function viewPage() {
       expired ? "Your link no longer works" : "This dashboard needs a link",
       h("p", null, prose(sentence(expired || locked))),
       h("pre", null, "leakbrake dashboard"),
-      h("p", null, "Run that on the machine, and open the address that it prints."),
+      h("p", null, "Run that where the jobs are, and open the address that it prints."),
     );
   if (!overview) return !lost && h("p.waiting", null, "Connecting…");
   return jobPage ? jobPage.view(overview) : overviewPage.view(overview);
@@ -159,7 +160,6 @@ addEventListener("hashchange", () => {
     connect();
   }
   if (!route()) return;
-  if (state.overview) jobPage?.refresh();
   draw();
   scrollTo(0, 0);
   focusMain();
@@ -174,6 +174,6 @@ addEventListener("keydown", (event) => {
 
 document.body.replaceChildren();
 takeTokenFromAddress();
+connect();
 route();
 draw();
-connect();

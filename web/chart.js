@@ -2,6 +2,7 @@
 
 import { valueTicks } from "./axes.js";
 import { paintOverlay } from "./overlay.js";
+import { thinRows } from "./series.js";
 import { themeValue } from "./theme.js";
 
 const PATTERNS = { dashed: [6, 3], dotted: [2, 3] };
@@ -86,7 +87,9 @@ export class Chart {
     if (signature !== this.signature) this.destroy();
     this.signature = signature;
     this.scene = scene;
-    const rows = scene.rows.length ? scene.rows : [[0, ...plot.lines.map(() => null)]];
+    // About two pixels a stretch: more would not show, and takes long to draw.
+    const thinned = thinRows(scene.rows, range, plot.wide ? 600 : 200);
+    const rows = thinned.length ? thinned : [[0, ...plot.lines.map(() => null)]];
     const changes = { dateWindow: [...range], valueRange: [0, top] };
     if (this.graph) this.graph.updateOptions({ ...changes, file: rows });
     else this.graph = new Dygraph(this.canvas, rows, { ...this.looks(plot), ...changes });
@@ -108,6 +111,7 @@ export class Chart {
       series: Object.fromEntries(styles),
       fillAlpha: 0.12,
       interactionModel: {},
+      resizable: "passive",
       highlightCircleSize: 0,
       drawHighlightPointCallback: () => {},
       axisLabelFontSize: 11,

@@ -4,7 +4,8 @@ import { stepAxis, timeAxis } from "./axes.js";
 import { Chart } from "./chart.js";
 import { h } from "./dom.js";
 import { amount, sentence } from "./format.js";
-import { choosePlots, composeScene, hasSteps, isRate, rowFrom } from "./plots.js";
+import { choosePlots, composeScene, hasSteps, isRate } from "./plots.js";
+import { rowFrom } from "./series.js";
 import { badge, icon } from "./widgets.js";
 
 const LEAST_SPAN = 4;

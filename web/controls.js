@@ -4,7 +4,7 @@ import { call, explain } from "./api.js";
 import { gpuLimit } from "./details.js";
 import { h } from "./dom.js";
 import { duration, known, sentence, size, suggestLimit } from "./format.js";
-import { banner, icon } from "./widgets.js";
+import { banner, icon, prose } from "./widgets.js";
 
 /** @typedef {{limit?: string, gpu_limit?: string}} Limits */
 
@@ -83,7 +83,7 @@ export class Controls {
   viewFooter(...buttons) {
     const cancel = h("button", { type: "button", autofocus: this.dialog === "stop", onclick: this.dismiss }, "Cancel");
     return [
-      this.problem && banner("problem", "bad", "warning", sentence(this.problem)),
+      this.problem && banner("problem", "bad", "warning", prose(sentence(this.problem))),
       h("footer", null, cancel, buttons),
     ];
   }
@@ -162,7 +162,7 @@ export class Controls {
 
   /** A refusal outside a dialog. */
   viewProblem() {
-    return !this.dialog && this.problem && banner("problem", "bad", "warning", sentence(this.problem));
+    return !this.dialog && this.problem && banner("problem", "bad", "warning", prose(sentence(this.problem)));
   }
 
   /** @param {Job} job */

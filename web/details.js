@@ -41,7 +41,7 @@ function viewRanks({ ranks, leaking_rank: leaking }) {
     h(
       "tr",
       { key: rank },
-      h("th", { scope: "row" }, rank, " ", rank === leaking && badge("leak")),
+      h("th", { scope: "row" }, h("span.named", null, rank, rank === leaking && badge("leak"))),
       h("td.figure", null, pid),
       h("td.figure", null, size(memory)),
       gpus && h("td.figure", null, size(gpu)),

@@ -42,11 +42,11 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 60)} h${minutes % 60 ? ` ${minutes % 60} min` : ""}`;
 }
 
-const grouped = new Intl.NumberFormat("en");
-
 /** @param {number} value */
 export function count(value) {
-  return Math.abs(value) < 100 ? String(Number(value.toPrecision(3))) : grouped.format(Math.round(value));
+  return Math.abs(value) < 100
+    ? String(Number(value.toPrecision(3)))
+    : value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
 /** @param {number} number @param {string} noun @param {string} [plural] */

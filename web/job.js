@@ -132,7 +132,14 @@ function viewState(job) {
   const event = kinds && job.events?.findLast((each) => kinds.includes(each.kind));
   const since = event && h("strong", null, `${sentence(`${job.state} since ${clock(event.at_unix_s)}`)} `);
   return [
-    event && banner("state", "held", job.state === "ending" ? "stop" : "pause", since, sentence(`it ${event.message}`)),
+    event &&
+      banner(
+        "state",
+        "held",
+        { ending: "stop", throttled: "gauge" }[job.state] ?? "pause",
+        since,
+        sentence(`it ${event.message}`),
+      ),
     job.options?.dry_run &&
       banner("dry", "held", "info", h("strong", null, "Dry run. "), "Actions on this job are only reported."),
   ];

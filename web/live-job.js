@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { sentence } from "./format.js";
 import { viewJob } from "./job.js";
 import { column, extendSeries, parseSeries } from "./series.js";
-import { icon, notice } from "./widgets.js";
+import { icon, notice, prose } from "./widgets.js";
 
 // Only new samples are fetched, until there are so many that the daemon's thinned table is the better one.
 const MOST_ROWS = 3000;
@@ -19,6 +19,8 @@ export class LiveJob {
   series = new Map();
   refusal = "";
   seriesRefusal = "";
+  /** The series was fetched after the job had finished. */
+  complete = false;
   fetching = false;
   /** Counts what makes an answer that is on its way out of date. */
   epoch = 0;
@@ -39,11 +41,12 @@ export class LiveJob {
   async fetchSeries(path, afresh) {
     const times = column(this.series, "t");
     const whole = afresh || times.length === 0 || times.length > MOST_ROWS;
-    if (!whole && this.job?.state === "finished") return this.series;
+    if (!whole && this.complete) return this.series;
+    const finished = this.job?.state === "finished";
     try {
       const reply = await call("GET", `${path}/series${whole ? "" : `?from_s=${times.at(-1)}`}`);
       const fetched = parseSeries(await reply.text());
-      this.seriesRefusal = "";
+      Object.assign(this, { seriesRefusal: "", complete: finished });
       return whole ? fetched : extendSeries(this.series, fetched);
     } catch (error) {
       this.seriesRefusal = explain(error);
@@ -58,9 +61,10 @@ export class LiveJob {
     // A name may come to mean another job.
     const path = `jobs/${encodeURIComponent(this.job?.id ?? this.id)}`;
     try {
-      const job = await (await call("GET", path)).json();
-      // After the job, so that a finished one has all its samples.
-      const series = await this.fetchSeries(path, afresh);
+      const [job, series] = await Promise.all([
+        call("GET", path).then((reply) => reply.json()),
+        this.fetchSeries(path, afresh),
+      ]);
       if (epoch === this.epoch) Object.assign(this, { job, series, refusal: "" });
     } catch (error) {
       // The stream reports a lost connection or token.
@@ -74,6 +78,7 @@ export class LiveJob {
   forget() {
     this.epoch++;
     this.job = null;
+    this.complete = false;
     this.controls.dialog = null;
   }
 
@@ -82,7 +87,7 @@ export class LiveJob {
     const { job, series, controls } = this;
     if (!job)
       return this.refusal
-        ? notice("search", "This job cannot be shown", h("p", null, sentence(this.refusal)))
+        ? notice("search", "This job cannot be shown", h("p", null, prose(sentence(this.refusal))))
         : h("p.waiting", null, "Loading…");
     const mine = Boolean(overview.caller && job.events);
     const unsampled = this.seriesRefusal && series.size === 0;

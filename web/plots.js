@@ -1,7 +1,7 @@
 // Which charts a job has, and what is in each: lines, limit, forecast and marks.
 
 import { amount, capital, duration, known, resourceName } from "./format.js";
-import { bisect, column, cpuUse, stepTimes, toRows } from "./series.js";
+import { column, cpuUse, rowFrom, stepTimes, toRows } from "./series.js";
 
 /** @typedef {import("./axes.js").Axis} Axis */
 
@@ -155,11 +155,6 @@ function marksOf(job, axis) {
       const x = Math.min(axis.at(event.at_unix_s), axis.now);
       return { x, tone, label: event.dry_run ? `${word} (dry run)` : word, text: `It ${event.message}` };
     });
-}
-
-/** @param {Figure[][]} rows @param {number} x */
-export function rowFrom(rows, x) {
-  return bisect(rows.length, (index) => Number(rows[index][0]), x);
 }
 
 /** @param {Plot} plot @param {Figure[][]} rows @param {Range2} range @param {Outlook} outlook */

@@ -1,6 +1,6 @@
 // A job's samples: reading them, and what follows from them.
 
-import { KIB } from "./format.js";
+import { KIB, known } from "./format.js";
 
 /** @param {string} csv @returns {Series} */
 export function parseSeries(csv) {
@@ -92,4 +92,35 @@ export function toRows(xs, lines) {
     });
   });
   return rows;
+}
+
+/** @param {Figure[][]} rows @param {number} x */
+export function rowFrom(rows, x) {
+  return bisect(rows.length, (index) => Number(rows[index][0]), x);
+}
+
+/**
+ * The rows in a range and one on either side. Each of so many stretches keeps its lowest and highest, and a gap.
+ * @param {Figure[][]} rows
+ * @param {Range2} range
+ * @param {number} stretches
+ */
+export function thinRows(rows, [from, to], stretches) {
+  const shown = rows.slice(Math.max(rowFrom(rows, from) - 1, 0), rowFrom(rows, to) + 1);
+  /** @param {Figure[]} row */
+  const stretchOf = (row) => Math.floor((Number(row[0]) * stretches) / (to - from));
+  /** @type {Figure[][]} */
+  const kept = [];
+  for (let first = 0, next = 0; first < shown.length; first = next) {
+    while (next < shown.length && stretchOf(shown[next]) === stretchOf(shown[first])) next++;
+    const stretch = shown.slice(first, next);
+    const picks = new Set([shown[0], shown.at(-1), stretch.find((row) => row[1] === null)]);
+    for (let place = 1; place < shown[first].length; place++) {
+      const values = stretch.map((row) => row[place]).filter(known);
+      for (const extreme of [Math.min(...values), Math.max(...values)])
+        picks.add(stretch.find((row) => row[place] === extreme));
+    }
+    kept.push(...stretch.filter((row) => picks.has(row)));
+  }
+  return kept;
 }

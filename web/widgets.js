@@ -86,7 +86,9 @@ export function prose(text) {
 
 /** Short facts in a row, which wraps only between them. @param {Child[]} facts */
 export function phrases(...facts) {
-  return facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", h("span.phrase", null, fact)]);
+  return facts
+    .filter(Boolean)
+    .map((fact, index, all) => [index > 0 && " ", h("span.phrase", null, fact, index < all.length - 1 && " ·")]);
 }
 
 /** @param {number} ratio */

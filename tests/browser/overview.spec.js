@@ -50,7 +50,7 @@ test("the filter takes names, users and labels", async ({ page, site }) => {
 });
 
 test("each GPU is split by job, its limit can be raised, and unknown is not zero", async ({ page, bare }) => {
-  await bare.installGpus("gpu 0 16384", "gpu 1 8192");
+  await bare.installGpus("gpu 0 16384", "gpu 1 8192", "gpu 2 8192");
   await bare.startDaemon();
   const run = await bare.run("--name wide --gpu-limit 6G", hog());
   await bare.holdOnGpu(run, "0 compute 4096", "1 compute 1024");
@@ -70,7 +70,12 @@ test("each GPU is split by job, its limit can be raised, and unknown is not zero
   await button(page, "Save").click();
   await bare.waitFor(run.id, (job) => job.resources.some((each) => each.device === "1" && each.limit === 7168 * MIB));
 
-  await bare.holdOnGpu(run, "0 compute -1", "1 compute 1024");
+  await bare.holdOnGpu(run, "0 compute -1", "1 compute 1024", "2 compute 512");
+  // A new chart makes its neighbours narrower.
+  await expect(region(page, "GPU 2").locator(".readout")).toHaveText("Held 512 MiB");
+  const misfits = (charts) =>
+    charts.filter((chart) => chart.clientWidth !== chart.querySelector("canvas").clientWidth).length;
+  await expect.poll(() => page.getByRole("application").evaluateAll(misfits)).toBe(0);
   await expect(region(page, "GPU 0").locator(".readout")).toHaveText("Held unknown");
   await page.goBack();
   await expect(share(page, "GPU 0", "wide")).toHaveText("unknown");
