@@ -11,13 +11,16 @@ AM_PROG_AR
 AC_PROG_RANLIB
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install pkg-config (Fedora: pkgconf-pkg-config)])])
 PKG_PROG_PKG_CONFIG
+# Before glibc 2.34 it is in a library of its own.
+AC_SEARCH_LIBS([dlopen], [dl])
 
 # LB_NEED(VARIABLE, MODULE, DEBIAN PACKAGE, FEDORA PACKAGE): all that is missing is named at once.
 AC_DEFUN([LB_NEED], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
   $2: install $3 (Fedora: $4)"])])
 missing=
 LB_NEED([SYSTEMD], [libsystemd >= 239], [libsystemd-dev], [systemd-devel])
-LB_NEED([PROC2], [libproc2], [libproc2-dev], [procps-ng-devel])
+PKG_CHECK_MODULES([PROC2], [libproc2], [AC_DEFINE([HAVE_LIBPROC2], [1], [Define for procps 4, and not for the older libprocps.])],
+                  [LB_NEED([PROC2], [libprocps >= 3.3.12], [libproc2-dev, or else libprocps-dev], [procps-ng-devel])])
 LB_NEED([MICROHTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev], [libmicrohttpd-devel])
 LB_NEED([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 LB_NEED([CURL], [libcurl >= 7.66], [libcurl4-openssl-dev], [libcurl-devel])

@@ -1,7 +1,6 @@
 #include "sample/machine.h"
 
 #include <errno.h>
-#include <libproc2/meminfo.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,18 +8,27 @@
 #include "base/text.h"
 #include "sample/roots.h"
 
+/* Not through procps, whose older library ends the process when it cannot read this file. */
 int machine_read_supply(Supply *ret) {
-    static struct meminfo_info *context;
-    enum meminfo_item items[] = {MEMINFO_MEM_TOTAL, MEMINFO_MEM_AVAILABLE, MEMINFO_SWAP_FREE, MEMINFO_SWAP_USED};
-    if (!context && procps_meminfo_new(&context) < 0)
+    static int fd = -1;
+    if (fd < 0)
+        fd = proc_open("meminfo");
+    char text[8192];
+    if (file_reread(fd, text, sizeof text) <= 0) {
+        file_close(&fd);
         return -ENODATA;
-    struct meminfo_stack *stack = procps_meminfo_select(context, items, COUNT_OF(items));
-    if (!stack)
+    }
+    double total = file_field_number(text, "MemTotal:", NAN), available = file_field_number(text, "MemAvailable:", 0);
+    /* It is missing before Linux 3.14, and some containers show the host's beside a total of their own. */
+    if (available == 0 || available > total)
+        available = file_field_number(text, "MemFree:", NAN);
+    if (isnan(total) || isnan(available))
         return -ENODATA;
-    *ret = (Supply){.total = KIB * (double)stack->head[0].result.ul_int,
-                    .available = KIB * (double)stack->head[1].result.ul_int,
-                    .swap_free = KIB * (double)stack->head[2].result.ul_int,
-                    .swap_used = KIB * (double)stack->head[3].result.ul_int};
+    double swap_free = file_field_number(text, "SwapFree:", 0);
+    *ret = (Supply){.total = KIB * total,
+                    .available = KIB * available,
+                    .swap_free = KIB * swap_free,
+                    .swap_used = KIB * fmax(0, file_field_number(text, "SwapTotal:", 0) - swap_free)};
     return 0;
 }
 
