@@ -39,6 +39,29 @@ static size_t discard(UNUSED char *data, size_t size, size_t count, UNUSED void 
     return size * count;
 }
 
+/* The libcurl of a portable build was made for no distribution, and so does not know where this one's roots are. */
+static void trust_host_certificates(CURL *easy) {
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* RHEL and its kin */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/ssl/ca-bundle.pem", /* SUSE */
+        "/etc/ssl/cert.pem",
+    };
+    const char *built_in = NULL;
+#if LIBCURL_VERSION_NUM >= 0x074600
+    const curl_version_info_data *library = curl_version_info(CURLVERSION_NOW);
+    built_in = library->age >= CURLVERSION_SEVENTH ? library->cainfo : NULL;
+#endif
+    if (!built_in || access(built_in, R_OK) == 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (access(bundles[i], R_OK) == 0) {
+            curl_easy_setopt(easy, CURLOPT_CAINFO, bundles[i]);
+            return;
+        }
+}
+
 /* Returns -EAGAIN if another try may work. libcurl's own messages may quote the address, so they are not used. */
 static int post_once(const char *address, const char *body, Error *error) {
     CURL *easy = must(curl_easy_init());
@@ -50,6 +73,7 @@ static int post_once(const char *address, const char *body, Error *error) {
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT, TRY_S);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
+    trust_host_certificates(easy);
     CURLcode result = curl_easy_perform(easy);
     long status = 0;
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
