@@ -25,6 +25,7 @@ libleakbrake_a_SOURCES = \
 	src/sample/census.c src/sample/census.h \
 	src/sample/cgroup.c src/sample/cgroup.h \
 	src/sample/drm.c src/sample/drm.h \
+	src/sample/features.c src/sample/features.h \
 	src/sample/footprint.c src/sample/footprint.h \
 	src/sample/machine.c src/sample/machine.h \
 	src/sample/nvml.c src/sample/nvml.h \
@@ -39,6 +40,7 @@ libleakbrake_a_SOURCES = \
 	src/detect/history.c src/detect/history.h \
 	src/detect/monitor.c src/detect/monitor.h \
 	src/detect/pace.c src/detect/pace.h \
+	src/detect/ranks.c src/detect/ranks.h \
 	src/detect/stats.c src/detect/stats.h \
 	src/detect/trend.c src/detect/trend.h \
 	src/policy/culprit.c src/policy/culprit.h \
@@ -49,6 +51,7 @@ libleakbrake_a_SOURCES = \
 	src/act/signals.c src/act/signals.h \
 	src/act/thawer.c \
 	src/trace/cells.c src/trace/cells.h \
+	src/trace/gate.c src/trace/gate.h \
 	src/trace/lines.c src/trace/lines.h \
 	src/trace/reader.c src/trace/reader.h \
 	src/trace/row.c src/trace/row.h \
@@ -100,6 +103,7 @@ leakbraked_SOURCES = \
 	src/daemon/gpus.c src/daemon/gpus.h \
 	src/daemon/guard.c src/daemon/guard.h \
 	src/daemon/holdings.c src/daemon/holdings.h \
+	src/daemon/identify.c src/daemon/identify.h \
 	src/daemon/inquiry.c src/daemon/inquiry.h \
 	src/daemon/main.c \
 	src/daemon/measure.c src/daemon/measure.h \
@@ -128,6 +132,7 @@ leakbrake_SOURCES = \
 	src/cli/control.c \
 	src/cli/dashboard.c \
 	src/cli/doctor.c \
+	src/cli/env.c \
 	src/cli/export.c \
 	src/cli/follow.c src/cli/follow.h \
 	src/cli/launch.c src/cli/launch.h \
@@ -143,6 +148,8 @@ leakbrake_SOURCES = \
 	src/cli/show.c \
 	src/cli/step.c \
 	src/cli/summary.c src/cli/summary.h \
+	src/cli/surroundings.c src/cli/surroundings.h \
+	src/cli/verdict.c src/cli/verdict.h \
 	src/cli/watch.c \
 	src/cli/why.c \
 	src/notify/courier.c src/notify/courier.h
@@ -167,6 +174,23 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/tensors.py \
 	src/probe/leakbrake_probe/tf_data.py \
 	src/probe/leakbrake_probe/tf_graphs.py
+
+moduledir = $(pkgdatadir)/python/leakbrake
+dist_module_DATA = \
+	src/python/leakbrake/__init__.py \
+	src/python/leakbrake/_job.py \
+	src/python/leakbrake/_link.py \
+	src/python/leakbrake/_notebook.py \
+	src/python/leakbrake/_panel.py \
+	src/python/leakbrake/py.typed
+
+slurmdir = $(pkgdatadir)/slurm
+dist_slurm_SCRIPTS = etc/slurm/example.sbatch etc/slurm/task-prolog
+prometheusdir = $(pkgdatadir)/prometheus
+dist_prometheus_DATA = etc/prometheus/alertmanager.yml etc/prometheus/prometheus.yml etc/prometheus/rules.yml \
+	etc/prometheus/rules_test.yml
+grafanadir = $(pkgdatadir)/grafana
+dist_grafana_DATA = etc/grafana/fleet.json
 
 # So that the programs find the probe before they are installed.
 EXTRA_leakbrake_DEPENDENCIES = probe
@@ -195,7 +219,7 @@ install-data-local:
 
 uninstall-hook:
 	! cmp -s $(srcdir)/etc/leakbrake.conf '$(DESTDIR)$(configdir)/leakbrake.conf' || rm '$(DESTDIR)$(configdir)/leakbrake.conf'
-	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__
+	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__ $(DESTDIR)$(moduledir)/__pycache__
 
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
@@ -256,6 +280,15 @@ deb: dist
 clean-local:
 	rm -rf deb tests/gpu/v?
 
+check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog
+	for feature in pidfd smaps_rollup children; do \
+		LEAKBRAKE_WITHOUT=$$feature $(PYTEST) $(srcdir)/tests/integration --ignore-glob '*replay*' || exit; done
+
+check-cluster: $(bin_PROGRAMS) tests/jobs/hog deb
+	$(PYTEST) $(srcdir)/tests/cluster --ignore $(srcdir)/tests/cluster/guest
+	$(WITH_BUILD) VM_MORE_PACKAGES=slurmctld,slurmd,slurm-client,munge,iproute2 $(srcdir)/tests/vm/in-guest \
+		python3 -m pytest -q -p no:cacheprovider tests/cluster/guest $(TESTFLAGS)
+
 check-install: $(bin_PROGRAMS) tests/jobs/hog dist
 	$(PYTEST) $(srcdir)/tests/install
 
@@ -269,7 +302,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE deb check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
+.PHONY: FORCE deb check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -278,8 +311,8 @@ dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.m
 recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
-	debian/changelog debian/control debian/copyright debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/bench tests/corpus tests/frameworks tests/gpu tests/install \
+	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
+	debian/source tests/conftest.py tests/harness.py tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/install \
 	tests/integration tests/simulate/run tests/vm
 
 dist-hook:

@@ -128,7 +128,8 @@ paths:
   /api/v1/jobs/{job}/resume: {parameters: *named, post: {summary: Let it go on. 409 while it is at a limit, responses: *done}}
   /api/v1/jobs/{job}/stop: {parameters: *named, post: {summary: "TERM, grace, KILL. It returns at once", responses: *done}}
   /api/v1/jobs/{job}/why: {parameters: *named, post: {summary: Ask the probe. The answer is in the job once probe_asked is false, responses: *done}}
-  /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: The exit_code of the owner's checkpoint command, responses: *done}}
+  /api/v1/jobs/{job}/segment: {parameters: *named, post: {summary: "Judge growth afresh from now on, as at each cell of a notebook", responses: *done}}
+  /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: "The exit_code of the owner's checkpoint command or, with by_handler, of the signal's handler", responses: *done}}
   /api/v1/jobs/{job}/exited: {parameters: *named, post: {summary: The exit_code or signal of the job's command, responses: *done}}
   /api/v1/jobs/{job}/step:
     parameters: *named
@@ -190,7 +191,7 @@ components:
         limit: &amount {type: [string, number, "null"]}
         gpu_limit: *amount
         on_leak: {type: string, description: "alert, throttle, pause or terminate"}
-        on_limit: {type: string, description: "terminate, pause, kill or alert"}
+        on_limit: {type: string, description: "terminate, pause, kill, alert or interrupt"}
         grace: *amount
         checkpoint_lead: *amount
         checkpoint_signal: *text
@@ -232,6 +233,7 @@ components:
         command: {type: array, items: {type: string}}
         labels: *labels
         url: {type: [string, "null"], description: "Its page, if the dashboard needs no token"}
+        segment_s: {type: number, description: The elapsed time since which growth is judged}
         held_s: {type: number, description: Time spent paused or throttled}
         gpu_unavailable: *text
         gpu_unreleased_bytes: {type: [integer, "null"], description: Of a job that was ended, what did not come back}
@@ -263,6 +265,10 @@ components:
           description: Its systemd scope, or the reason for its absence
           type: [object, "null"]
           properties: {unit: *text, user_manager: {type: boolean}, absence: *text}
+        gate:
+          description: Only in what `run` itself writes
+          type: object
+          properties: {verdict: {enum: [passed, leaked, too_short, unwatched]}, finding: {type: string}}
         revision: {type: integer}
         spark: {type: array, items: {type: integer}, description: "Of a finished job, as in the overview"}
         events: {type: array, items: {$ref: "#/components/schemas/Event"}}
@@ -286,6 +292,7 @@ components:
             type: object
             properties: {rank: {type: integer}, pid: {type: integer}, mem_bytes: *whole, gpu_bytes: *whole, growth_bytes: *whole}
         leaking_rank: *whole
+        run: {type: string, description: The same in all parts of one torchrun on several machines}
         brakes:
           type: object
           properties:
@@ -344,7 +351,7 @@ components:
         kind:
           type: string
           description: >-
-            leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, pause, terminate
+            leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, interrupt, pause, terminate
             and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased
         message: {type: string, description: Continues the job's name}
         evidence: {type: string}
@@ -375,6 +382,7 @@ components:
         eta_s: *figure
         raised_unix_s: {type: number}
         closed_unix_s: *figure
+        rank: {type: [integer, "null"], description: The one that grows}
         message: {type: string, description: A whole sentence with the job's name}
         evidence: *text
         cause: *cause

@@ -1,8 +1,11 @@
+import json
 import os
 import shutil
 import signal
 import sys
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -33,3 +36,27 @@ def bare():
 def site(bare):
     bare.start_daemon("--state-dir", bare.directory / "state")
     return bare
+
+
+@pytest.fixture
+def receiver():
+    """It keeps what is posted to each path, and first answers with the statuses in `refusals`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = server.refusals.pop(0) if server.refusals else 200
+            if status == 200:
+                server.got.setdefault(self.path, []).append(body)
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.got, server.refusals, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()

@@ -141,6 +141,7 @@ class Site:
             no_proxy="*",
             LEAKBRAKE_TEST_SITE=str(directory),
         )
+        self.env["LEAKBRAKE_WITHOUT"] = os.environ.get("LEAKBRAKE_WITHOUT", "")
         self.processes = []
         self.daemon = None
 

@@ -10,5 +10,6 @@ int signal_directory(int directory, int signal);
 int signal_process(Process *process, uid_t owner, int signal);
 
 /* The members that handle `signal` and have no ancestor in the job that does. Forked workers inherit a handler, and
- * must not each write a checkpoint. Sends the signal if `send` is set, and returns how many there are. */
+ * must not each write a checkpoint. In a distributed job each rank counts by itself, and the launcher not at all. Sends
+ * the signal if `send` is set, and returns how many there are. */
 size_t signal_handlers(Tree *tree, uid_t owner, int signal, bool send);

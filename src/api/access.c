@@ -1,8 +1,10 @@
 #include "api/access.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "api/listen.h"
 #include "base/clock.h"
@@ -46,10 +48,13 @@ static bool is_same_token(const Token *token, const char *given) {
 }
 
 static bool is_allowed_name(const Config *config, const char *host) {
-    size_t length = strcspn(host, ":");
+    Path name = path_format("%.*s", (int)strcspn(host, ":"), host);
+    char own[256] = "";
+    if (config->listen_beyond_loopback && gethostname(own, sizeof own - 1) == 0 && strcasecmp(own, name.text) == 0)
+        return true;
     for (size_t i = 0; i < json_array_size(config->allowed_hosts); i++) {
         const char *allowed = json_string_value(json_array_get(config->allowed_hosts, i));
-        if (strcasecmp(allowed, host) == 0 || (strlen(allowed) == length && strncasecmp(allowed, host, length) == 0))
+        if (strcasecmp(allowed, host) == 0 || fnmatch(allowed, name.text, FNM_CASEFOLD) == 0)
             return true;
     }
     return false;

@@ -1,9 +1,7 @@
 #include "api/machine.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -12,6 +10,7 @@
 #include "base/paths.h"
 #include "config.h"
 #include "daemon/gpus.h"
+#include "sample/features.h"
 #include "sample/roots.h"
 
 static json_t *text_or_null(const char *text) {
@@ -46,9 +45,8 @@ static json_t *view_kernel(void) {
     struct utsname names;
     uname(&names);
     return json_pack("{s:o, s:b, s:b, s:b, s:s?, s:b, s:b}", "release", json_text(names.release), "pidfd",
-                     syscall(SYS_pidfd_send_signal, self, 0, NULL, 0) == 0, "smaps_rollup",
-                     faccessat(self, "smaps_rollup", F_OK, 0) == 0, "children",
-                     access("/proc/thread-self/children", F_OK) == 0, "cgroup",
+                     feature_is_there(FEATURE_PIDFD), "smaps_rollup", feature_is_there(FEATURE_SMAPS_ROLLUP),
+                     "children", feature_is_there(FEATURE_CHILDREN), "cgroup",
                      cgroup_of_process(self, &cgroup) < 0 ? NULL
                      : cgroup.v1                          ? "v1"
                                                           : "v2",

@@ -128,7 +128,8 @@ static void put_alerts(Page *page) {
 static void put_jobs(Page *page) {
     begin(page, "job_info", "gauge", "A running job. The parts of one distributed run have the same run.");
     for (const Job **job = page->jobs; *job; job++) {
-        const char *run = json_get_text(json_object_get((*job)->facts, "labels"), "run");
+        const char *run = json_string_value(json_object_get(json_object_get((*job)->facts, "labels"), "run"))
+                              ?: json_get_text((*job)->facts, "run");
         PUT(page, 1, "job_id", (*job)->id, "job_name", job_name(*job), "user", json_get_text((*job)->facts, "user"),
             "run", *run ? run : (*job)->id);
     }

@@ -193,7 +193,7 @@ static int pause_job(Call *call) {
 }
 
 static int resume_job(Call *call) {
-    return reply_job(call, control_resume(call->job, call->error));
+    return reply_job(call, control_resume(call->guard, call->job, call->error));
 }
 
 static int stop_job(Call *call) {
@@ -207,8 +207,13 @@ static int ask_why(Call *call) {
 }
 
 static int finish_checkpoint(Call *call) {
-    control_checkpoint_done(call->job, json_get_number(call->request->body, "exit_code"));
+    control_checkpoint_done(call->job, json_get_number(call->request->body, "exit_code"),
+                            json_get_flag(call->request->body, "by_handler"));
     return reply_job(call, 0);
+}
+
+static int begin_segment(Call *call) {
+    return reply_job(call, control_segment(call->guard, call->job, call->error));
 }
 
 static int report_exit(Call *call) {
@@ -254,6 +259,7 @@ static const struct Endpoint {
     {"POST", "api/v1/jobs/*/resume", resume_job, KNOWN},
     {"POST", "api/v1/jobs/*/stop", stop_job, KNOWN},
     {"POST", "api/v1/jobs/*/why", ask_why, KNOWN},
+    {"POST", "api/v1/jobs/*/segment", begin_segment, KNOWN},
     {"POST", "api/v1/jobs/*/step", count_step, KNOWN},
     {"POST", "api/v1/jobs/*/checkpointed", finish_checkpoint, KNOWN},
     {"POST", "api/v1/jobs/*/exited", report_exit, KNOWN},

@@ -89,12 +89,29 @@ static json_t *view_members(const Tree *tree) {
         sorted[i] = tree->members[i];
     qsort(sorted, tree->count, sizeof *sorted, by_footprint);
     for (const Member *member = sorted; member < sorted + tree->count && member < sorted + MOST_MEMBERS_SHOWN; member++)
-        json_array_append_new(list, json_pack("{s:i, s:o, s:i, s:o, s:o}", "pid", member->process.pid, "gpu_bytes",
+        json_array_append_new(list, json_pack("{s:i, s:o, s:o, s:i, s:o, s:o}", "pid", member->process.pid, "rank",
+                                              member->rank >= 0 ? json_integer(member->rank) : json_null(), "gpu_bytes",
                                               member->gpu_bytes > 0 ? json_whole(member->gpu_bytes) : json_null(),
                                               "parent_pid", member->process.stat.parent, "name",
                                               json_text(member->process.stat.name), "mem_bytes",
                                               json_whole(footprint_of_member(member))));
     return list;
+}
+
+static void add_ranks(json_t *view, const Job *job, const Resource *urgent) {
+    const Ranks *ranks = &job->live->ranks;
+    const Rank *leaking = verdict_is_alarm(urgent->detector.assessment.verdict) ? job_leaking_rank(job, urgent) : NULL;
+    json_t *list = json_array();
+    for (size_t i = 0; i < ranks->count; i++) {
+        const Rank *rank = &ranks->all[i];
+        if (rank->pid)
+            json_array_append_new(list, json_pack("{s:i, s:i, s:o, s:o, s:o}", "rank", rank->number, "pid", rank->pid,
+                                                  "mem_bytes", json_whole(rank->bytes[SIDE_HOST]), "gpu_bytes",
+                                                  json_whole(rank->bytes[SIDE_GPU] > 0 ? rank->bytes[SIDE_GPU] : NAN),
+                                                  "growth_bytes", json_whole(job_rank_growth(job, urgent, rank))));
+    }
+    json_object_set_new(view, "ranks", list);
+    json_object_set_new(view, "leaking_rank", leaking ? json_integer(leaking->number) : json_null());
 }
 
 static json_t *view_with_figures(const Job *job) {
@@ -111,6 +128,7 @@ static json_t *view_with_figures(const Job *job) {
         json_array_append_new(resources, shown);
         of_urgent = resource == urgent ? shown : of_urgent;
     }
+    add_ranks(view, job, urgent);
     double gpu_bytes = job_gpu_bytes(job);
     const struct {
         const char *key;

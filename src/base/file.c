@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -43,6 +44,11 @@ FILE *file_stream_at(int directory, const char *name) {
     if (!stream)
         file_close(&fd);
     return stream;
+}
+
+bool file_exists_at(int directory, const char *name) {
+    struct stat status;
+    return fstatat(directory, name, &status, 0) == 0;
 }
 
 ssize_t file_reread(int fd, char *buffer, size_t size) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/types.h>
 
@@ -18,6 +19,9 @@ void file_close_directory(DIR **directory);
 int file_open_at(int directory, const char *name);
 DIR *file_list_at(int directory, const char *name);
 FILE *file_stream_at(int directory, const char *name);
+
+/* Not access(2), which leaves our capabilities out of account. */
+bool file_exists_at(int directory, const char *name);
 
 /* Read from the start, at most `size` - 1 bytes, and end the text. They return its length. */
 ssize_t file_reread(int fd, char *buffer, size_t size);

@@ -7,6 +7,7 @@
 #define NAME_KEEPER "lb-keeper"
 #define NAME_WITNESS "lb-witness"
 #define NAME_THAWER "lb-thawer"
+#define NAME_FOLLOWER "lb-follower"
 #define NAME_COURIER "lb-courier"
 #define NAME_SURVEYOR "lb-gpu"
 

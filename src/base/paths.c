@@ -34,7 +34,9 @@ Path path_of_programs(void) {
 static const char *runtime_base(void) {
     const char *chosen = getenv("XDG_RUNTIME_DIR");
     bool usable = chosen && chosen[0] == '/' && !text_starts_with(chosen, "/run/user/") && access(chosen, W_OK) == 0;
-    return usable && strlen(chosen) <= LONGEST_RUNTIME_DIRECTORY ? chosen : "/tmp";
+    return usable && strlen(chosen) <= LONGEST_RUNTIME_DIRECTORY ? chosen
+           : access("/tmp", W_OK) == 0                           ? "/tmp"
+                                                                 : "/dev/shm"; /* a read-only container */
 }
 
 unsigned long path_pid_namespace(void) {

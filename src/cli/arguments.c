@@ -26,7 +26,7 @@ static const Flag flags[] = {
     {"limit", "SIZE", FLAGS_JOB, "the most memory that the job may hold: 16G, 512M, 80% or none", 0},
     {"gpu-limit", "SIZE", FLAGS_JOB, "the same for each GPU that it uses; 80% is of that GPU", 0},
     {"on-leak", "ACTION", FLAGS_JOB, "alert (default), throttle, pause or terminate", 0},
-    {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill or alert", 0},
+    {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill, alert or interrupt", 0},
     {"grace", "TIME", FLAGS_JOB, "time to save, and time between TERM and KILL (default 30s)", 0},
     {"checkpoint-signal", "SIGNAL", FLAGS_JOB, "ask the job to save with this signal, such as USR1", 0},
     {"checkpoint-command", "TEXT", FLAGS_JOB, "or with this shell command", 0},
@@ -41,13 +41,19 @@ static const Flag flags[] = {
     {"test-notify", NULL, FLAGS_DOCTOR, "send a test notice to each receiver", SETS(test_notify)},
     {"unit", "NAME", FLAGS_WATCH, "watch a systemd unit, and not a PID", SETS(unit)},
     {"cgroup", "PATH", FLAGS_WATCH, "watch a cgroup, and not a PID", SETS(cgroup)},
+    {"tell", NULL, FLAGS_WATCH, "go on printing its alerts and actions on standard error", SETS(tell)},
     {"watch", NULL, FLAGS_LIST, "keep the list up to date, the most urgent first", SETS(live)},
     {"html", NULL, FLAGS_EXPORT, "print the job's page as one self-contained file", SETS(html)},
     {"restart", "N", FLAGS_RUN, "start it again, up to N times, when it is ended for memory", 0},
+    {"requeue", "N", FLAGS_RUN, "have Slurm requeue it, up to N times, when it is ended for memory", 0},
     {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON, or as a page if it ends in .html", SETS(report)},
     {"no-probe", NULL, FLAGS_RUN, "do not load the probe that names the leaking line in Python", SETS(no_probe)},
     {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks", SETS(explain_peak)},
     {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings", SETS(quiet)},
+    {"fail-on-leak", NULL, FLAGS_GATE, "exit with 120 if memory grew all through the run", SETS(gate.fails_on_leak)},
+    {"max-growth", "RATE", FLAGS_GATE, "or faster than this: 10K/step, 1M/s", 0},
+    {"max-peak", "SIZE", FLAGS_GATE, "or if its peak was above this", 0},
+    {"warmup", "TIME", FLAGS_GATE, "what those leave out at the start: 30s or 100steps", 0},
     {"time-column", "NAME", FLAGS_TABLE, "the column of seconds or timestamps (default t)", 0},
     {"time-unit", "UNIT", FLAGS_TABLE, "ms, s, min or h, if its title does not say", 0},
     {"mem-column", "NAME", FLAGS_TABLE, "the column of memory (default mem_kb)", 0},
@@ -131,6 +137,14 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
         return take_receiver(arguments, strcmp(name, "notify") == 0, value, error);
     if (strcmp(name, "restart") == 0)
         return integer_parse(value, 0, MOST_RESTARTS, &arguments->restarts, error);
+    if (strcmp(name, "requeue") == 0)
+        return integer_parse(value, 0, MOST_RESTARTS, &arguments->requeues, error);
+    if (strcmp(name, "max-growth") == 0)
+        return gate_parse_growth(value, &arguments->gate, error);
+    if (strcmp(name, "max-peak") == 0)
+        return size_parse(value, &arguments->gate.most_peak, error);
+    if (strcmp(name, "warmup") == 0)
+        return gate_parse_warmup(value, &arguments->gate, error);
     if (strcmp(name, "timeout") == 0)
         return duration_parse(value, &arguments->timeout_s, error);
     void *field = (char *)arguments + flag->field;
@@ -149,7 +163,7 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         if (flags[i].group & groups)
             options[count++] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
 
-    *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY};
+    *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY, .gate.warmup = NAN};
     for (int code; (code = getopt_long(argc, argv, groups & FLAGS_RUN ? "+:h" : ":h", options, NULL)) >= 0;) {
         if (code == 'h') {
             ret->help = true;
@@ -166,6 +180,10 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         if (take_flag(ret, flag, optarg ?: (char[]){""}, error) < 0)
             return error_set(error, -EINVAL, "--%s: %s", flag->name, error->text);
     }
+    if (!isnan(ret->gate.warmup) && !ret->gate.fails_on_leak && ret->gate.most_growth == 0)
+        return error_set(error, -EINVAL, "--warmup needs --fail-on-leak or --max-growth");
+    if (gate_is_set(&ret->gate) && ret->restarts > 0)
+        return error_set(error, -EINVAL, "--restart would hide from the gate what it is there to find");
     ret->words = argv + optind;
     ret->word_count = argc - optind;
     return 0;

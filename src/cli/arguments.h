@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/options.h"
+#include "trace/gate.h"
 #include "trace/reader.h"
 
 #define EXIT_USAGE 2
@@ -24,6 +25,7 @@ typedef enum FlagGroup {
     FLAGS_LIST = 1 << 9,
     FLAGS_EXPORT = 1 << 10,
     FLAGS_DOCTOR = 1 << 11,
+    FLAGS_GATE = 1 << 12,
 } FlagGroup;
 
 typedef struct Arguments {
@@ -31,9 +33,10 @@ typedef struct Arguments {
     JobOptions options;
     const char *checkpoint_command;
     json_t *receivers;
-    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify, tell;
+    Gate gate;
     const char *report, *job, *unit, *cgroup;
-    int64_t restarts;
+    int64_t restarts, requeues;
     double timeout_s;
     ReaderOptions table;
     char **words; /* what is not an option; ends with NULL */

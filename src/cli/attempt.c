@@ -26,6 +26,7 @@
 typedef struct Attempt {
     const Arguments *arguments;
     Relay *relay;
+    Report *report;
     Launch launch;
     Follower follower;
     Outcome outcome;
@@ -181,11 +182,33 @@ static void take_signals(Attempt *attempt) {
     }
 }
 
+/* As PID 1 of a container, we inherit every orphan in it. The children that we started are reaped where that is. */
+static void reap_strangers(const Attempt *attempt) {
+    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
+         child.si_pid = 0) {
+        pid_t pid = child.si_pid;
+        bool is_ours =
+            pid == attempt->launch.keeper || pid == attempt->launch.command || pid == attempt->follower.checkpoint_pid;
+        for (size_t i = 0; i < attempt->follower.outbox.count; i++)
+            is_ours = is_ours || pid == attempt->follower.outbox.routes[i].courier;
+        if (is_ours)
+            return;
+        waitpid(pid, NULL, 0);
+        attempt->relay->witness_pid = pid == attempt->relay->witness_pid ? 0 : attempt->relay->witness_pid;
+    }
+}
+
 static void wait_once(Attempt *attempt, double seconds) {
     int fds[] = {attempt->relay->signals, attempt->launch.reports};
     follower_wait(&attempt->follower, fds, attempt->launch.reports >= 0 ? 2 : 1, seconds);
     read_reports(attempt);
     take_signals(attempt);
+    reap_strangers(attempt);
+    attempt->outcome.was_lost =
+        attempt->outcome.was_lost || attempt->follower.gone ||
+        (attempt->follower.lost && clock_now_s() - attempt->follower.lost_s > LOST_DAEMON_PATIENCE_S);
+    if (!attempt->follower.lost && !attempt->exited)
+        report_refresh(attempt->report, &attempt->follower.socket, attempt->follower.job);
 }
 
 static void see_out(Attempt *attempt) {
@@ -239,9 +262,11 @@ static void accompany(Attempt *attempt, int64_t restarts) {
     attempt->outcome.socket = attempt->follower.socket;
 }
 
-int attempt_run(const Arguments *arguments, Relay *relay, int64_t restarts, Outcome *ret, Error *error) {
+int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_t restarts, Outcome *ret,
+                Error *error) {
     Attempt attempt = {.arguments = arguments,
                        .relay = relay,
+                       .report = report,
                        .follower = {.prints = true, .checkpoint_command = arguments->checkpoint_command}};
     outbox_set_receivers(&attempt.follower.outbox, arguments->receivers);
     if (arguments->no_probe) /* an enclosing job may have set it */

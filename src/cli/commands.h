@@ -20,3 +20,4 @@ int command_step(Arguments *arguments, Error *error);
 int command_replay(Arguments *arguments, Error *error);
 int command_doctor(Arguments *arguments, Error *error);
 int command_dashboard(Arguments *arguments, Error *error);
+int command_env(Arguments *arguments, Error *error);

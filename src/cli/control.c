@@ -1,8 +1,10 @@
 /* The commands that change a job, and `wait`, which `stop` shares its waiting with. */
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
 #include "cli/output.h"
@@ -20,6 +22,9 @@ static int print_if_asked(const Arguments *arguments, const json_t *job, int r) 
 static int call(const Arguments *arguments, const char *method, const char *suffix, Error *error) {
     json_auto_t *job = NULL;
     int r = client_ask(method, client_job_path(arguments->words[0], suffix).text, NULL, &job, error);
+    const json_t *events = json_object_get(job, "events"), *last = json_array_get(events, json_array_size(events) - 1);
+    if (strcmp(suffix, "/pause") == 0 && strstr(json_get_text(last, "message"), "It is distributed"))
+        log_line("%s", strstr(json_get_text(last, "message"), "It is distributed"));
     return print_if_asked(arguments, job, r);
 }
 

@@ -207,6 +207,11 @@ static void take_answer(Follower *follower, int r, Error *error) {
                  job ? "watched again, as" : "no longer watched as", json_get_text(job ?: follower->job, "id"));
     follower->lost = false;
     follower->gone = !job;
+    json_t *alerts = job ? NULL : json_object_get(follower->job, "alerts");
+    for (size_t i = 0; i < json_array_size(alerts); i++) /* nobody else will close them */
+        if (json_text_is(json_array_get(alerts, i), "state", "open"))
+            json_object_set_new(json_array_get(alerts, i), "state", json_string("ended"));
+    send_notices(follower);
     if (job)
         follower_update(follower, job);
     if (unknown_to_new_daemon && was_paused) /* so that `resume` has something to undo */

@@ -18,7 +18,7 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
-    {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_RUN | FLAGS_JSON, command_run,
+    {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_RUN | FLAGS_GATE | FLAGS_JSON, command_run,
      "Run a command and watch its memory"},
     {"watch", "PID", 0, 1, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_JSON, command_watch,
      "Watch a running process, unit or cgroup, and print its job's id"},
@@ -35,9 +35,11 @@ static const Command commands[] = {
     {"step", "[N]", 0, 1, FLAGS_STEP, command_step, "Count one training step, or say that step N is done"},
     {"export", "JOB", 1, 1, FLAGS_EXPORT | FLAGS_JSON, command_export,
      "Print a job's samples as CSV, or its page as HTML"},
-    {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_TABLE | FLAGS_JSON, command_replay,
+    {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_GATE | FLAGS_TABLE | FLAGS_JSON, command_replay,
      "Run the detector and the policy over a table of samples"},
     {"dashboard", "[JOB]", 0, 1, FLAGS_JSON, command_dashboard, "Print a link to the dashboard, with your rights"},
+    {"env", "", 0, 0, FLAGS_JSON, command_env,
+     "Print the variables with which a Python that `run` did not start loads the probe"},
     {"doctor", "", 0, 0, FLAGS_DOCTOR | FLAGS_NOTIFY | FLAGS_JSON, command_doctor,
      "Say what can be read and done on this machine, and why not the rest"},
 };

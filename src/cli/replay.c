@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/chart.h"
 #include "cli/commands.h"
+#include "cli/verdict.h"
 #include "detect/evidence.h"
 #include "sample/machine.h"
 
@@ -63,7 +64,6 @@ static void print_changes(Replay *replay, const Row *row, const Resource *urgent
         printf("%10s  %-10s %s%s (%s)\n", duration_phrase(row->t).text, action_name(decision.action),
                evidence_amount(subject, subject->used).text, evidence_place(subject).text,
                reason_name(decision.reason));
-    series_add(&replay->series, row);
 }
 
 static void play(Replay *replay, const Row *row) {
@@ -87,6 +87,8 @@ static void play(Replay *replay, const Row *row) {
         print_json(row, urgent, decision.action);
     else
         print_changes(replay, row, urgent, decision);
+    if (!replay->arguments->json || gate_is_set(&replay->arguments->gate))
+        series_add(&replay->series, row);
     replay->samples++;
 }
 
@@ -126,12 +128,16 @@ int command_replay(Arguments *arguments, Error *error) {
     }
     if (r == 0 && !arguments->json)
         print_ending(&replay);
-    series_finish(&replay.series);
     fflush(stdout);
+    bool has_alarm = monitor_most_urgent(monitor)->detector.assessment.verdict == VERDICT_LEAK;
+    int status = r == 0 && gate_is_set(&arguments->gate) ? verdict_on_series(&arguments->gate, &replay.series, monitor,
+                                                                             monitor->resources->peak, has_alarm, NULL)
+                                                         : EXIT_SUCCESS;
+    series_finish(&replay.series);
     if (r == 0 && monitor->gpu_count == 0 && arguments->options.gpu_limit.bytes > 0)
         log_line("%s: --gpu-limit had no effect, since there is no column like gpu_0_kb; --limit is for --mem-column",
                  path);
     if (r == 0 && reader_skipped(reader) > 0)
         log_line("%s: rows with no figure for memory were skipped: %zu", path, reader_skipped(reader));
-    return r < 0 ? error_set(error, -EIO, "%.200s: %s", path, error->text) : EXIT_SUCCESS;
+    return r < 0 ? error_set(error, -EIO, "%.200s: %s", path, error->text) : status;
 }

@@ -13,35 +13,13 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/summary.h"
+#include "cli/surroundings.h"
+#include "cli/verdict.h"
 
 /* A job that is ended this soon, time after time, is not getting anywhere. */
 #define SHORT_LIFE_S 10.0
 #define MOST_SHORT_LIVES 5
 #define FIRST_BACKOFF_S 0.25
-
-/* Before the job starts, so that a wrong path does not show only after hours. An older report stays until then. */
-static int open_report(const char *path, Error *error) {
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_APPEND, 0666);
-    return fd < 0 ? error_set(error, -EINVAL, "--report: cannot write %.200s: %s", path, strerror(errno)) : fd;
-}
-
-static void write_report(const char *path, int *fd, const Outcome *outcome) {
-    const char *ending = strrchr(path, '.') ?: "";
-    bool is_page = strcasecmp(ending, ".html") == 0 || strcasecmp(ending, ".htm") == 0;
-    UNUSED int r = ftruncate(*fd, 0); /* a pipe needs none */
-    FILE *file = fdopen(*fd, "a");
-    if (file) {
-        *fd = -1;
-        if (is_page && outcome->job)
-            report_write_html(file, &outcome->socket, outcome->job);
-        else if (is_page)
-            fputs("<!doctype html><title>leakbrake</title><p>The job could not be watched.</p>\n", file);
-        else
-            output_json(file, outcome->job ?: json_null());
-    }
-    if (!file || fclose(file) != 0)
-        log_line("the report could not be written to %s: %s", path, strerror(errno));
-}
 
 static bool was_ended_for_memory(const Outcome *outcome) {
     const char *cause = json_get_text(outcome->job, "ended_by");
@@ -82,13 +60,17 @@ static bool should_restart(const Arguments *arguments, Relay *relay, const Outco
 int command_run(Arguments *arguments, Error *error) {
     CLEANUP(relay_finish) Relay relay;
     int r = relay_init(&relay, error);
-    AUTO_CLOSE int report = r >= 0 &&arguments->report ? r = open_report(arguments->report, error) : -1;
+    Report report;
+    if (r >= 0)
+        r = report_open(&report, arguments->report, error);
+    surroundings_label(arguments->settings);
+    surroundings_check_command(arguments->words);
     Outcome outcome = {0};
     int short_lives = 0;
     for (int64_t restarts = 0; r >= 0; restarts++) {
         json_decref(outcome.job);
         outcome = (Outcome){0};
-        r = attempt_run(arguments, &relay, restarts, &outcome, error);
+        r = attempt_run(arguments, &relay, &report, restarts, &outcome, error);
         if (outcome.job && arguments->json)
             output_json(stderr, outcome.job);
         else if (outcome.job && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
@@ -101,8 +83,13 @@ int command_run(Arguments *arguments, Error *error) {
     json_auto_t *job = outcome.job;
     if (r < 0)
         return r;
-    if (report >= 0)
-        write_report(arguments->report, &report, &outcome);
+    bool is_judged = gate_is_set(&arguments->gate) && outcome.status == 0 && !*json_get_text(job, "ended_by");
+    int verdict = is_judged ? verdict_on_run(&arguments->gate, &outcome) : EXIT_SUCCESS;
+    report_finish(&report, &outcome.socket, job);
+    if (arguments->requeues > 0 && !outcome.interrupted && was_ended_for_memory(&outcome))
+        surroundings_requeue(arguments->requeues);
+    if (is_judged)
+        return verdict;
     bool by_own_signal = outcome.interrupted && json_text_is(job, "ended_by", "request");
     if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !by_own_signal)
         return EXIT_ENDED;

@@ -122,6 +122,16 @@ static void print_brakes(const json_t *job) {
 static void print_lists(const json_t *job) {
     size_t index;
     json_t *item, *events = json_object_get(job, "events");
+    json_array_foreach (json_object_get(job, "ranks"), index, item)
+        print_field(index ? "" : "ranks", "%9s  rank %.0f (PID %.0f)%s%s%s%s%s", output_size(item, "mem_bytes").text,
+                    json_get_number(item, "rank"), json_get_number(item, "pid"),
+                    json_get_number(item, "gpu_bytes") > 0 ? ", on GPUs " : "",
+                    json_get_number(item, "gpu_bytes") > 0 ? output_size(item, "gpu_bytes").text : "",
+                    json_get_number(item, "growth_bytes") > MIB ? ", has grown by " : "",
+                    json_get_number(item, "growth_bytes") > MIB ? output_size(item, "growth_bytes").text : "",
+                    json_get_number(item, "rank") == json_get_number(job, "leaking_rank")
+                        ? ": this is the one that leaks"
+                        : "");
     json_array_foreach (json_object_get(job, "members"), index, item)
         if (index < MOST_MEMBERS_SHOWN)
             print_field(index ? "" : "largest", "%9s  %s (PID %.0f)", output_size(item, "mem_bytes").text,

@@ -8,8 +8,9 @@
 #include "cli/output.h"
 
 static void append_actions(Text *text, const json_t *job) {
-    static const char *const kinds[] = {"throttle", "checkpoint", "pause", "terminate", "kill"};
-    static const char *const done[] = {"throttled", "asked to checkpoint", "paused", "terminated", "killed"};
+    static const char *const kinds[] = {"throttle", "checkpoint", "interrupt", "pause", "terminate", "kill"};
+    static const char *const done[] = {"throttled", "asked to checkpoint", "interrupted",
+                                       "paused",    "terminated",          "killed"};
     unsigned seen = 0;
     size_t index;
     json_t *event;

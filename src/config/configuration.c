@@ -31,7 +31,7 @@ typedef enum Section {
 
 static const char *const sections[] = {"daemon", "history", "quotas", "defaults", "group", "user", "adopt", "notify"};
 
-typedef enum Type { TEXT, FLAG, SIZE, TIME, COUNT, HOSTS, OPTION, USERS, RECEIVER } Type;
+typedef enum Type { TEXT, PATH, FLAG, SIZE, TIME, COUNT, HOSTS, OPTION, USERS, RECEIVER } Type;
 
 #define FIELD(name) offsetof(Config, name)
 
@@ -42,8 +42,8 @@ static const struct Key {
     size_t field; /* where the section has one value and no more */
     int64_t most;
 } keys[] = {
-    {"socket", IN_DAEMON, TEXT, FIELD(socket), 0},
-    {"state_dir", IN_DAEMON, TEXT, FIELD(state_dir), 0},
+    {"socket", IN_DAEMON, PATH, FIELD(socket), 0},
+    {"state_dir", IN_DAEMON, PATH, FIELD(state_dir), 0},
     {"listen", IN_DAEMON, TEXT, FIELD(listen), 0},
     {"listen_beyond_loopback", IN_DAEMON, FLAG, FIELD(listen_beyond_loopback), 0},
     {"allowed_hosts", IN_DAEMON, HOSTS, 0, 0},
@@ -136,7 +136,12 @@ static json_t *object_under(json_t *parent, const char *key) {
 static json_t *home_of(Config *config, const Entry *entry, Section section) {
     if (section & (IN_GROUP | IN_USER)) {
         long long id = find_account(config, entry, entry->name, section == IN_GROUP);
-        return object_under(section == IN_GROUP ? config->groups : config->users, path_format("%lld", id).text);
+        json_t *accounts = section == IN_GROUP ? config->groups : config->users;
+        Path key = path_format("%lld", id);
+        json_t *home = json_incref(object_under(accounts, key.text));
+        json_object_del(accounts, key.text); /* so that the section which was opened last comes last */
+        json_object_set_new(accounts, key.text, home);
+        return home;
     }
     return section == IN_ADOPT      ? object_under(config->rules, entry->name)
            : section == IN_DEFAULTS ? config->defaults
@@ -162,8 +167,11 @@ static int parse_flag(const char *text, bool *ret, Error *error) {
 }
 
 static int take_field(void *field, const struct Key *key, const char *value, Error *error) {
-    if (key->type == TEXT)
-        *(Path *)field = path_format("%s", value);
+    const char *home = key->type == PATH && text_starts_with(value, "~/") ? getenv("HOME") : NULL;
+    if (key->type == PATH && !home && *value != '/')
+        return error_set(error, -EINVAL, "'%.60s' is not a full path", value);
+    if (key->type == TEXT || key->type == PATH)
+        *(Path *)field = path_format("%s%s", home ?: "", value + (home != NULL));
     return key->type == FLAG    ? parse_flag(value, field, error)
            : key->type == SIZE  ? size_parse(value, field, error)
            : key->type == TIME  ? duration_parse(value, field, error)
@@ -178,8 +186,13 @@ static int take_value(Config *config, const Entry *entry, const struct Key *key,
         json_auto_t *hosts = split_list(config, entry, HOSTS);
         return json_array_extend(config->allowed_hosts, hosts);
     }
-    if (!home)
-        return take_field((char *)config + key->field, key, entry->value, error);
+    if (!home) {
+        double total = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+        int r = take_field((char *)config + key->field, key, entry->value, error);
+        return r >= 0 && size_resolve(config->reserve, total) > total / 2
+                   ? error_set(error, -EINVAL, "that is more than half of the machine's %s", size_phrase(total).text)
+                   : r;
+    }
     union {
         Path path;
         Size size;
@@ -209,6 +222,8 @@ static int take_entry(const Entry *entry, void *context, Error *error) {
         json_object_set_new(home, "place", json_text(entry->place));
     if (json_object_size(config->rules) > MOST_RULES)
         return error_set(error, -EINVAL, "there are more than %d rules", MOST_RULES);
+    if (key->field == FIELD(listen))
+        config->listen_place = path_format("%s", entry->place);
     if (!*entry->value)
         return error_set(error, -EINVAL, "%s has no value; give one, or remove the line", key->name);
     return take_value(config, entry, key, home, error) < 0 ? error_set(error, -EINVAL, "%s: %s", key->name, error->text)

@@ -79,6 +79,12 @@ static char *next_line(char *buffer, int size, void *context) {
     if (*source->line == '[')
         snprintf(source->heading, sizeof source->heading, "%.*s", (int)strcspn(source->line + 1, "]"),
                  source->line + 1);
+    char *rest = *source->line == '[' ? strchr(source->line, ']') : NULL;
+    if (rest && *strip_comment(rest + 1)) {
+        source->result = error_set(source->error, -EINVAL, "%.200s:%zu: a [section] needs a line of its own",
+                                   source->path, source->lines.number);
+        return NULL;
+    }
     snprintf(buffer, (size_t)size, "%.*s\n", size - 3, source->line);
     return buffer;
 }

@@ -58,7 +58,7 @@ static int open_brake(const Job *job, const Target *target) {
     if (target->cgroup >= 0 && cgroup_has_process(&target->path, self))
         return -1;
     int directory = target->cgroup >= 0 ? fcntl(target->cgroup, F_DUPFD_CLOEXEC, 3) : open_scope(job, &target->main);
-    if (!target_cgroup_belongs_to(directory, job->owner) || faccessat(directory, "cgroup.freeze", F_OK, 0) < 0)
+    if (!target_cgroup_belongs_to(directory, job->owner) || !file_exists_at(directory, "cgroup.freeze"))
         file_close(&directory);
     return directory;
 }
@@ -71,6 +71,12 @@ void admit_processes(Guard *guard, Job *job, Target *target) {
     registry_add(&guard->registry, job);
     registry_place(&guard->registry, job);
     users_name_owner(guard, job);
+    /* A probe belongs to the innermost job, and one that is dropped connects again. */
+    for (Probe *probe = job->live->parent ? job->live->parent->live->probes : NULL, *next; probe; probe = next) {
+        next = probe->next;
+        if (tree_find(&job->live->tree, probe->pid))
+            job_drop_probe(probe);
+    }
 }
 
 /* Defaults and maxima are fixed at registration, so that no reload or restart can end a job. These two follow the
@@ -199,9 +205,9 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error
     double limit = job_memory(job)->limit;
     if (json_object_get(settings, "limit") && limit < limit_resolve(options.limit, job_total_memory(job)))
         text_append(&changes, "; the limit is at most %s", size_phrase(limit).text);
-    if (json_object_get(settings, "gpu_limit") &&
-        limit_resolve(job->options.max_gpu_limit, NAN) < limit_resolve(options.gpu_limit, 0))
-        text_append(&changes, "; the GPU limit is at most %s", size_phrase(job->options.max_gpu_limit.bytes).text);
+    if (json_object_get(settings, "gpu_limit") && limit_is_below(job->options.max_gpu_limit, options.gpu_limit, NAN))
+        text_append(&changes, "; the GPU limit is at most %s",
+                    json_get_text(json_object_get(job->facts, "terms"), "max_gpu_limit"));
     if (changes.text[0])
         job_event(job, "warning", "gets less than it asked for, by the administrator's rules:%s", changes.text + 1);
     guard_step(guard, job);
@@ -214,16 +220,21 @@ int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_na
         return r;
     Job *job = create(guard, owner, target->main.pid, target, settings, NULL);
     json_t *terms = json_object_get(job->facts, "terms");
-    JobOptions options = {0};
-    job_options_parse(settings, &options, error);
+    json_auto_t *unbound = json_copy(terms);
+    json_object_del(unbound, "max_limit");
+    json_object_del(unbound, "max_gpu_limit");
+    JobOptions options, bound;
+    job_options_under_terms(settings, unbound, &options, &(Text){""});
+    job_options_under_terms(settings, terms, &bound, &(Text){""});
     bool observes = options.dry_run || options.policy.on_limit == RESPONSE_ALERT;
     if (observes) {
-        json_object_del(terms, "max_limit");
-        json_object_del(terms, "max_gpu_limit");
-        json_object_set_new(terms, "observe", json_true());
+        json_object_set_new(unbound, "observe", json_true());
+        job_set_fact(job, "terms", json_incref(unbound));
     } else { /* its owner cannot lift what the rule has set */
-        json_object_set(terms, "max_limit", json_object_get(settings, "limit"));
-        json_object_set(terms, "max_gpu_limit", json_object_get(settings, "gpu_limit"));
+        if (limit_is_below(options.limit, bound.max_limit, job_total_memory(job)))
+            json_object_set(terms, "max_limit", json_object_get(settings, "limit"));
+        if (limit_is_below(options.gpu_limit, bound.max_gpu_limit, NAN))
+            json_object_set(terms, "max_gpu_limit", json_object_get(settings, "gpu_limit"));
     }
     job_set_fact(job, "mode", json_string("adopted"));
     job_set_fact(job, "rule", json_text(rule_name));

@@ -164,6 +164,7 @@ void adoption_tend(Guard *guard, double now_s) {
     Search *search = must(malloc(sizeof *search));
     *search = (Search){guard, json_deep_copy(guard->config->rules), json_array(), 0};
     guard->adoption_due_s = INFINITY;
-    if (background_run(run_search, finish_search, search) < 0)
+    static Lane lane;
+    if (background_run_in(&lane, run_search, finish_search, search) < 0)
         finish_search(search);
 }

@@ -56,10 +56,12 @@ static char *document_of(const Job *job) {
         json_object_update_new(document, json_pack("{s:s, s:O, s:o}", "boot_id", machine_boot_id(), "members", members,
                                                    "keeper", identity_of(&tree->keeper)));
     if (tree)
-        json_object_update_new(document, json_pack("{s:O?, s:b, s:b, s:b}", "gids", job->live->gids, "leak_answered",
-                                                   job->live->ladder.leak_answered, "limit_answered",
-                                                   job->live->ladder.limit_answered, "checkpointed",
-                                                   job->live->ladder.checkpointed));
+        json_object_update_new(document,
+                               json_pack("{s:O?, s:i, s:i, s:b, s:b, s:b, s:b}", "gids", job->live->gids, "stage",
+                                         job->live->ladder.stage, "cause", job->live->ladder.cause, "doom",
+                                         job->live->ladder.doom, "leak_answered", job->live->ladder.leak_answered,
+                                         "limit_answered", job->live->ladder.limit_answered, "checkpointed",
+                                         job->live->ladder.checkpointed));
     struct stat status;
     if (tree && tree->cgroup && fstat(tree->cgroup->directory, &status) == 0)
         json_object_set_new(document, "cgroup_inode", json_integer((json_int_t)status.st_ino));

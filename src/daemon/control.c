@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "daemon/admit.h"
 #include "daemon/enforce.h"
 #include "daemon/explain.h"
+#include "daemon/news.h"
 #include "detect/evidence.h"
+#include "job/alerts.h"
 
 static int check_live(const Job *job, Error *error) {
     return job->live ? 0 : error_set(error, -EBUSY, "%s has finished", job->id);
@@ -50,9 +53,9 @@ static void note_limit(Job *job, const char *what, double before, double now) {
 }
 
 static int check_maximum(const char *flag, const json_t *change, Size asked, Size most, double total, Error *error) {
-    if (change && limit_resolve(asked, total) > limit_resolve(most, total))
+    if (change && limit_is_below(most, asked, total))
         return error_set(error, -EPERM, "%s: the administrator allows this job at most %s", flag,
-                         size_phrase(limit_resolve(most, total)).text);
+                         most.share > 0 ? path_format("%g%%", 100 * most.share).text : size_phrase(most.bytes).text);
     return 0;
 }
 
@@ -73,6 +76,10 @@ static int check_terms(const Guard *guard, const Job *job, json_t *settings, con
 static void lift_terms(Job *job, const json_t *changes) {
     static const char *const keys[] = {"limit", "gpu_limit", "grace"};
     json_t *terms = json_object_get(job->facts, "terms");
+    if (json_get_flag(changes, "dry_run") || strcasecmp(json_get_text(changes, "on_limit"), "alert") == 0) {
+        json_object_del(terms, "max_limit");
+        json_object_del(terms, "max_gpu_limit");
+    }
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         Path key = path_format("max_%s", keys[i]);
         if (json_object_get(terms, key.text))
@@ -101,7 +108,8 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
     Response old_on_leak = job->options.policy.on_leak;
     json_decref(job->settings);
     job->settings = json_incref(settings);
-    if (job->options.dry_run && job->state == JOB_RUNNING)
+    size_t cosmetic = (json_object_get(changes, "name") != NULL) + (json_object_get(changes, "labels") != NULL);
+    if (job->options.dry_run && job->state == JOB_RUNNING && json_object_size(changes) > cosmetic)
         live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
     if (by_root)
         lift_terms(job, changes);
@@ -129,10 +137,11 @@ int control_pause(Guard *guard, Job *job, Error *error) {
     return r;
 }
 
-int control_resume(Job *job, Error *error) {
+int control_resume(Guard *guard, Job *job, Error *error) {
     int r = check_live(job, error);
     if (r < 0 || job->state != JOB_PAUSED)
         return r;
+    admit_options(guard, job); /* a dry run that was overruled at the reserve is one again */
     const Resource *memory = monitor_over_limit(job->live->monitor);
     if (memory && job->options.policy.on_limit != RESPONSE_ALERT && !job->options.dry_run)
         return error_set(error, -EBUSY,
@@ -163,18 +172,23 @@ int control_forget(Guard *guard, Job *job, bool by_root, Error *error) {
             return error_set(error, -EPERM,
                              "%s is under the administrator's maximum, so it stays watched while it runs", job->id);
     }
-    if (job->live)
+    if (job->live) {
         brake_release(&job->live->brake);
+        alerts_end(job);
+        job->revision++;
+        news_publish(guard);
+    }
     registry_remove(&guard->registry, job);
     return 0;
 }
 
-void control_checkpoint_done(Job *job, double exit_code) {
+void control_checkpoint_done(Job *job, double exit_code, bool is_all) {
     if (exit_code == 0)
-        job_event(job, "checkpointed", "has finished its checkpoint command");
+        job_event(job, "checkpointed", "has finished its checkpoint");
     else
         job_event(job, "warning", "may have no checkpoint: its command failed with status %.0f", exit_code);
-    if (job->live && !job->options.checkpoint_signal) { /* nothing tells us when a signal's handler is done */
+    if (job->live &&
+        (is_all || !job->options.checkpoint_signal)) { /* nothing tells us when a signal's handler is done */
         ladder_checkpoint_done(&job->live->ladder);
         job->live->due_s = clock_now_s();
     }
@@ -200,4 +214,21 @@ void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
                   job->options.hard_limit ? "under its hard limit" : "and not by leakbrake");
     if (killed && has_event(job, "kernel_kill"))
         job_set_fact(job, "ended_by", json_string(job->options.hard_limit ? reason_name(REASON_LIMIT) : "kernel"));
+}
+
+int control_segment(Guard *guard, Job *job, Error *error) {
+    if (job->live)
+        guard_step(guard, job);
+    if (!job->live)
+        return check_live(job, error);
+    Live *live = job->live;
+    ladder_segment_ended(&live->ladder, live->monitor);
+    monitor_forget(live->monitor);
+    for (size_t i = 0; i < MONITOR_MOST_RESOURCES; i++)
+        alert_close(&live->alerts[i], "resolved");
+    live->next_sample_t = 0;
+    live->due_s = 0;
+    live->inquiry.asked_about_leak = false;
+    job_set_fact(job, "segment_s", json_figure(live->row.t));
+    return 0;
 }

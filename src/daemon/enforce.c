@@ -64,6 +64,8 @@ static void carry_out(Job *job, Decision decision, int term_signal) {
         return;
     if (decision.action == ACTION_PAUSE)
         brake_pause(&live->brake);
+    else if (decision.action == ACTION_INTERRUPT)
+        brake_end(&live->brake, SIGINT);
     else if (decision.action >= ACTION_TERMINATE)
         brake_end(&live->brake, decision.action == ACTION_KILL ? SIGKILL : term_signal);
     else
@@ -87,7 +89,7 @@ static void carry_out(Job *job, Decision decision, int term_signal) {
 
 void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
-    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state == JOB_RUNNING;
+    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
     Text text = explain_decision(job, decision, dry_run);
     if (live->ladder.limit_answered)
         inquiry_publish(job);
@@ -157,7 +159,7 @@ static double next_look_s(const Job *job) {
     if (job->state == JOB_PAUSED && live->brake.cgroup < 0)
         return fmin(wait_s, ENDING_POLL_S);
     bool beyond_help = job->state == JOB_PAUSED || live->suspended || json_get_number(job->facts, "survivors") > 0 ||
-                       (job->state == JOB_RUNNING && live->ladder.limit_answered);
+                       (job->state == JOB_RUNNING && live->ladder.limit_answered && live->ladder.tolerated == 0);
     if (beyond_help)
         return wait_s;
     if (job->state == JOB_ENDING)
@@ -165,7 +167,8 @@ static double next_look_s(const Job *job) {
     /* The pools watch the machine for sudden growth. Here only a job that is on its way to the ceiling needs haste. */
     if (rate > 0)
         wait_s = fmin(wait_s, fmax((memory->ceiling - memory->used) / (4 * rate), ENDING_POLL_S));
-    double room = memory->limit - memory->used;
+    double room =
+        (job->state == JOB_ENDING ? memory->limit : fmax(memory->limit, live->ladder.tolerated)) - memory->used;
     return fmin(wait_s, ladder_poll_interval(room > 0 ? room : LADDER_OVERDRAFT * memory->limit - memory->used, rate));
 }
 
@@ -206,7 +209,8 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
     Live *live = job->live;
     const Resource *memory = job_memory(job);
     double now_s = live->clock_s;
-    if (live->blamed_by && job->options.policy.overrules_at_reserve && job->options.dry_run && !guard->dry_run) {
+    if (live->blamed_by && job->options.policy.overrules_at_reserve &&
+        job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
         job->options.dry_run = false;
         live->ladder = (Ladder){0};
     }

@@ -84,6 +84,11 @@ static void append_checkpoint(Text *text, const Job *job) {
                 options->checkpoint_command ? "its command" : "", duration_phrase(options->policy.grace_s).text);
 }
 
+static bool is_distributed(const Job *job) {
+    return job->live->ranks.count > 0 ||
+           strtol(json_get_text(json_object_get(job->facts, "labels"), "slurm_tasks"), NULL, 10) > 1;
+}
+
 Text explain_decision(const Job *job, Decision decision, bool dry_run) {
     Text text = {""};
     append_reason(&text, job, decision.reason);
@@ -94,6 +99,8 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run) {
         text_append(&text, "it runs on, since only an alert was asked for");
     else if (decision.action == ACTION_CHECKPOINT)
         append_checkpoint(&text, job);
+    else if (decision.action == ACTION_INTERRUPT)
+        text_append(&text, "interrupted it, as Ctrl-C would");
     else if (decision.action == ACTION_THROTTLE)
         text_append(&text, "throttled");
     else if (decision.action == ACTION_RELEASE)
@@ -107,6 +114,10 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run) {
         text_append(&text, "terminating it, with %s of grace", duration_phrase(job->options.policy.grace_s).text);
     else
         text_append(&text, "sent SIGKILL");
+    if (decision.action == ACTION_PAUSE && is_distributed(job))
+        text_append(&text,
+                    ". It is distributed: its peers give up at their collective's timeout (by default 10 min with "
+                    "NCCL, 30 min with gloo), and so may its own ranks when they wake");
     return text;
 }
 

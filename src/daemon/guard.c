@@ -9,6 +9,7 @@
 #include "daemon/enforce.h"
 #include "daemon/gpus.h"
 #include "daemon/holdings.h"
+#include "daemon/identify.h"
 #include "daemon/measure.h"
 #include "daemon/news.h"
 #include "daemon/reserve.h"
@@ -78,6 +79,7 @@ void guard_step(Guard *guard, Job *job) {
     measure_feed(job);
     enforce_policy(guard, job, false);
     measure_plan_sweep(guard, job, now_s);
+    identify_members(guard, job);
 }
 
 /* A user whose jobs take more than their share of the loop has them looked at less often. Nobody else's wait. */

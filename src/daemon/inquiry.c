@@ -23,15 +23,6 @@
 /* For the spread in the size of what fills a bounded store. */
 #define PLATEAU_MARGIN 1.25
 
-/* The framework's count shows growth inside a pool, where the driver's does not. */
-static double gpu_bytes_of(const Live *live, const Member *member) {
-    double allocated = 0;
-    for (const Probe *probe = live->probes; probe; probe = probe->next)
-        for (size_t i = 0; probe->pid == member->process.pid && i < probe->gpu_count; i++)
-            allocated += probe->gpus[i].allocated;
-    return allocated > 0 ? allocated : member->gpu_bytes;
-}
-
 /* What the probe is asked about: memory that grows, on the host unless a GPU is in more trouble. */
 static const Resource *subject_of(const Job *job) {
     const Resource *urgent = monitor_most_urgent(job->live->monitor);
@@ -39,7 +30,8 @@ static const Resource *subject_of(const Job *job) {
 }
 
 /* Each probe remembers what its process held 20 to 40 s ago. */
-static void mark_probes(Live *live) {
+static void mark_probes(Job *job) {
+    Live *live = job->live;
     if (live->clock_s - live->inquiry.marked_s < MARK_S)
         return;
     live->inquiry.marked_s = live->clock_s;
@@ -47,28 +39,29 @@ static void mark_probes(Live *live) {
         member->marks[0] = member->marks[1];
         member->marks[1] = footprint_of_member(member);
         member->gpu_marks[0] = member->gpu_marks[1];
-        member->gpu_marks[1] = gpu_bytes_of(live, member);
+        member->gpu_marks[1] = job_member_gpu_bytes(job, member);
     }
 }
 
-static double growth_of(const Live *live, const Member *member, const Resource *subject) {
+static double growth_of(const Job *job, const Member *member, const Resource *subject) {
     if (!member)
         return 0;
     return fmax(subject->kind == RESOURCE_MEMORY ? footprint_of_member(member) - member->marks[0]
-                                                 : gpu_bytes_of(live, member) - member->gpu_marks[0],
+                                                 : job_member_gpu_bytes(job, member) - member->gpu_marks[0],
                 0);
 }
 
 /* The probe in the process that has grown most, with its share of the job's growth. NULL if that has none. */
-static Probe *choose_probe(Live *live, const Resource *subject, double *ret_share) {
+static Probe *choose_probe(Job *job, const Resource *subject, double *ret_share) {
+    Live *live = job->live;
     double all = 0, most = 0, chosen_growth = -1;
     FOR_EACH_MEMBER (member, &live->tree) {
-        all += growth_of(live, member, subject);
-        most = fmax(most, growth_of(live, member, subject));
+        all += growth_of(job, member, subject);
+        most = fmax(most, growth_of(job, member, subject));
     }
     Probe *chosen = NULL;
     for (Probe *probe = live->probes; probe; probe = probe->next) {
-        double growth = growth_of(live, tree_find(&live->tree, probe->pid), subject);
+        double growth = growth_of(job, tree_find(&live->tree, probe->pid), subject);
         if (growth >= chosen_growth) {
             chosen = probe;
             chosen_growth = growth;
@@ -84,7 +77,7 @@ static void ask(Job *job, Question question, double seconds) {
     const Resource *memory = inquiry->subject = question == QUESTION_SPRINT ? job_memory(job) : subject_of(job);
     const Assessment *assessment = &memory->detector.assessment;
     inquiry->asked_s = clock_now_s();
-    Probe *probe = choose_probe(live, memory, &inquiry->share);
+    Probe *probe = choose_probe(job, memory, &inquiry->share);
     double rate =
         question == QUESTION_SPRINT ? pace_rate(&memory->detector.pace, 1, 3) : assessment->forecast.rate_per_s;
     Text text = {""};
@@ -139,7 +132,7 @@ bool inquiry_update(Job *job) {
     Inquiry *inquiry = &live->inquiry;
     const Resource *memory = job_memory(job);
     const Assessment *assessment = &memory->detector.assessment;
-    mark_probes(live);
+    mark_probes(job);
     warn_if_kept_out(job);
     if (inquiry->probe && live->clock_s > inquiry->deadline_s) {
         inquiry->probe = NULL;

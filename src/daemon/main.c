@@ -83,9 +83,15 @@ static int start_loop(Guard *guard, const Settings *settings) {
 static int run(Daemon *daemon, Error *error) {
     const Settings *settings = &daemon->settings;
     const char *state = settings->state_directory.text;
-    int r = *state ? lock_state_directory(state, error) : 0;
+    const char *home = settings->private_directory.text;
+    int r = *home || *state ? lock_state_directory(*home ? home : state, error) : 0;
     if (r < 0)
         return r;
+    /* A user's daemons in several allocations or containers all read the same file. */
+    if (*home && strcmp(home, state) != 0 && lock_state_directory(state, error) < 0) {
+        log_line("%s, so the history is kept in %s", error->text, home);
+        state = home;
+    }
     r = start_loop(&daemon->guard, settings);
     if (r < 0)
         return error_set(error, r, "the event loop did not start: %s", strerror(-r));
@@ -110,8 +116,9 @@ static int check_config(const Settings *settings, const Config *config, Error *e
     if (config->doubt.text[0])
         return error_set(error, -EINVAL, "%s", config->doubt.text);
     if (*listen && strcasecmp(listen, "none") != 0 && listen_check(listen, config->listen_beyond_loopback, error) < 0)
-        return -EINVAL;
-    bool exists = access(settings->config.text, F_OK) == 0;
+        return error_set(error, -EINVAL, "%s: %s",
+                         settings->listen_required ? "the command line" : config->listen_place.text, error->text);
+    bool exists = file_exists_at(AT_FDCWD, settings->config.text);
     printf("%s%s; %zu adoption rules, %zu receivers\n", settings->config.text,
            exists ? " is valid" : " is absent, so the defaults hold", json_object_size(config->rules),
            json_array_size(config->receivers));

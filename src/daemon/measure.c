@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "daemon/background.h"
 #include "daemon/enforce.h"
+#include "daemon/identify.h"
 #include "sample/machine.h"
 
 /* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer. */
@@ -129,6 +130,7 @@ void measure_feed(Job *job) {
         return;
     }
     monitor_sample(live->monitor, &reading);
+    identify_sample_ranks(job, reading.t);
     series_add(&live->series, &live->row);
     /* On a grid of the wall clock, so that all jobs are sampled in one wake-up. */
     double interval = interval_s(live), wait_s = interval - fmod(live->clock_s, interval);

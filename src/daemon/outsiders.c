@@ -90,6 +90,7 @@ void outsiders_watch(Guard *guard, Pool *pool, double now_s) {
     pool->census_s = now_s;
     pool->census_free = pool_free(pool);
     pool->census_running = true;
-    if (background_run(take_census, keep_census, task) < 0)
+    static Lane lane;
+    if (background_run_in(&lane, take_census, keep_census, task) < 0)
         keep_census(task);
 }

@@ -20,6 +20,10 @@ static void take_message(Probe *probe, const json_t *message) {
     /* Ranks count the same steps, and a job that reports its own knows best. */
     if (step > job->live->row.step && step <= (double)JOB_LAST_STEP && !job->live->reports_steps)
         job->live->row.step = floor(step);
+    double rank = json_get_number(message, "rank");
+    Member *member = rank >= 0 && rank < INT32_MAX ? tree_find(&job->live->tree, probe->pid) : NULL;
+    if (member)
+        tree_set_rank(&job->live->tree, member, (int)rank);
     if (json_is_array(json_object_get(message, "gpus")))
         cause_take_gpus(probe, json_object_get(message, "gpus"));
     if (json_object_get(message, "cause"))

@@ -30,7 +30,8 @@ static void replay_series(Guard *guard, Job *job) {
     for (size_t i = 0; i < live->series.count; i++) {
         live->row = series_row(&live->series, i);
         Reading reading = row_to_reading(&live->row);
-        row_feed(&live->row, &reading, live->monitor);
+        if (!(live->row.t < json_get_number(job->facts, "segment_s")))
+            row_feed(&live->row, &reading, live->monitor);
     }
     live->restored_s = live->clock_s;
     live->row.held_s = fmax(json_get_number(job->facts, "held_s"), live->row.held_s);
@@ -82,21 +83,32 @@ static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target
     Live *live = job->live;
     if (live->brake.cgroup >= 0)
         live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
-    if (!job->options.dry_run) { /* what has been answered is not answered again */
-        live->ladder.leak_answered = json_get_flag(stored, "leak_answered");
-        live->ladder.limit_answered = json_get_flag(stored, "limit_answered");
-        live->ladder.checkpointed = json_get_flag(stored, "checkpointed");
-        live->ladder.troubled_t = live->clock_s;
+    /* What has been answered is not answered again, and what was under way gets its grace afresh. */
+    Ladder *ladder = &live->ladder;
+    *ladder = (Ladder){.leak_answered = json_get_flag(stored, "leak_answered"),
+                       .limit_answered = json_get_flag(stored, "limit_answered"),
+                       .checkpointed = json_get_flag(stored, "checkpointed"),
+                       .over_t = live->clock_s,
+                       .troubled_t = live->clock_s};
+    bool is_real = ending && !guard->dry_run, is_imagined = !ending && !paused && job->options.dry_run;
+    Stage stage = (Stage)clamp(fmax(json_get_number(stored, "stage"), STAGE_FREE), STAGE_FREE, STAGE_KILLED);
+    if (is_real || (is_imagined && stage >= STAGE_PAUSED)) {
+        ladder->cause =
+            (Reason)clamp(fmax(json_get_number(stored, "cause"), REASON_NONE), REASON_NONE, REASON_GPU_PAUSE);
+        ladder_request(ladder,
+                       json_get_flag(stored, "doom") ? STAGE_FREE
+                       : is_real                     ? STAGE_TERMINATED
+                                                     : stage,
+                       live->clock_s);
+        ladder->doom = json_get_flag(stored, "doom");
+        ladder->saving_until_t = live->clock_s + job->options.policy.grace_s;
     }
-    if (throttled && !guard->dry_run)
+    if (throttled)
         brake_end(&live->brake, 0); /* in case the thawer died with the last daemon */
-    if (paused && !guard->dry_run) {
-        ladder_request(&live->ladder, STAGE_PAUSED, live->clock_s - paused_for_s(job));
-        job_set_state(job, JOB_PAUSED);
-    } else if (ending && !guard->dry_run) { /* with its grace afresh */
-        ladder_request(&live->ladder, STAGE_TERMINATED, live->clock_s);
-        job_set_state(job, JOB_ENDING);
-    }
+    if (paused)
+        ladder_request(ladder, STAGE_PAUSED, live->clock_s - paused_for_s(job));
+    if (paused || is_real)
+        job_set_state(job, paused ? JOB_PAUSED : JOB_ENDING);
     log_line("%s: %s is watched again", job->id, job_name(job));
 }
 
@@ -113,11 +125,11 @@ static void reopen_cgroup(const Job *job, const json_t *stored, Target *target) 
 void restore_machine(Guard *guard, const char *document) {
     json_auto_t *alerts = document ? json_loads(document, 0, NULL) : NULL;
     json_array_extend(guard->registry.alerts, alerts);
+    news_skip(guard, NULL);
     size_t index;
     json_t *alert;
     json_array_foreach (alerts, index, alert) /* if memory is still short, it is raised afresh */
         alert_close(&(json_t *){json_text_is(alert, "state", "open") ? json_incref(alert) : NULL}, "ended");
-    news_skip(guard, NULL);
 }
 
 void restore_job(const char *id, const char *document, void *context) {

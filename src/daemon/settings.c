@@ -32,6 +32,8 @@ static int find_directories(Settings *settings, Error *error) {
     Path directory = {SYSTEM_RUN_DIRECTORY}, state = {SYSTEM_STATE_DIRECTORY};
     if (settings->private && path_private_directory(true, &directory, error) < 0)
         return -EPERM;
+    if (settings->private)
+        settings->private_directory = directory;
     if (!settings->private && mkdir(directory.text, 0755) == 0)
         chmod(directory.text, 0755);
     settings->socket = path_format("%s/" SOCKET_NAME, directory.text);

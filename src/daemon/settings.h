@@ -9,9 +9,10 @@ typedef struct Settings {
     Path config; /* empty for none */
     bool config_required, checks_config;
     Path socket;
-    Path state_directory; /* empty if nothing is kept */
-    Path listen;          /* "none", or empty until a dashboard is asked for */
-    bool listen_required; /* it was asked for, so failing to is an error */
+    Path private_directory; /* empty unless the socket is there */
+    Path state_directory;   /* empty if nothing is kept */
+    Path listen;            /* "none", or empty until a dashboard is asked for */
+    bool listen_required;   /* it was asked for, so failing to is an error */
     bool private, dry_run;
     double idle_exit_s;
     Size reserve;

@@ -26,12 +26,16 @@ double resource_line(const Resource *resource) {
     return fmin(resource->limit, resource->ceiling);
 }
 
+static void start_detector(Resource *resource) {
+    detector_init(&resource->detector, kinds[resource->kind].least_growth);
+    resource->detector.takes_lumps = resource->kind >= RESOURCE_GPU;
+}
+
 static void init_resource(Resource *resource, Resource *previous, ResourceKind kind) {
     resource->kind = kind;
     resource->used = resource->peak = NAN;
     resource->limit = resource->ceiling = INFINITY;
-    detector_init(&resource->detector, kinds[kind].least_growth);
-    resource->detector.takes_lumps = kind >= RESOURCE_GPU;
+    start_detector(resource);
     if (previous) {
         previous->next = resource;
         resource->index = previous->index + 1;
@@ -99,6 +103,14 @@ static void take_host(Resource *resource, const Reading *reading, bool is_sample
 void monitor_sample(Monitor *monitor, const Reading *reading) {
     for (ResourceKind kind = 0; kind < RESOURCE_FIXED; kind++)
         take_host(&monitor->resources[kind], reading, true);
+}
+
+void monitor_forget(Monitor *monitor) {
+    FOR_EACH_RESOURCE (resource, monitor) {
+        Detector *detector = &resource->detector;
+        memset(detector, 0, offsetof(Detector, history.levels)); /* the count says that the buckets are empty */
+        start_detector(resource);
+    }
 }
 
 void monitor_poll(Monitor *monitor, const Reading *reading) {

@@ -60,6 +60,9 @@ int monitor_place_gpu(Monitor *monitor, const char *device);
 
 void monitor_sample(Monitor *monitor, const Reading *reading);
 
+/* Judges what follows by itself. Peaks stay. */
+void monitor_forget(Monitor *monitor);
+
 /* An extra look at memory between two samples. */
 void monitor_poll(Monitor *monitor, const Reading *reading);
 

@@ -48,6 +48,11 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
     const Forecast *forecast = &assessment->forecast;
     const char *verdict = verdict_name(assessment->verdict);
     Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
+    const Rank *rank = job_leaking_rank(job, resource);
+    if (rank)
+        text_append(&headline, "; it is rank %d that grows", rank->number);
+    else if (job->live->ranks.count > 1 && resource_is_bytes(resource))
+        text_append(&reasons, "; it is in no one rank");
     json_t **alert = &job->live->alerts[resource->index];
     bool news = !*alert || (assessment->verdict == VERDICT_RUNAWAY && !json_text_is(*alert, "kind", verdict));
     int level = assessment->verdict == VERDICT_RUNAWAY || forecast->eta_s < CRITICAL_S ? 2 : forecast->eta_s < URGENT_S;
@@ -68,6 +73,7 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
         alert_name_resource(event, resource);
     }
     alert_name_resource(*alert, resource);
+    json_object_set_new(*alert, "rank", rank ? json_integer(rank->number) : json_null());
     json_object_update_new(*alert, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "verdict", verdict, "message",
                                              json_sprintf("%s %s", job_name(job), headline.text), "evidence",
                                              json_text(reasons.text), "rate_per_s", json_figure(forecast->rate_per_s),

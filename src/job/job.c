@@ -59,6 +59,7 @@ void job_drop_live(Job *job) {
     file_close(&live->brake.cgroup);
     tree_finish(&live->tree);
     series_finish(&live->series);
+    ranks_finish(&live->ranks);
     monitor_destroy(&live->monitor);
     free(live);
     job->live = NULL;
@@ -128,6 +129,34 @@ json_t *job_event(Job *job, const char *kind, const char *format, ...) {
     return event;
 }
 
+static bool grows(const Resource *resource) {
+    return resource_is_bytes(resource) && resource->detector.assessment.trend.blocks;
+}
+
+static Side side_of(const Resource *resource) {
+    return resource->kind == RESOURCE_MEMORY ? SIDE_HOST : SIDE_GPU;
+}
+
+const Rank *job_leaking_rank(const Job *job, const Resource *resource) {
+    return grows(resource)
+               ? ranks_culprit(&job->live->ranks, side_of(resource), resource->detector.assessment.trend.start_t)
+               : NULL;
+}
+
+double job_rank_growth(const Job *job, const Resource *resource, const Rank *rank) {
+    return grows(resource)
+               ? ranks_growth(&job->live->ranks, rank, side_of(resource), resource->detector.assessment.trend.start_t)
+               : NAN;
+}
+
+double job_member_gpu_bytes(const Job *job, const Member *member) {
+    double allocated = 0;
+    for (const Probe *probe = job->live->probes; probe; probe = probe->next)
+        for (size_t i = 0; probe->pid == member->process.pid && i < probe->gpu_count; i++)
+            allocated += probe->gpus[i].allocated;
+    return allocated > 0 ? allocated : member->gpu_bytes;
+}
+
 double job_gpu_bytes(const Job *job) {
     const Monitor *monitor = job->live->monitor;
     double sum = monitor->gpu_count == 0 && job->live->gpus.blindness[0] ? NAN : 0;
@@ -140,12 +169,14 @@ void job_apply_limits(Job *job) {
     const Live *live = job->live;
     const JobOptions *options = &job->options;
     double total = job_total_memory(job);
-    job_memory(job)->limit =
-        fmin(limit_resolve(options->limit, total), limit_resolve(options->max_limit, live->pools[0]->supply.total));
+    /* No maximum may be passed by more than any job may pass its limit. */
+    double share = options->policy.on_limit == RESPONSE_INTERRUPT ? LADDER_OVERDRAFT / LADDER_INTERRUPTED_OVERDRAFT : 1;
+    job_memory(job)->limit = fmin(limit_resolve(options->limit, total),
+                                  share * limit_resolve(options->max_limit, live->pools[0]->supply.total));
     for (size_t i = 0; i < live->monitor->gpu_count; i++) {
         total = live->gpus.devices[i].total;
         live->monitor->gpus[i]->limit =
-            fmin(limit_resolve(options->gpu_limit, total), limit_resolve(options->max_gpu_limit, total));
+            fmin(limit_resolve(options->gpu_limit, total), share * limit_resolve(options->max_gpu_limit, total));
     }
 }
 

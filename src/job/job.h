@@ -5,6 +5,7 @@
 
 #include "act/brake.h"
 #include "base/text.h"
+#include "detect/ranks.h"
 #include "job/account.h"
 #include "job/options.h"
 #include "job/pool.h"
@@ -92,6 +93,8 @@ typedef struct Live {
     Footprint footprint;
     Exactness exactness;
     GpuWatch gpus;
+    Ranks ranks;
+    bool is_identifying; /* its members' environments are being read */
     Probe *probes;
     size_t probe_count;
     Inquiry inquiry;
@@ -166,6 +169,15 @@ static inline Resource *job_memory(const Job *job) {
 static inline const Resource *job_subject(const Job *job) {
     return job->live->ladder.subject ?: job_memory(job);
 }
+
+/* The rank in which this resource grows, or NULL. */
+const Rank *job_leaking_rank(const Job *job, const Resource *resource);
+
+/* What the rank has gained since that resource began to grow; NAN if that does not grow. */
+double job_rank_growth(const Job *job, const Resource *resource, const Rank *rank);
+
+/* What one of its processes holds of all GPUs: its tensors if its framework says, since those show growth in a pool. */
+double job_member_gpu_bytes(const Job *job, const Member *member);
 
 /* On all devices. NAN unless all of it is known. */
 double job_gpu_bytes(const Job *job);

@@ -11,7 +11,7 @@
 #define DEFAULT_GRACE_S 30
 #define DEFAULT_LEAD_S 60
 
-static const char *const responses[] = {"alert", "throttle", "pause", "terminate", "kill"};
+static const char *const responses[] = {"alert", "throttle", "pause", "terminate", "kill", "interrupt"};
 
 static const JobOptions usual_options = {.policy = {.on_leak = RESPONSE_ALERT,
                                                     .on_limit = RESPONSE_TERMINATE,
@@ -27,14 +27,28 @@ double limit_resolve(Size limit, double total_bytes) {
     return bytes > 0 ? bytes : INFINITY;
 }
 
-static int parse_response(const char *text, Response excluded, Response *ret, Error *error) {
+bool limit_is_below(Size limit, Size other, double total_bytes) {
+    bool are_mixed = (limit.share > 0 && other.bytes > 0) || (limit.bytes > 0 && other.share > 0);
+    double total = total_bytes > 0 ? total_bytes : GIB;
+    return (total_bytes > 0 || !are_mixed) && limit_resolve(limit, total) < limit_resolve(other, total);
+}
+
+#define ONE(response) (1U << RESPONSE_##response)
+#define ON_LEAK (ONE(ALERT) | ONE(THROTTLE) | ONE(PAUSE) | ONE(TERMINATE))
+#define AT_RESERVE (ONE(ALERT) | ONE(PAUSE) | ONE(TERMINATE) | ONE(KILL))
+#define ON_LIMIT (AT_RESERVE | ONE(INTERRUPT))
+
+static int parse_response(const char *text, unsigned allowed, Response *ret, Error *error) {
     int found = text_find(text, responses, COUNT_OF(responses));
-    if (found < 0 || found == (int)excluded)
-        return error_set(error, -EINVAL, "'%.60s' is not one of %s", text,
-                         excluded == RESPONSE_KILL ? "alert, throttle, pause, terminate"
-                                                   : "terminate, pause, kill, alert");
-    *ret = (Response)found;
-    return 0;
+    if (found >= 0 && allowed >> found & 1) {
+        *ret = (Response)found;
+        return 0;
+    }
+    Text names = {""};
+    for (size_t i = 0; i < COUNT_OF(responses); i++)
+        if (allowed >> i & 1)
+            text_append(&names, "%s%s", names.text[0] ? ", " : "", responses[i]);
+    return error_set(error, -EINVAL, "'%.60s' is not one of %s", text, names.text);
 }
 
 static int parse_checkpoint_signal(const char *text, int *ret, Error *error) {
@@ -74,7 +88,8 @@ static int parse_flag(const json_t *value, bool *ret, Error *error) {
 /* In JSON, a plain number is bytes or seconds. */
 static Phrase number_as_text(const char *key, const json_t *value) {
     Phrase number;
-    snprintf(number.text, sizeof number.text, "%.3f%s", json_number_value(value), strstr(key, "limit") ? "B" : "");
+    snprintf(number.text, sizeof number.text, "%.*f%s", json_is_integer(value) ? 0 : 3, json_number_value(value),
+             strstr(key, "limit") ? "B" : "");
     return number;
 }
 
@@ -91,9 +106,9 @@ static int parse_setting(const char *key, json_t *value, JobOptions *options, Er
     if (strcmp(key, "gpu_limit") == 0)
         return parse_limit(text, &options->gpu_limit, error);
     if (strcmp(key, "on_leak") == 0)
-        return parse_response(text, RESPONSE_KILL, &policy->on_leak, error);
+        return parse_response(text, ON_LEAK, &policy->on_leak, error);
     if (strcmp(key, "on_limit") == 0)
-        return parse_response(text, RESPONSE_THROTTLE, &policy->on_limit, error);
+        return parse_response(text, ON_LIMIT, &policy->on_limit, error);
     if (strcmp(key, "grace") == 0)
         return duration_parse(text, &policy->grace_s, error);
     if (strcmp(key, "checkpoint_lead") == 0)
@@ -111,11 +126,12 @@ static int parse_setting(const char *key, json_t *value, JobOptions *options, Er
 
 static int check_hard_limit(const JobOptions *options, Error *error) {
     const Policy *policy = &options->policy;
-    const char *conflict = options->dry_run                     ? "--dry-run"
-                           : policy->on_limit == RESPONSE_ALERT ? "--on-limit alert"
-                           : policy->on_limit == RESPONSE_PAUSE ? "--on-limit pause"
-                           : policy->on_leak == RESPONSE_PAUSE  ? "--on-leak pause"
-                                                                : NULL;
+    const char *conflict = options->dry_run                         ? "--dry-run"
+                           : policy->on_limit == RESPONSE_ALERT     ? "--on-limit alert"
+                           : policy->on_limit == RESPONSE_PAUSE     ? "--on-limit pause"
+                           : policy->on_limit == RESPONSE_INTERRUPT ? "--on-limit interrupt"
+                           : policy->on_leak == RESPONSE_PAUSE      ? "--on-leak pause"
+                                                                    : NULL;
     if (conflict)
         return error_set(error, -EINVAL, "--hard-limit lets the kernel kill the job, so it cannot go with %s",
                          conflict);
@@ -142,7 +158,7 @@ static int parse_term(const char *key, json_t *value, JobOptions *options, doubl
     if (strcmp(key, "at_reserve") != 0)
         return parse_setting(key, value, options, error);
     policy->overrules_at_reserve = !is_none;
-    return is_none ? 0 : parse_response(text, RESPONSE_THROTTLE, &policy->at_reserve, error);
+    return is_none ? 0 : parse_response(text, AT_RESERVE, &policy->at_reserve, error);
 }
 
 int job_options_check(const char *key, const char *value, Error *error) {
@@ -170,7 +186,9 @@ void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, T
         text_append(changes, "; the grace is at most %s", duration_phrase(max_grace_s).text);
     options.policy.grace_s = fmin(options.policy.grace_s, max_grace_s);
     if (job_options_are_bound(&options) && (options.dry_run || options.policy.on_limit == RESPONSE_ALERT)) {
-        text_append(changes, "; %s is not allowed under a maximum", options.dry_run ? "--dry-run" : "--on-limit alert");
+        if (options.dry_run || json_object_get(settings, "on_limit"))
+            text_append(changes, "; %s is not allowed under a maximum",
+                        options.dry_run ? "--dry-run" : "--on-limit alert");
         options.dry_run = false;
         options.policy.on_limit =
             options.policy.on_limit == RESPONSE_ALERT ? RESPONSE_TERMINATE : options.policy.on_limit;

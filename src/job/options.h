@@ -35,4 +35,7 @@ bool job_options_are_bound(const JobOptions *options);
 /* Infinite if there is none. A percentage is of `total_bytes`, and is no limit while that is not known. */
 double limit_resolve(Size limit, double total_bytes);
 
+/* False if that cannot be told: one is a size, the other a share, and the total is not known. */
+bool limit_is_below(Size limit, Size other, double total_bytes);
+
 const char *response_name(Response response);

@@ -22,7 +22,7 @@ static const struct {
     {" leak runaway escalate alert raised ", "6f1c0b5e8a2d4c47b3e95d7a10c4f821", LOG_WARNING},
     {" resolved ended ", "2b7d94e0c65f4a1d8e3b7f0a9c52d613", LOG_NOTICE},
     {" cause ", "c48e2a71f93b4d06a5d1e8b37f60294c", LOG_NOTICE},
-    {" checkpoint throttle release pause ", "91a3f6d2074e4b58bc6f25e1d8a7430b", LOG_NOTICE},
+    {" checkpoint throttle release interrupt pause ", "91a3f6d2074e4b58bc6f25e1d8a7430b", LOG_NOTICE},
     {" terminate kill ", "e05b7c39a1d8426f97c4b0a6f3d2158e", LOG_WARNING},
     {" warning survivors kernel_kill gpu_unreleased ", "7d2f81b4e6c0493a8f5e3c9b0a1d6742", LOG_WARNING},
     {"", "3a96d0c7b52e4f18a4c7e9f1068b25d3", LOG_INFO},

@@ -21,7 +21,10 @@ static void describe(Text *text, const char *change, const json_t *alert) {
     const char *name = json_string_value(json_object_get(alert, "job_name")) ?: "the machine";
     if (strcmp(change, "resolved") == 0 || strcmp(change, "ended") == 0) {
         text_append(text, "the %s alert of %s %s", json_get_text(alert, "kind"), name,
-                    strcmp(change, "ended") == 0 ? "is over: the job has ended" : "is resolved");
+                    strcmp(change, "ended") == 0 && *json_get_text(alert, "job_id")
+                        ? "is over, since the job has ended or is no longer watched"
+                    : strcmp(change, "ended") == 0 ? "is no longer followed"
+                                                   : "is resolved");
         return;
     }
     text_append(text, "%s: %s", json_get_text(alert, "level"), json_get_text(alert, "message"));

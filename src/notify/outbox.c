@@ -26,8 +26,8 @@ static void note_result(Route *route, const char *failure) {
 /* The address travels on the courier's standard input, where `ps` cannot show it. Its answer comes back the same way.
  */
 static void dispatch(Route *route) {
-    json_auto_t *order =
-        json_pack("{s:O, s:O}", "receiver", route->receiver, "notice", json_array_get(route->queue, 0));
+    json_auto_t *order = json_pack("{s:i, s:O, s:O}", "after_pid", route->courier, "receiver", route->receiver,
+                                   "notice", json_array_get(route->queue, 0));
     json_array_remove(route->queue, 0);
     AUTO_FREE char *text = must(json_dumps(order, JSON_COMPACT | JSON_DIGITS));
     AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);

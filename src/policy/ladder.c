@@ -12,6 +12,9 @@
 #define LEAST_RUNNING_SHARE 0.1
 #define LEAK_RUNNING_SHARE 0.25
 #define RECOVERY_S 10.0
+#define CALM_S 600.0
+/* For one huge allocation to return, and for the interrupt to free it. */
+#define UNWINDING_S 3.0
 
 /* One core faults in up to 2.5 GiB/s on small pages, so a quiet job is taken to be capable of somewhat more. */
 #define SUDDEN_RATE (4 * GIB)
@@ -19,8 +22,8 @@
 #define LATENESS_S 0.02
 
 const char *action_name(Action action) {
-    static const char *const names[] = {"none",    "confirm", "alert",     "checkpoint", "throttle",
-                                        "release", "pause",   "terminate", "kill"};
+    static const char *const names[] = {"none",    "confirm",   "alert", "checkpoint", "throttle",
+                                        "release", "interrupt", "pause", "terminate",  "kill"};
     return names[action];
 }
 
@@ -51,7 +54,18 @@ void ladder_checkpoint_done(Ladder *ladder) {
     ladder->saving_until_t = 0;
 }
 
+static void tolerate(Ladder *ladder, const Resource *memory) {
+    ladder->tolerated = memory->used + (LADDER_OVERDRAFT - 1) * resource_line(memory);
+}
+
+void ladder_segment_ended(Ladder *ladder, const Monitor *monitor) {
+    if (ladder->tolerated > 0 && !ladder->has_yielded)
+        tolerate(ladder, monitor_over_limit(monitor) ?: monitor->resources);
+    ladder->has_yielded = true;
+}
+
 void ladder_limit_raised(Ladder *ladder) {
+    ladder->tolerated = 0;
     ladder->checkpointed = ladder->throttle_spent = ladder->limit_answered = false;
     if (ladder->doom && ladder->cause == REASON_LIMIT) {
         ladder->doom = false;
@@ -137,24 +151,58 @@ static Decision respond(const Moment *moment, Response response, Reason reason) 
 
 static bool is_clear_of_its_lines(const Monitor *monitor) {
     FOR_EACH_RESOURCE (memory, monitor)
-        if (resource_is_bytes(memory) &&
-            memory->used >= 0.95 * (memory->kind == RESOURCE_MEMORY ? resource_line(memory) : memory->limit))
+        if ((memory->kind == RESOURCE_MEMORY && memory->used >= 0.95 * resource_line(memory)) ||
+            (memory->kind == RESOURCE_GPU && !(memory->used < 0.95 * memory->limit))) /* unknown is not clear */
             return false;
     return true;
+}
+
+/* What `--on-limit interrupt` comes to now: that, nothing yet (an alert), or an end because it has not helped. */
+static Response weigh_interrupt(const Moment *moment, const Resource *memory) {
+    const Ladder *ladder = moment->ladder;
+    bool is_desperate = memory->used >= LADDER_INTERRUPTED_OVERDRAFT * memory->limit ||
+                        (moment->situation->blamed && moment->situation->machine_room <= 0);
+    double waited_s = moment->situation->t - ladder->interrupted_t;
+    if (ladder->tolerated == 0)
+        return RESPONSE_INTERRUPT;
+    if (is_desperate && (memory->used > ladder->tolerated || waited_s > UNWINDING_S))
+        return RESPONSE_TERMINATE;
+    if (memory->used <= ladder->tolerated)
+        return RESPONSE_ALERT;
+    return ladder->has_yielded                  ? RESPONSE_INTERRUPT
+           : waited_s < moment->policy->grace_s ? RESPONSE_ALERT
+                                                : RESPONSE_TERMINATE;
+}
+
+static Decision interrupt(const Moment *moment, const Resource *memory, Reason reason) {
+    Ladder *ladder = moment->ladder;
+    tolerate(ladder, memory);
+    ladder->interrupted_t = moment->situation->t;
+    ladder->has_yielded = false;
+    ladder->stage = STAGE_FREE;
+    return (Decision){ACTION_INTERRUPT, reason};
 }
 
 static Decision answer_limit(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     const Resource *over = monitor_over_limit(moment->monitor);
     if (!over && !moment->situation->blamed) {
-        if (is_clear_of_its_lines(moment->monitor))
+        /* A job that only gets an alert may cross its limit at every validation. That is one alert. */
+        double calm_s = moment->policy->on_limit == RESPONSE_ALERT ? CALM_S : 0;
+        if (is_clear_of_its_lines(moment->monitor) && moment->situation->t - ladder->over_t >= calm_s) {
             ladder->limit_answered = false;
+            ladder->tolerated = 0;
+        }
         return nothing;
     }
+    ladder->over_t = moment->situation->t;
     bool overruled = moment->situation->blamed && moment->policy->overrules_at_reserve &&
                      (!over || moment->policy->at_reserve > moment->policy->on_limit);
     Response response = overruled ? moment->policy->at_reserve : moment->policy->on_limit;
     over = overruled ? NULL : over;
+    const Resource *memory = over ?: moment->monitor->resources;
+    if (response == RESPONSE_INTERRUPT)
+        response = weigh_interrupt(moment, memory);
     if (ladder->limit_answered && response == RESPONSE_ALERT)
         return nothing;
     /* Saving takes memory, and the job may be back under its limit afterwards. */
@@ -165,6 +213,8 @@ static Decision answer_limit(const Moment *moment) {
     ladder->limit_answered = true;
     ladder->subject = over;
     Reason reason = over ? REASON_LIMIT : REASON_RESERVE;
+    if (response == RESPONSE_INTERRUPT)
+        return interrupt(moment, memory, reason);
     return response == RESPONSE_ALERT ? (Decision){ACTION_ALERT, reason} : respond(moment, response, reason);
 }
 

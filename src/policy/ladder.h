@@ -6,7 +6,17 @@
 /* A job that is saving or shutting down may pass its limit by this factor, and no more. */
 #define LADDER_OVERDRAFT 1.05
 
-typedef enum Response { RESPONSE_ALERT, RESPONSE_THROTTLE, RESPONSE_PAUSE, RESPONSE_TERMINATE, RESPONSE_KILL } Response;
+/* One that has been interrupted may keep what it holds up to this, since that is the point of not ending it. */
+#define LADDER_INTERRUPTED_OVERDRAFT 1.25
+
+typedef enum Response {
+    RESPONSE_ALERT,
+    RESPONSE_THROTTLE,
+    RESPONSE_PAUSE,
+    RESPONSE_TERMINATE,
+    RESPONSE_KILL,
+    RESPONSE_INTERRUPT
+} Response;
 
 typedef struct Policy {
     Response on_leak, on_limit;
@@ -27,6 +37,7 @@ typedef enum Action {
     ACTION_CHECKPOINT,
     ACTION_THROTTLE,
     ACTION_RELEASE,
+    ACTION_INTERRUPT,
     ACTION_PAUSE,
     ACTION_TERMINATE,
     ACTION_KILL,
@@ -77,8 +88,11 @@ typedef struct Ladder {
     bool doom;    /* it will be terminated once it has saved */
     bool leak_answered, limit_answered, throttle_spent;
     bool checkpointed;
+    double over_t; /* when it was last at a limit */
     double saving_until_t;
-    double troubled_t; /* when time was last short */
+    double interrupted_t, tolerated; /* what it may hold since an interrupt; 0 if there has been none */
+    bool has_yielded;                /* what was interrupted has ended */
+    double troubled_t;               /* when time was last short */
 } Ladder;
 
 Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation);
@@ -88,6 +102,9 @@ void ladder_request(Ladder *ladder, Stage stage, double t);
 
 /* The checkpoint is known to be done, so nothing need wait for it. */
 void ladder_checkpoint_done(Ladder *ladder);
+
+/* The job has left one stretch of work, such as a notebook's cell. */
+void ladder_segment_ended(Ladder *ladder, const Monitor *monitor);
 
 /* A higher limit earns a new checkpoint and a new throttle. */
 void ladder_limit_raised(Ladder *ladder);

@@ -84,7 +84,7 @@ bool drm_parse_fdinfo(char *text, DrmClient *ret) {
 /* An APU has a small carve-out with no maker's name, and keeps most of its memory in the GTT. */
 static bool read_amd(Gpu *gpu, int device) {
     double vram = file_number_at(device, "mem_info_vram_total"), gtt = file_number_at(device, "mem_info_gtt_total");
-    bool integrated = gtt > vram && faccessat(device, "mem_info_vram_vendor", F_OK, 0) < 0;
+    bool integrated = gtt > vram && !file_exists_at(device, "mem_info_vram_vendor");
     double used = file_number_at(device, "mem_info_vram_used");
     gpu->total = vram + (integrated ? gtt : 0);
     gpu->free = gpu->total - used - (integrated ? file_number_at(device, "mem_info_gtt_used") : 0);

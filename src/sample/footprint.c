@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "sample/features.h"
 
 typedef struct Rollup {
     pid_t pid, parent;
@@ -83,25 +86,73 @@ void sweep_destroy(Sweep *sweep) {
     free(sweep);
 }
 
-static int read_rollup(Rollup *rollup) {
+/* In KiB. `proportional` is of anonymous and shared memory alone. */
+typedef struct Totals {
+    double anonymous, proportional, swapped, resident, private_dirty;
+} Totals;
+
+/* False if the kernel is from before 5.3, and does not say which kind of memory the proportional size is of. */
+static bool sum_by_kernel(int directory, Totals *ret) {
     char text[2048];
-    ssize_t length = file_read_at(rollup->directory, "smaps_rollup", text, sizeof text);
-    if (length <= 0)
-        return length < 0 ? (int)length : -ESRCH;
+    if (!feature_is_there(FEATURE_SMAPS_ROLLUP) || file_read_at(directory, "smaps_rollup", text, sizeof text) <= 0)
+        return false;
+    *ret =
+        (Totals){.anonymous = file_field_number(text, "Anonymous:", 0),
+                 .proportional = file_field_number(text, "Pss_Anon:", NAN) + file_field_number(text, "Pss_Shmem:", NAN),
+                 .swapped = file_field_number(text, "SwapPss:", 0),
+                 .resident = file_field_number(text, "Rss:", 0),
+                 .private_dirty = file_field_number(text, "Private_Dirty:", 0)};
+    return !isnan(ret->proportional);
+}
+
+static bool maps_shared_memory(const char *heading) {
+    static const char *const places[] = {" /dev/shm/", " /dev/zero", " /SYSV", " /memfd:", " [anon_shmem:"};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (strstr(heading, places[i]))
+            return true;
+    return false;
+}
+
+static int sum_mappings(int directory, Totals *ret) {
+    AUTO_FCLOSE FILE *file = file_stream_at(directory, "smaps");
+    if (!file)
+        return errno == EACCES ? -EACCES : -ESRCH;
+    AUTO_FREE char *line = NULL;
+    Totals totals = {0};
+    double resident = 0, proportional = 0;
+    bool is_shared = false;
+    for (size_t size = 0; getline(&line, &size, file) > 0;) {
+        double kib = (double)strtoull(line + strcspn(line, " "), NULL, 10);
+        if (*line < 'A' || *line > 'Z') {
+            is_shared = maps_shared_memory(line);
+        } else if (text_starts_with(line, "Rss:")) {
+            totals.resident += resident = kib;
+        } else if (text_starts_with(line, "Pss:")) {
+            proportional = kib;
+        } else if (text_starts_with(line, "Anonymous:")) { /* it comes after those two */
+            totals.anonymous += kib;
+            totals.proportional += is_shared ? proportional : resident > 0 ? proportional * kib / resident : 0;
+        }
+        totals.private_dirty += text_starts_with(line, "Private_Dirty:") ? kib : 0;
+        totals.swapped += text_starts_with(line, "SwapPss:") ? kib : 0;
+    }
+    *ret = totals;
+    return totals.resident > 0 ? 0 : -ESRCH;
+}
+
+static int read_rollup(Rollup *rollup) {
+    Totals totals;
+    int r = sum_by_kernel(rollup->directory, &totals) ? 0 : sum_mappings(rollup->directory, &totals);
     ProcessStatus status;
     AUTO_CLOSE int status_fd = file_open_at(rollup->directory, "status");
-    if (process_read_status(status_fd, &status) < 0)
-        return -ESRCH;
-
-    /* Anonymous memory comes from the rollup, not from the status, which is of a later moment. */
-    double mapped = KIB * file_field_number(text, "Anonymous:", 0) + status.shared;
-    double split = KIB * (file_field_number(text, "Pss_Anon:", NAN) + file_field_number(text, "Pss_Shmem:", NAN));
-    double unsplit = fmin(KIB * file_field_number(text, "Pss:", 0), mapped); /* before Linux 5.3 */
-    rollup->proportional = (isnan(split) ? unsplit : split) + KIB * file_field_number(text, "SwapPss:", 0);
-    rollup->held = mapped + status.swapped;
+    if (r < 0 || process_read_status(status_fd, &status) < 0)
+        return r < 0 ? r : -ESRCH;
+    /* Anonymous memory comes from the totals, not from the status, which is of a later moment. */
+    rollup->proportional = KIB * (totals.proportional + totals.swapped);
+    rollup->held = KIB * totals.anonymous + status.shared + status.swapped;
     rollup->shared = status.shared;
-    rollup->resident = KIB * file_field_number(text, "Rss:", 0);
-    rollup->private_dirty = KIB * file_field_number(text, "Private_Dirty:", 0);
+    rollup->resident = KIB * totals.resident;
+    rollup->private_dirty = KIB * totals.private_dirty;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "sample/census.h"
+#include "sample/features.h"
 
 Member *tree_find(const Tree *tree, pid_t pid) {
     FOR_EACH_MEMBER (member, tree)
@@ -19,6 +20,7 @@ Member *tree_find(const Tree *tree, pid_t pid) {
 static void add_member(Tree *tree, Process process) {
     Member member = {.process = process};
     const Member *parent = tree_find(tree, process.stat.parent);
+    member.rank = parent ? parent->rank : -1;
     if (parent && process.stat.forked)
         member.overcount = fmin(process_held(&process.status), process_held(&parent->process.status));
     member.held_at_exact = member.overcount;
@@ -66,13 +68,14 @@ void tree_refresh(Tree *tree) {
     size_t kept = 0;
     FOR_EACH_MEMBER (member, tree) {
         Process before = member->process;
-        bool gone = process_refresh(&member->process) < 0;
+        /* A follower that `watch` left behind waits for the job's end, so the job must not wait for it. */
+        bool gone = process_refresh(&member->process) < 0 || strcmp(member->process.stat.name, NAME_FOLLOWER) == 0;
         bool lost_its_pages = before.status.has_memory && (gone || !member->process.status.has_memory ||
                                                            (before.stat.forked && !member->process.stat.forked));
         if (lost_its_pages) {
             tree->inherited += member->shared_part;
             tree->changes++;
-            *member = (Member){.process = member->process, .stopped = member->stopped};
+            *member = (Member){.process = member->process, .rank = member->rank, .stopped = member->stopped};
         }
         if (gone && member->process.pid == tree->main_pid)
             tree->main_pid = 0;
@@ -90,7 +93,7 @@ void tree_refresh(Tree *tree) {
 static bool has_parent_in(Tree *tree, const Process *process) {
     Member *member = tree_find(tree, process->stat.parent);
     const Process *parent = member ? &member->process : &tree->keeper;
-    return parent->pid == process->stat.parent && faccessat(parent->directory, "stat", F_OK, 0) == 0;
+    return parent->pid == process->stat.parent && file_exists_at(parent->directory, "stat");
 }
 
 static void adopt(Tree *tree, pid_t pid) {
@@ -101,7 +104,7 @@ static void adopt(Tree *tree, pid_t pid) {
     tree->overflowed = tree->overflowed || r == -EMFILE || r == -ENFILE;
     if (r < 0)
         return;
-    if (process.stat.parent != getpid() &&
+    if (process.stat.parent != getpid() && strcmp(process.stat.name, NAME_FOLLOWER) != 0 &&
         (has_parent_in(tree, &process) || (tree->cgroup && cgroup_has_process(&tree->cgroup->path, process.directory))))
         add_member(tree, process);
     else
@@ -138,14 +141,12 @@ static void adopt_from_census(Tree *tree) {
 }
 
 size_t tree_discover(Tree *tree) {
-    static int kernel_lists_children = -1;
-    if (kernel_lists_children < 0)
-        kernel_lists_children = access("/proc/thread-self/children", F_OK) == 0;
+
     size_t before = tree->count, next = 0;
     tree->overflowed = false;
     if (tree->cgroup)
         cgroup_each_process(tree->cgroup->directory, adopt_listed, tree);
-    if (!kernel_lists_children) {
+    if (!feature_is_there(FEATURE_CHILDREN)) {
         adopt_from_census(tree);
         return tree->count - before;
     }
@@ -156,6 +157,18 @@ size_t tree_discover(Tree *tree) {
         adopt_children(tree, tree->keeper.directory);
     } while (next < tree->count);
     return tree->count - before;
+}
+
+void tree_set_rank(Tree *tree, Member *member, int rank) {
+    int before = member->rank;
+    AUTO_FREE bool *is_below = must(calloc(tree->count, sizeof *is_below));
+    is_below[member - tree->members] = true;
+    for (Member *other = member; other < tree->members + tree->count && rank != before; other++) {
+        const Member *parent = tree_find(tree, other->process.stat.parent);
+        bool *mark = &is_below[other - tree->members];
+        *mark = *mark || (parent && is_below[parent - tree->members] && other->rank == before);
+        other->rank = *mark ? rank : other->rank;
+    }
 }
 
 size_t tree_count_alive(const Tree *tree) {

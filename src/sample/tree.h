@@ -14,6 +14,8 @@ typedef struct Member {
     double faults_at_exact, held_at_exact, shared_at_exact;
     double gpu_bytes;
     double marks[2], gpu_marks[2]; /* what it held at two earlier times, to tell which member grows */
+    int rank;                      /* in a distributed job: its own, or that of the rank that it works for; else -1 */
+    bool is_identified;            /* its environment has been asked for since it last called exec */
     bool stopped;                  /* by us */
 } Member;
 
@@ -54,6 +56,9 @@ void tree_refresh(Tree *tree);
 size_t tree_discover(Tree *tree);
 
 Member *tree_find(const Tree *tree, pid_t pid);
+
+/* Gives the rank to a member, and to those below it that had the same as it. */
+void tree_set_rank(Tree *tree, Member *member, int rank);
 
 /* Members that are not zombies. */
 size_t tree_count_alive(const Tree *tree);

@@ -104,6 +104,20 @@ def probe(site):
     )
 
 
+def gate(site):
+    from gate import statuses
+
+    site.start_daemon()
+    runs = int(os.environ.get("LEAKBRAKE_ROUNDS") or 50)
+    leaker, twin = statuses(site, runs)
+    figure = f"it failed the leaker {leaker.count(120)} of {runs} times, and passed its twin {twin.count(0)} times"
+    return report("the gate on a loaded machine", figure, leaker.count(120) == twin.count(0) == runs)
+
+
+def dashboard(_):
+    return subprocess.run([SOURCE / "tests/browser/run", "bench"], check=False).returncode == 0
+
+
 def neighbours(_):
     return (
         subprocess.run([SOURCE / "tests/vm/in-guest", "python3", "tests/bench/neighbours.py"], check=False).returncode
@@ -112,7 +126,9 @@ def neighbours(_):
 
 
 def main():
-    benchmarks = {function.__name__: function for function in (replay, probe, overshoot, frameworks, neighbours)}
+    benchmarks = {
+        function.__name__: function for function in (replay, probe, overshoot, frameworks, gate, dashboard, neighbours)
+    }
     results = []
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory(dir="/tmp") as directory:

@@ -63,7 +63,7 @@ def test_every_route_is_described_and_answers_as_described(site):
     assert "    kept.append(bytearray(1 << 20))" in job["cause"]["sources"][0]["lines"]
     finished = call("post", "/api/v1/jobs", {"pid": site.start(*hog("")).ready_pid})["id"]
     call("patch", "/api/v1/jobs/{job}", {"limit": 1 << 30}, finished)
-    for action in ("step", "why", "pause", "resume", "checkpointed", "stop", "exited"):
+    for action in ("step", "segment", "why", "pause", "resume", "checkpointed", "stop", "exited"):
         call("post", "/api/v1/jobs/{job}/" + action, {}, finished)
     site.call("wait", finished)
     for route in ("/healthz", "/metrics", *(f"/api/v1/{end}" for end in ("machine", "overview", "jobs", "alerts"))):

@@ -42,6 +42,10 @@ def test_it_is_read_as_people_type_it(bare, text):
         ("[daemon]\nkeep_jobs = 5", "put it under [history]"),
         ("[defaults]\nlimit = 16", ":2: limit: '16' has no unit"),
         ("[defaults]\nlimit 16G", ":2: this is neither"),
+        ("[defaults] limit = 1G", ":1: a [section] needs a line of its own"),
+        ("[daemon]\nstate_dir = here", ":2: state_dir: 'here' is not a full path"),
+        ("[daemon]\nreserve = 90%", "more than half"),
+        ("[daemon]\nlisten = anywhere", ":2: listen"),
         ("[defaults]\nlimit =", "has no value"),
         ("[user]\nlimit = 1G", "[user NAME]"),
         ("[user nobody-at-all]\nlimit = 1G", "there is no user called"),
@@ -147,3 +151,14 @@ def test_one_users_flood_does_not_blind_it_for_another(bare):
         links[0].sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n" * 3000)
         assert bare.run("--limit 50M", hog("-r 100")).finish() == 124
         assert 0 < links[0].recv(1 << 24).count(b"200 OK") < 3000
+
+
+@pytest.mark.parametrize(
+    ("defaults", "event"), [("max_limit = 50M", "terminate"), ("limit = 50M; on_limit = alert", "alert")]
+)
+def test_a_rule_neither_loosens_nor_hardens_the_defaults(bare, defaults, event):
+    limit = "500M" if event == "terminate" else "60M"
+    bare.start_configured(f"[defaults]; {defaults}; [adopt a]; command = *hog*{bare.directory}*; limit = {limit}")
+    bare.start(*hog(f"-b 80 -p {bare.directory}/a"))
+    (job,) = until(lambda: bare.json("list"))
+    assert kinds(bare.wait_for(job["id"], lambda view: view["alerts"]))[-1] == event

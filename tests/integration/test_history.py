@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
-from harness import SOURCE, hog, until
+from harness import SOURCE, hog, python, state, until
 
 
 def restart(site, sigkill=False):
@@ -81,3 +81,42 @@ def test_retention_is_bounded_by_count_and_by_age(bare):
     bare.daemon.finish()
     bare.start_configured("[history]; keep_time = 1ms", "--state-dir", "state")
     until(lambda: bare.json("list", "--all") == [] and query(bare, "SELECT count(*) FROM jobs") == [(0,)])
+
+
+def test_a_job_that_is_saving_at_a_restart_still_gets_its_term(site):
+    code = """
+        import signal, sys, time
+        signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+        kept = b"x" * (200 << 20)
+        print("ready")
+        time.sleep(1000)
+    """
+    process = site.start(*python(code))
+    process.says("ready")
+    job = site.json("watch", "--checkpoint-signal", "USR1", "--grace", "3s", process.pid)
+    site.ok("set", job["id"], "--limit", f"{job['mem_bytes'] - 4096}B")
+    process.says("saving")
+    restart(site)
+    assert process.finish() == 7
+
+
+def test_a_pause_can_be_lifted_by_a_daemon_that_comes_back_as_a_dry_run(site):
+    run = site.run("", hog(""))
+    pid = run.ready_pid
+    site.ok("pause", run.job_id)
+    site.daemon.terminate()
+    site.daemon.finish()
+    site.start_daemon("--state-dir", "state", "--dry-run")
+    assert site.json("resume", run.job_id)["state"] == "running"
+    until(lambda: state(pid) == "S")
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--on-limit alert"])
+def test_a_limit_alert_does_not_flap_through_spikes_a_label_or_a_restart(site, flag):
+    job = site.run(f"--limit 80M {flag}", hog("-b 30 -s 80")).job_id
+    site.wait_for(job, lambda view: view["elapsed_s"] > 4)
+    site.ok("set", job, "--label", "a=b")
+    restart(site)
+    alerts = site.wait_for(job, lambda view: view["elapsed_s"] > 9)["alerts"]
+    assert [alert["state"] for alert in alerts if alert["kind"] == "limit"] == ["open"]

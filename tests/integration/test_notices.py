@@ -4,36 +4,9 @@ import json
 import re
 import socket
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import pytest
 from harness import LEAKBRAKE, hog, kinds, python, until
-
-
-@pytest.fixture
-def receiver():
-    """It keeps what is posted to each path, and first answers with the statuses in `refusals`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status = server.refusals.pop(0) if server.refusals else 200
-            if status == 200:
-                server.got.setdefault(self.path, []).append(body)
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.got, server.refusals, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 def changes(receiver, path):
@@ -65,7 +38,8 @@ def test_a_hook_gets_the_details_and_no_shell_sees_them(bare, receiver):
     hook = bare.directory / "a hook.py"
     hook.write_text(
         "import json, os, sys\n"
-        "print(json.dumps([sys.argv[1:], os.environ['LEAKBRAKE_JOB_NAME'], json.load(sys.stdin)]), file=open('got', 'a'))"
+        "got = [sys.argv[1:], os.environ['LEAKBRAKE_JOB_NAME'], json.load(sys.stdin)]\n"
+        "print(json.dumps(got), file=open('got', 'a'))"
     )
     bare.start_configured(f"[notify]; command = {sys.executable} '{hook}' $HOME >x; slack = {receiver.url}/slack")
     own = 'printf "%s\\n" "$LEAKBRAKE_CHANGE $LEAKBRAKE_JOB_NAME" >>own'
@@ -90,7 +64,16 @@ def test_a_hook_gets_the_details_and_no_shell_sees_them(bare, receiver):
 def test_a_webhook_is_tried_again_and_outlives_run(site, receiver):
     receiver.refusals += [503, 429]
     assert site.run(f"--limit 20M --notify {receiver.url}/a", hog("-b 30")).finish() == 124
-    until(lambda: {change for change, _ in changes(receiver, "/a")} == {"raised", "ended"})
+    until(lambda: ("ended", "critical") in changes(receiver, "/a"))
+    assert changes(receiver, "/a")[0][0] == "raised"
+
+
+def test_forgetting_a_job_closes_its_alerts(bare, receiver):
+    bare.start_configured(f"[notify]; webhook = {receiver.url}/admin")
+    run = bare.run(f"--limit 20M --on-limit alert --notify {receiver.url}/own", hog("-b 30"))
+    run.says("has reached")
+    bare.ok("forget", run.job_id)
+    until(lambda: all(("ended", "critical") in changes(receiver, path) for path in ("/admin", "/own")))
 
 
 def test_doctor_tries_every_receiver(bare, receiver):

@@ -194,12 +194,12 @@ def test_a_hook_runs_in_the_sandbox_and_a_bad_reload_changes_nothing(bare, ann):
     configure(
         "[notify]; command = /bin/sh -c 'cat /proc/self/oom_score_adj - /proc/self/status >/var/lib/leakbrake/hook'"
     )
-    assert "a test notice was delivered" in bare.ok("doctor", "--test-notify")
+    assert "a test notice was delivered" in sh("leakbrake doctor --test-notify")
     seen = Path("/var/lib/leakbrake/hook").read_text()
     assert seen.startswith('0\n{"change":"test"') and "CapPrm:\t0000000000000000" in seen and "Uid:\t0\t" not in seen
     DROP_IN.write_text("[defaults]\nlimt = 1G\n")
     assert subprocess.run(["systemctl", "reload", "leakbrake"], check=False).returncode != 0
-    assert "a test notice was delivered" in bare.ok("doctor", "--test-notify")
+    assert "a test notice was delivered" in sh("leakbrake doctor --test-notify")
 
 
 def stall():

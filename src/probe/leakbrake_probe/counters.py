@@ -24,6 +24,7 @@ MOST_DEVICES = 16
 in_framework = allocate_lock()
 atexit.register(lambda: in_framework.acquire(timeout=2))
 _reported: tuple[Link | None, str] = (None, "")
+_told_rank: Link | None = None
 _uuids: dict[int, str] = {}
 
 
@@ -100,8 +101,23 @@ def _describe(device: Device) -> str:
     return f'{{"name": "{name}", "hint": "{plain}"' + "".join(f', "{k}": {int(v)}' for k, v in figures.items()) + "}"
 
 
+def _report_rank(link: Link) -> None:
+    """For ranks that were spawned from Python, and so have no launcher's environment."""
+    global _told_rank
+    groups = None if link is _told_rank else loaded("torch.distributed.distributed_c10d")
+    try:
+        rank = groups.get_rank() if groups and groups.is_initialized() else None
+    except Exception:
+        return
+    if rank is not None:
+        link.send(f'{{"version": 1, "rank": {rank}}}')
+        _told_rank = link
+
+
 def report(link: Link) -> None:
     global _reported
+    with in_framework:
+        _report_rank(link)
     text = ", ".join(map(_describe, _devices()))
     if (link, text) != _reported and (text or _reported[1]):
         link.send(f'{{"version": 1, "gpus": [{text}]}}')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import sys
 import time
 import tokenize
@@ -76,11 +77,19 @@ def _sites(path: str, node: ast.AST, around: tuple[ast.AST, ...]) -> Iterator[Si
         yield from _sites(path, child, (*around, node) if isinstance(node, (ast.stmt, ast.Lambda)) else around)
 
 
+def _cells() -> list[str]:
+    """A notebook's cells, the newest first. They have no files, and linecache keeps their text with no time."""
+    entries = list(linecache.cache.items()) if "IPython" in sys.modules else []
+    return [path for path, entry in reversed(entries) if entry[1:2] == (None,) and "ipykernel" in path]
+
+
 def _parse(path: str) -> list[Site]:
     try:
         if path == "<string>":
             arguments = getattr(sys, "orig_argv", [])
             text = arguments[arguments.index("-c") + 1]
+        elif path in _cells():
+            text = "".join(linecache.getlines(path))
         else:
             with tokenize.open(path) as file:
                 text = file.read(_LARGEST_FILE + 1)
@@ -106,9 +115,8 @@ class Source:
 
     def _all(self) -> Iterator[Site]:
         modules = (namespace(module).get("__file__") for module in list(sys.modules.values()))
-        paths = [path for path, _ in self.seen] + [
-            path for path in modules if type(path) is str and path.endswith(".py")
-        ]
+        paths = [path for path, _ in self.seen] + _cells()
+        paths += [path for path in modules if type(path) is str and path.endswith(".py")]
         for path in list(dict.fromkeys(filter(is_users, paths)))[:_MOST_FILES]:
             yield from self._file(path)
 

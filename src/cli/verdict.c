@@ -1,0 +1,64 @@
+#include "cli/verdict.h"
+
+#include "base/log.h"
+#include "cli/client.h"
+#include "sample/machine.h"
+
+static int announce(GateVerdict verdict, const char *finding, json_t *job) {
+    static const struct {
+        const char *name, *words;
+        int status;
+    } verdicts[] = {[GATE_PASSED] = {"passed", "passed", EXIT_SUCCESS},
+                    [GATE_TOO_SHORT] = {"too_short", "failed, too short to judge", EXIT_TOO_SHORT},
+                    [GATE_UNWATCHED] = {"unwatched", "failed, could not watch", EXIT_UNWATCHED},
+                    [GATE_LEAKED] = {"leaked", "failed", EXIT_LEAKED}};
+    log_line("gate: %s: %s", verdicts[verdict].words, finding);
+    json_object_set_new(job, "gate",
+                        json_pack("{s:s, s:o}", "verdict", verdicts[verdict].name, "finding", json_text(finding)));
+    return verdicts[verdict].status;
+}
+
+int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
+                      json_t *job) {
+    Text finding = {""};
+    GateVerdict verdict =
+        gate->fails_on_leak || gate->most_growth > 0 ? gate_judge_growth(gate, series, monitor, &finding) : GATE_PASSED;
+    if (gate->fails_on_leak && has_alarm && isnan(gate->warmup) && verdict != GATE_LEAKED) {
+        text_append(&finding, "; a leak alert stood at the end");
+        verdict = GATE_LEAKED;
+    }
+    Supply machine = {0};
+    machine_read_supply(&machine);
+    double most = size_resolve(gate->most_peak, machine.total);
+    if (most > 0) {
+        text_append(&finding, "%sthe peak was %s, and --max-peak is %s", finding.text[0] ? "; " : "",
+                    isnan(peak) ? "never sampled" : size_phrase(peak).text, size_phrase(most).text);
+        verdict = peak > most ? GATE_LEAKED : isnan(peak) && verdict == GATE_PASSED ? GATE_TOO_SHORT : verdict;
+    }
+    return announce(verdict, finding.text, job);
+}
+
+static bool has_standing_leak(const json_t *job) {
+    size_t index;
+    json_t *alert;
+    json_array_foreach (json_object_get(job, "alerts"), index, alert)
+        if (json_text_is(alert, "kind", "leak") && !json_text_is(alert, "state", "resolved"))
+            return true;
+    return false;
+}
+
+int verdict_on_run(const Gate *gate, const Outcome *outcome) {
+    json_auto_t *csv = NULL;
+    Error error = {"no daemon took the job"};
+    if (!outcome->job ||
+        client_call(&outcome->socket, "GET", client_job_path(json_get_text(outcome->job, "id"), "/series").text, NULL,
+                    &csv, &error) < 0)
+        return announce(GATE_UNWATCHED, error.text, outcome->job);
+    if (outcome->was_lost)
+        return announce(GATE_UNWATCHED, "the daemon was gone for a part of the run", outcome->job);
+    CLEANUP(series_finish) Series series = {0};
+    CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
+    series_from_csv(&series, monitor, json_string_value(csv));
+    return verdict_on_series(gate, &series, monitor, json_get_number(outcome->job, "peak_bytes"),
+                             has_standing_leak(outcome->job), outcome->job);
+}

@@ -1,0 +1,15 @@
+/* The gate's verdict, as an exit status and a line on standard error. */
+#pragma once
+
+#include "cli/attempt.h"
+
+#define EXIT_LEAKED 120
+#define EXIT_TOO_SHORT 121
+#define EXIT_UNWATCHED 122
+
+/* For a job that has ended. It adds "gate" to the outcome's job. */
+int verdict_on_run(const Gate *gate, const Outcome *outcome);
+
+/* `peak` is of host memory, and `has_alarm` says that a leak alert stood to the end. */
+int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
+                      json_t *job);

@@ -1,0 +1,115 @@
+#include "daemon/identify.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "daemon/background.h"
+
+/* Most jobs are over before anybody could care. */
+#define LEAST_AGE_S 1.0
+#define MOST_AT_ONCE 64
+#define LAST_RANK 10000000
+
+typedef struct Identity {
+    pid_t pid;
+    uint64_t start_ticks;
+    int directory;
+    int rank;
+    char run[128];
+} Identity;
+
+typedef struct Roll {
+    Guard *guard;
+    uint64_t key;
+    size_t count;
+    Identity identities[MOST_AT_ONCE];
+} Roll;
+
+static void read_identity(Identity *identity) {
+    enum { RANK, LOCAL_RANK, MPI_RANK, RUN_ID, ADDRESS, PORT, VARIABLES };
+    static const char *const names[] = {
+        "RANK=", "LOCAL_RANK=", "OMPI_COMM_WORLD_RANK=", "TORCHELASTIC_RUN_ID=", "MASTER_ADDR=", "MASTER_PORT="};
+    char values[VARIABLES][64] = {""};
+    AUTO_FCLOSE FILE *file = file_stream_at(identity->directory, "environ");
+    AUTO_FREE char *entry = NULL;
+    for (size_t size = 0; file && getdelim(&entry, &size, '\0', file) > 0;)
+        for (size_t i = 0; i < VARIABLES; i++)
+            if (text_starts_with(entry, names[i]))
+                text_copy_utf8(values[i], sizeof values[i], entry + strlen(names[i]));
+    /* Some schedulers give a launcher its node's number as RANK. Only a real rank has a local one too. */
+    int64_t rank = -1;
+    Error ignored;
+    integer_parse(*values[RANK] && *values[LOCAL_RANK] ? values[RANK] : values[MPI_RANK], 0, LAST_RANK, &rank,
+                  &ignored);
+    identity->rank = (int)rank;
+    bool is_local = strcmp(values[ADDRESS], "localhost") == 0 || text_starts_with(values[ADDRESS], "127.");
+    if (*values[RUN_ID] && strcmp(values[RUN_ID], "none") != 0)
+        snprintf(identity->run, sizeof identity->run, "%s", values[RUN_ID]);
+    else if (*values[ADDRESS] && !is_local)
+        snprintf(identity->run, sizeof identity->run, "%s:%s", values[ADDRESS], values[PORT]);
+}
+
+static void read_roll(void *context) {
+    Roll *roll = context;
+    for (size_t i = 0; i < roll->count; i++)
+        read_identity(&roll->identities[i]);
+}
+
+static void take_roll(void *context) {
+    AUTO_FREE Roll *roll = context;
+    Job *job = registry_find_key(&roll->guard->registry, roll->key);
+    Live *live = job ? job->live : NULL;
+    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+        file_close(&identity->directory);
+        Member *member = live && identity->rank >= 0 ? tree_find(&live->tree, identity->pid) : NULL;
+        if (!member || member->process.stat.start_ticks != identity->start_ticks)
+            continue;
+        tree_set_rank(&live->tree, member, identity->rank);
+        if (identity->run[0] && !json_object_get(job->facts, "run"))
+            job_set_fact(job, "run", json_text(identity->run));
+    }
+    if (live)
+        live->is_identifying = false;
+}
+
+void identify_members(Guard *guard, Job *job) {
+    Live *live = job->live;
+    Roll *roll = NULL;
+    FOR_EACH_MEMBER (member, &live->tree) {
+        const Process *process = &member->process;
+        if (member->is_identified || process->stat.forked || live->is_identifying || live->row.t < LEAST_AGE_S ||
+            (roll && roll->count == MOST_AT_ONCE))
+            continue;
+        member->is_identified = true;
+        if (!process_belongs_to(process, job->owner))
+            continue;
+        roll = roll ?: must(calloc(1, sizeof *roll));
+        roll->identities[roll->count++] =
+            (Identity){process->pid, process->stat.start_ticks, fcntl(process->directory, F_DUPFD_CLOEXEC, 3), -1, ""};
+    }
+    if (!roll)
+        return;
+    roll->guard = guard;
+    roll->key = job->key;
+    live->is_identifying = true;
+    if (background_run(read_roll, take_roll, roll) < 0)
+        take_roll(roll);
+}
+
+void identify_sample_ranks(Job *job, double t) {
+    Ranks *ranks = &job->live->ranks;
+    for (size_t i = 0; i < ranks->count; i++) {
+        ranks->all[i].pid = 0;
+        ranks->all[i].bytes[SIDE_HOST] = ranks->all[i].bytes[SIDE_GPU] = 0;
+    }
+    FOR_EACH_MEMBER (member, &job->live->tree) {
+        Rank *rank = member->rank >= 0 && member->process.status.has_memory ? ranks_place(ranks, member->rank) : NULL;
+        if (!rank)
+            continue;
+        rank->pid = rank->pid ?: member->process.pid;
+        rank->bytes[SIDE_HOST] += footprint_of_member(member);
+        rank->bytes[SIDE_GPU] += job_member_gpu_bytes(job, member);
+    }
+    ranks_sample(ranks, t);
+}

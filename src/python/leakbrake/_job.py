@@ -1,0 +1,148 @@
+"""This process as a job."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from . import _link
+
+STEP_SUFFIX = ".steps"
+
+_steps = 0
+_step_socket: socket.socket | None = None
+_current: Job | None = None
+
+
+def _flags(options: dict[str, Any]) -> list[str]:
+    flags = []
+    for key, value in options.items():
+        name = "--" + key.replace("_", "-")
+        if key == "labels":
+            flags += [f"--label={label}={text}" for label, text in value.items()]
+        elif isinstance(value, bool):
+            flags += [name] if value else ["--no-dry-run"] if key == "dry_run" else []
+        elif isinstance(value, (int, float)) and key.endswith("limit"):
+            flags.append(f"{name}={value:.0f}B")
+        else:
+            flags.append(f"{name}={'none' if value is None else value}")
+    return flags
+
+
+class Job:
+    """What watch() returns. As a context manager, it stops the watching at the end of the block."""
+
+    def __init__(self, job_id: str | None, path_of_socket: str = "") -> None:
+        self.id = job_id
+        """None if watching could not start."""
+        self._socket, self._pid = path_of_socket, os.getpid()
+        self._save: Callable[[], object] | None = None
+        self._handled: tuple[signal.Signals, Any] | None = None
+        self._owes_checkpoint = False
+
+    def request(self, method: str, suffix: str = "", body: Any = None, patience_s: float = _link.PATIENCE_S) -> Any:
+        """A call to the HTTP API, under this job's path."""
+        if not self.id:
+            raise _link.Error("this process is not being watched")
+        return _link.request(self._socket, method, f"/api/v1/jobs/{self.id}{suffix}", body, patience_s)
+
+    def show(self) -> dict[str, Any]:
+        """The job as `leakbrake show --json` prints it."""
+        view: dict[str, Any] = self.request("GET")
+        return view
+
+    def set(self, **options: Any) -> None:
+        """Change options, given as to watch()."""
+        self.request("PATCH", body=options)
+
+    def forget(self) -> None:
+        """Stop the watching, and delete the job's record."""
+        if self.id:
+            self.request("DELETE")
+        if self._handled:
+            signal.signal(*self._handled)
+        self.id = self._handled = None
+
+    def __enter__(self) -> Job:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(_link.Error):
+            self.forget()
+
+    def _on_signal(self, *_: object) -> None:
+        if os.getpid() != self._pid:  # a forked worker has inherited the handler
+            return
+        self._owes_checkpoint = True
+        if _steps == 0:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        self._owes_checkpoint = False
+        if self._save:
+            self._save()
+        with contextlib.suppress(_link.Error):
+            self.request("POST", "/checkpointed", {"exit_code": 0, "by_handler": True})
+
+
+def _free_signal() -> signal.Signals:
+    for number in (signal.SIGUSR2, signal.SIGUSR1):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            return number
+    raise ValueError("on_checkpoint needs SIGUSR1 or SIGUSR2, and both have handlers; pass checkpoint_signal instead")
+
+
+def register(options: dict[str, Any], tells: bool) -> Job:
+    global _current
+    flags = _flags(options)
+    variables = _link.command("env")
+    view = _link.command("watch", *flags, *(["--tell"] if tells else []), str(os.getpid()), keeps_stderr=tells)
+    _link.start_probe(variables)
+    os.environ["LEAKBRAKE_JOB"] = view["id"]
+    _current = Job(view["id"], variables["LEAKBRAKE_STEP_SOCKET"].removesuffix(STEP_SUFFIX))
+    return _current
+
+
+def watch(*, on_checkpoint: Callable[[], object] | None = None, **options: Any) -> Job:
+    """Watch this process and its descendants. Alerts and actions are printed on standard error.
+
+    The options are those of `leakbrake watch`, with _ for -: limit="8G", gpu_limit="50%", on_leak="pause",
+    labels={"lab": "a"}. A plain number is bytes or seconds, and a wrong option is a ValueError. If watching cannot
+    start, there is a warning and the script goes on. A second call changes the options of the first.
+
+    `on_checkpoint` is called in the main thread shortly before memory runs out: inside the next step() if the script
+    calls that, and otherwise at once.
+    """
+    job = _current if _current and _current.id and _current._pid == os.getpid() else None
+    if on_checkpoint:
+        number = job._handled[0] if job and job._handled else _free_signal()
+        options["checkpoint_signal"] = number.name
+    try:
+        if job:
+            job.set(**options)
+        else:
+            job = register(options, tells=True)
+    except _link.Error as error:
+        warnings.warn(f"leakbrake: going on unwatched, with no limit: {error}", RuntimeWarning, stacklevel=2)
+        return Job(None)
+    if on_checkpoint:
+        job._save = on_checkpoint
+        job._handled = job._handled or (number, signal.signal(number, job._on_signal))
+    return job
+
+
+def step(number: int | None = None) -> None:
+    """Say that a training step, or step `number`, is done. It never waits, and does nothing outside a job."""
+    global _steps, _step_socket
+    _steps = _steps + 1 if number is None else int(number)
+    if path := os.environ.get("LEAKBRAKE_STEP_SOCKET"):
+        with contextlib.suppress(OSError):
+            _step_socket = _step_socket or socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            _step_socket.sendto(b"1 step %d" % _steps, socket.MSG_DONTWAIT, path)
+    if _current and _current._owes_checkpoint:
+        _current._checkpoint()

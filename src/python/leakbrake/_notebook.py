@@ -1,0 +1,121 @@
+"""The IPython extension: each cell is judged by itself, and what happens is shown below it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import threading
+import time
+from typing import Any
+
+from . import _job, _link, _panel
+
+# A cell must not wait for a daemon that has hung.
+CELL_PATIENCE_S = 2
+RETRY_S = 2
+SHOWN = {"leak", "runaway", "escalate", "resolved", "cause", "interrupt", "pause", "terminate", "alert", "warning"}
+
+_session: Session | None = None
+
+
+class Session:
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        # No signal's handler could save a notebook, and the interrupt has to be quick to matter.
+        options = {"name": f"notebook-{os.getpid()}", "on_limit": "interrupt", "grace": "10s"}
+        self.job = _job.register(options, tells=False)
+        self.lock = threading.Lock()
+        self.cells: dict[str, int] = {}
+        self.is_in_cell = False
+        self.first_event, self.last_event, self.start_s = 0, 0, 0.0
+        self.handle: Any = None
+        threading.Thread(target=self.follow, name="leakbrake", daemon=True).start()
+
+    def segment(self) -> dict[str, Any] | None:
+        try:
+            view: dict[str, Any] = self.job.request("POST", "/segment", patience_s=CELL_PATIENCE_S)
+        except _link.Error:
+            return None
+        return view
+
+    def before_cell(self, *_: object) -> None:
+        view = self.segment()
+        with self.lock:
+            self.handle, self.is_in_cell = None, True
+            if view:
+                self.start_s = view["elapsed_s"]
+                self.first_event = self.last_event  # what happened between cells is shown with this one
+
+    def after_cell(self, result: Any = None) -> None:
+        with contextlib.suppress(_link.Error):
+            self.show(self.job.request("GET", patience_s=CELL_PATIENCE_S), getattr(result, "error_in_exec", None))
+        self.is_in_cell = False
+        self.segment()
+
+    def name_place(self, path: str) -> str:
+        """IPython compiles each cell under a made-up file name."""
+        number = getattr(self.shell.compile, "_filename_map", {}).get(path)
+        return f"Cell In[{number}]" if number is not None else path
+
+    def show(self, view: dict[str, Any], error: BaseException | None = None) -> None:
+        from IPython.display import display
+
+        with self.lock:
+            events = [
+                event for event in view["events"] if event["number"] > self.first_event and event["kind"] in SHOWN
+            ]
+            if not events or not self.is_in_cell or (events[-1]["number"] <= self.last_event and not error):
+                return
+            self.last_event = events[-1]["number"]
+            series = self.job.request("GET", f"/series?points=120&from_s={self.start_s}", patience_s=CELL_PATIENCE_S)
+            cause = next((event["cause"] for event in reversed(events) if event["kind"] == "cause"), None)
+            if not cause and isinstance(error, KeyboardInterrupt):
+                cause = _panel.cause_from_interrupt(error, lambda path: self.name_place(path) != path)
+            bundle = _panel.render(view, events, cause, series, self.name_place)
+            if self.handle:
+                self.handle.update(bundle, raw=True)
+            else:
+                self.handle = display(bundle, raw=True, display_id=True)
+
+    def follow(self) -> None:
+        revision = 0
+        while self.job.id:
+            try:
+                view = self.job.request("GET", f"?after={revision}")
+                revision = view["revision"]
+                self.show(view)
+            except Exception:  # whatever goes wrong here, the notebook must not hear of it
+                time.sleep(RETRY_S)
+                if self.job.id:
+                    with contextlib.suppress(Exception):
+                        _link.command("env")  # it starts a private daemon that has died
+
+    def magic(self, line: str) -> None:
+        """%leakbrake [OPTIONS]: change the kernel's options, as in `%leakbrake --limit 8G`, and show where it stands."""
+        from IPython.core.error import UsageError
+
+        try:
+            view = _link.command("set", *shlex.split(line), str(self.job.id)) if line.strip() else self.job.show()
+        except (ValueError, _link.Error) as error:
+            raise UsageError(str(error)) from None
+        limit = f"its limit is {_panel.size(view['limit_bytes'])}" if view["limit_bytes"] else "it has no limit"
+        print(f"leakbrake: this kernel ({view['id']}) holds {_panel.size(view['mem_bytes'])}; {limit}")
+
+
+def load(shell: Any) -> None:
+    global _session
+    _session = Session(shell)
+    shell.events.register("pre_run_cell", _session.before_cell)
+    shell.events.register("post_run_cell", _session.after_cell)
+    shell.register_magic_function(_session.magic, "line", "leakbrake")
+
+
+def unload(shell: Any) -> None:
+    global _session
+    if _session:
+        shell.events.unregister("pre_run_cell", _session.before_cell)
+        shell.events.unregister("post_run_cell", _session.after_cell)
+        with contextlib.suppress(_link.Error):
+            _session.job.forget()
+    _session = None

@@ -1,0 +1,185 @@
+"""Jobs under a real slurmctld and slurmd with cgroup limits, and in a container."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, HOG, MIB, alive, descendants, state, until
+
+if not os.environ.get("LEAKBRAKE_IN_GUEST"):
+    raise SystemExit("this installs services and changes cgroups, so it runs only in the guest: make check-cluster")
+
+SLURM_CONF = """ClusterName=test
+SlurmctldHost=node(127.0.0.1)
+SlurmUser=slurm
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SlurmctldPidFile=/run/slurmctld.pid
+SlurmdPidFile=/run/slurmd.pid
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+SchedulerParameters=batch_sched_delay=0,sched_interval=2
+AuthInfo=cred_expire=30
+MessageTimeout=60
+ReturnToService=2
+NodeName=node NodeAddr=127.0.0.1 CPUs=2 RealMemory=700
+PartitionName=all Nodes=node Default=YES
+"""
+TRAINER = """import os, signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: print("saved", len(kept), file=sys.stderr, flush=True))
+kept = []
+while not os.environ.get("SLURM_RESTART_COUNT"):
+    kept.append(bytearray(b"x" * (1 << 20)))
+    time.sleep(float(sys.argv[1]))
+print("went on after the requeue")
+"""
+LONG = 600
+
+
+def sh(command, **options):
+    done = subprocess.run(command, shell=True, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def oom_kills():
+    return int(sh("awk '/^oom_kill/ { print $2 }' /proc/vmstat"))
+
+
+def start_slurm(more=""):
+    Path("/etc/slurm/slurm.conf").write_text(SLURM_CONF + more)
+    sh("systemctl restart munge slurmctld slurmd")
+    until(lambda: "idle\n" in subprocess.getoutput("sinfo -ho %t; echo"), "the node to be idle")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def node():
+    Path("/etc/hosts").write_text("127.0.0.1 localhost node\n")
+    Path("/etc/slurm/cgroup.conf").write_text("ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\nAllowedSwapSpace=0\n")
+    # Slurm resolves names only for families that have an address beside loopback's own.
+    sh("hostname node && ip link set lo up && ip address add 127.0.0.2/8 dev lo")
+    sh(f"useradd -m ann && dpkg -i {BUILD}/leakbrake.deb")
+    Path("/home/ann/train.py").write_text(TRAINER)
+
+
+def submit(script):
+    options = "--parsable --mem=250M --requeue --open-mode=append"
+    job = sh(
+        f"sbatch {options}", input=f"#!/bin/sh\n{script}\n", user="ann", cwd="/home/ann", env={"PATH": "/usr/bin:/bin"}
+    )
+    return job.strip(), Path(f"/home/ann/slurm-{job.strip()}.out")
+
+
+def finished(job):
+    return not sh(f"sleep 1; squeue -h -j {job}")
+
+
+def check_output(text):
+    assert text.index("is leaking") < text.index("saved") < text.index("terminating it"), text
+    assert "train.py:5   kept.append" in text and "oom" not in text.lower(), text
+
+
+def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
+    sh("systemctl stop leakbrake.socket leakbrake.service")
+    start_slurm()
+    kills = oom_kills()
+    job, output = submit(
+        "srun leakbrake run --checkpoint-signal USR1 --requeue 1 --report r.json -- python3 train.py 0.5"
+    )
+    report = Path("/home/ann/r.json")
+    running = until(
+        lambda: (
+            report.exists()
+            and "leak" in (text := report.read_text())
+            and json.loads(text)["alerts"]
+            and json.loads(text)
+        ),
+        patience=LONG,
+    )
+    assert running["labels"]["slurm_job"] == job and running["labels"]["slurm_step"] == "0"
+    assert running["state"] == "running" and running["resources"][0]["ceiling"] < 250 * MIB
+    until(lambda: "requeueing" in output.read_text() and "PD" in sh(f"sleep 1; squeue -ho %t -j {job}"), patience=LONG)
+    check_output(output.read_text())
+    until(lambda: finished(job), patience=LONG)
+    assert "went on after the requeue" in output.read_text() and oom_kills() == kills
+
+
+def test_the_administrators_prolog_registers_every_step():
+    sh("systemctl start leakbrake")
+    start_slurm("TaskProlog=/usr/share/leakbrake/slurm/task-prolog\n")
+    kills = oom_kills()
+    job, output = submit(
+        "export LEAKBRAKE_OPTIONS='--checkpoint-signal USR1'; srun python3 train.py 0.5; echo status $?"
+    )
+    until(lambda: finished(job), patience=LONG)
+    check_output(output.read_text())
+    jobs = until(
+        lambda: all(j["state"] == "finished" for j in (found := json.loads(sh("leakbrake list --json")))) and found
+    )
+    steps = {view["labels"].get("slurm_step"): (view["user"], view["ended_by"]) for view in jobs}
+    assert steps == {None: ("ann", None), "0": ("ann", "reserve")} and oom_kills() == kills
+    assert "status 143" in output.read_text()
+
+
+@pytest.fixture
+def container(bare):
+    """A cgroup with a limit, and namespaces in which that is all there is."""
+
+    def start(*command):
+        inside = 'mount -t cgroup2 none /sys/fs/cgroup -o rw; exec "$@"'
+        namespaces = "unshare --pid --fork --mount-proc --cgroup".split()
+        limits = [
+            "-p",
+            "MemoryMax=200M",
+            "-p",
+            "MemorySwapMax=0",
+            "--unit",
+            f"docker-{len(bare.processes)}-{bare.directory.name}",
+        ]
+        return bare.start(
+            "systemd-run",
+            "--scope",
+            "--quiet",
+            *limits,
+            *namespaces,
+            "sh",
+            "-c",
+            f"umount /sys/fs/cgroup; {inside}",
+            "-",
+            *command,
+        )
+
+    sh("systemctl start leakbrake")
+    return start
+
+
+def test_run_is_a_containers_entry_point(container):
+    kills = oom_kills()
+    leaker = container("leakbrake", "run", HOG, "-r", "20")
+    assert leaker.finish(LONG) == 124 and oom_kills() == kills, leaker.err
+
+    steady = container("leakbrake", "run", HOG)
+    steady.says("ready")
+    init = descendants(steady.pid)[0]
+    before = set(descendants(init))
+    sh(f"nsenter -t {init} -p sh -c '(sleep 3 >/dev/null 2>&1 &)'")
+    (orphan,) = until(lambda: set(descendants(init)) - before)
+    until(lambda: state(orphan) == "gone", "the orphan to be reaped")
+    os.kill(init, signal.SIGTERM)
+    assert steady.finish() == 128 + signal.SIGTERM
+
+
+def test_the_hosts_daemon_watches_a_containers_cgroup(bare, container):
+    kills = oom_kills()
+    leaker = container(HOG, "-r", "20", "-w", "go")
+    leaker.says("ready")
+    pid = descendants(leaker.pid)[0]
+    job = sh(f"leakbrake watch --grace 1s --cgroup $(cut -d: -f3 /proc/{pid}/cgroup)").strip()
+    (bare.directory / "go").touch()
+    assert bare.call("wait", job).returncode == 124 and not alive(pid) and oom_kills() == kills
