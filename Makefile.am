@@ -298,7 +298,7 @@ check-browser: $(bin_PROGRAMS) tests/jobs/hog
 check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
-# BENCH picks some of: replay probe overshoot frameworks neighbours
+# BENCH picks some of the functions that tests/bench/bench.py lists.
 bench: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
@@ -307,13 +307,16 @@ bench: $(bin_PROGRAMS) tests/jobs/hog
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
+	docs/ci.md docs/clusters.md docs/dashboard.md docs/performance.md docs/python.md \
 	docs/gpu.md docs/openapi.yaml docs/operations.md docs/policy.md docs/security.md docs/testing.md
+imagesdir = $(manualdir)/images
+dist_images_DATA = docs/images/leak.png
 recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
 	debian/source tests/conftest.py tests/harness.py tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/install \
-	tests/integration tests/simulate/run tests/vm
+	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -152,13 +152,17 @@ void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *
     }
 }
 
+/* One leak shows in both resources of a GPU. The driver's speaks for it, unless the pool runs out much sooner. */
+#define TWIN_MARGIN 2
+
 const Resource *monitor_most_urgent(const Monitor *monitor) {
     const Resource *urgent = &monitor->resources[RESOURCE_MEMORY];
     FOR_EACH_RESOURCE (other, monitor) {
         const Assessment *worst = &urgent->detector.assessment, *next = &other->detector.assessment;
         if (next->verdict >= VERDICT_GROWING && !isnan(other->used) &&
             (next->verdict > worst->verdict ||
-             (next->verdict == worst->verdict && next->forecast.eta_s < fmin(worst->forecast.eta_s, INFINITY))))
+             (next->verdict == worst->verdict && next->forecast.eta_s < fmin(worst->forecast.eta_s, INFINITY) /
+                                                                            (other->twin == urgent ? TWIN_MARGIN : 1))))
             urgent = other;
     }
     return urgent;

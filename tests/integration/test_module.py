@@ -8,7 +8,7 @@ from harness import LEAKBRAKE, MIB, SOURCE, hog, kinds, python, until
 
 TRAINER = """import time, leakbrake
 in_step = False
-job = leakbrake.watch(limit="150M", grace=60, labels={"a": "b"}, on_checkpoint=lambda: print("saved", in_step, flush=True))
+job = leakbrake.watch(limit="150M", labels={"a": "b"}, on_checkpoint=lambda: print("saved", in_step, flush=True))
 print(job.id, job.show()["limit_bytes"], flush=True)
 kept = []
 while True:

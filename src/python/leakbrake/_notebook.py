@@ -92,7 +92,7 @@ class Session:
                         _link.command("env")  # it starts a private daemon that has died
 
     def magic(self, line: str) -> None:
-        """%leakbrake [OPTIONS]: change the kernel's options, as in `%leakbrake --limit 8G`, and show where it stands."""
+        """%leakbrake [OPTIONS]: change the kernel's options, as with --limit 8G, and show where it stands."""
         from IPython.core.error import UsageError
 
         try:

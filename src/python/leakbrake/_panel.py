@@ -59,7 +59,8 @@ def _chart(view: dict[str, Any], device: str | None, series: str) -> str:
         return MARGIN + (HEIGHT - 2 * MARGIN) * (1 - value / top)
 
     path = " ".join(f"{WIDTH * (t - start) / span:.1f},{y(value):.1f}" for t, value in points)
-    caption = f"{f'GPU {device}' if device else 'Memory'} over {span:.0f} s of this cell: {size(points[0][1])} to {size(peak)}"
+    title = f"GPU {device}" if device else "Memory"
+    caption = f"{title} over {span:.0f} s of this cell: {size(points[0][1])} to {size(peak)}"
     parts = [f'<polyline points="{path}" fill="none" stroke="{LINE}" stroke-width="2"/>']
     parts.append(
         f'<path d="M0 {y(0)}H{WIDTH}" stroke="{INK}"/><text y="{HEIGHT - 4}" fill="{INK}">{escape(caption)}</text>'

@@ -119,9 +119,8 @@ def test_the_administrators_prolog_registers_every_step():
     )
     until(lambda: finished(job), patience=LONG)
     check_output(output.read_text())
-    jobs = until(
-        lambda: all(j["state"] == "finished" for j in (found := json.loads(sh("leakbrake list --json")))) and found
-    )
+    until(lambda: "running" not in sh("leakbrake list"))
+    jobs = json.loads(sh("leakbrake list --json"))
     steps = {view["labels"].get("slurm_step"): (view["user"], view["ended_by"]) for view in jobs}
     assert steps == {None: ("ann", None), "0": ("ann", "reserve")} and oom_kills() == kills
     assert "status 143" in output.read_text()
