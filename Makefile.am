@@ -23,6 +23,7 @@ libleakbrake_a_SOURCES = \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
 	src/sample/census.c src/sample/census.h \
+	src/sample/births.c src/sample/births.h \
 	src/sample/cgroup.c src/sample/cgroup.h \
 	src/sample/drm.c src/sample/drm.h \
 	src/sample/features.c src/sample/features.h \
@@ -73,8 +74,8 @@ libleakbrake_a_SOURCES = \
 # The pages are a folder's worth of files, so the table is made anew each time and kept only if it differs.
 nodist_libleakbrake_a_SOURCES = assets.c
 assets.c: FORCE
-	@$(srcdir)/scripts/embed-assets $(srcdir)/web '$(DYGRAPHS)' >$@.new
-	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+	@$(srcdir)/scripts/embed-assets $(srcdir)/web '$(DYGRAPHS)' >$@.$$$$ && \
+		if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 FORCE:
 
 leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
@@ -194,7 +195,7 @@ dist_grafana_DATA = etc/grafana/fleet.json
 
 # So that the programs find the probe before they are installed.
 EXTRA_leakbrake_DEPENDENCIES = probe
-CLEANFILES = assets.c probe
+CLEANFILES = $(EXTRA_PROGRAMS) assets.c probe
 probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
 
@@ -224,6 +225,8 @@ uninstall-hook:
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
+EXTRA_PROGRAMS = tests/bench/crowd
+tests_bench_crowd_SOURCES = tests/bench/crowd.c
 tests_jobs_hog_SOURCES = tests/jobs/hog.c
 # Never with sanitizers, whose own memory would spoil its figures.
 tests_jobs_hog_CFLAGS = -std=gnu11 -Wall -Wextra
@@ -278,7 +281,15 @@ deb: dist
 	lintian --fail-on error deb/*.changes
 
 clean-local:
-	rm -rf deb tests/gpu/v?
+	rm -rf deb tests/gpu/v? tests/fuzz/work
+
+FUZZ_SECONDS = 120
+fuzz:
+	$(srcdir)/tests/fuzz/run tests/fuzz $(FUZZ_SECONDS) $(AM_CPPFLAGS) -I.
+
+SOAK_MINUTES = 20
+soak: $(bin_PROGRAMS) tests/jobs/hog
+	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/soak.py $(SOAK_MINUTES)
 
 check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog
 	for feature in pidfd smaps_rollup children; do \
@@ -299,10 +310,10 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
 # BENCH picks some of the functions that tests/bench/bench.py lists.
-bench: $(bin_PROGRAMS) tests/jobs/hog
+bench: $(bin_PROGRAMS) tests/jobs/hog tests/bench/crowd
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE deb check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
+.PHONY: FORCE deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -315,7 +326,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:

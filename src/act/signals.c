@@ -41,8 +41,10 @@ static bool ancestor_handles(const Tree *tree, const Member *member, int signal)
 size_t signal_handlers(Tree *tree, uid_t owner, int signal, bool send) {
     size_t count = 0;
     bool has_ranks = false;
-    FOR_EACH_MEMBER (member, tree)
+    FOR_EACH_MEMBER (member, tree) {
         has_ranks = has_ranks || member->rank >= 0;
+        process_read_status(member->process.status_fd, &member->process.status);
+    }
     FOR_EACH_MEMBER (member, tree)
         if ((member->rank >= 0 || !has_ranks) && handles(member, signal) && !ancestor_handles(tree, member, signal))
             count += !send || signal_process(&member->process, owner, signal) >= 0;

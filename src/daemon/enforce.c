@@ -117,9 +117,12 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
 static bool can_checkpoint(Job *job) {
     Live *live = job->live;
     int signal = job->options.checkpoint_signal;
-    if (!signal || signal_handlers(&live->tree, job->owner, signal, false) > 0)
-        return true;
     const Resource *memory = monitor_most_pressed(live->monitor);
+    bool is_calm = monitor_most_urgent(live->monitor)->detector.assessment.verdict < VERDICT_GROWING &&
+                   isinf(memory->detector.assessment.sprint_s) && !monitor_over_limit(live->monitor) &&
+                   !live->blamed_by && job->state != JOB_PAUSED;
+    if (!signal || is_calm || signal_handlers(&live->tree, job->owner, signal, false) > 0)
+        return !signal || !is_calm;
     bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
                   monitor_over_limit(live->monitor) || live->blamed_by ||
                   verdict_is_alarm(memory->detector.assessment.verdict);

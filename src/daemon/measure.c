@@ -7,13 +7,15 @@
 #include "daemon/background.h"
 #include "daemon/enforce.h"
 #include "daemon/identify.h"
-#include "sample/machine.h"
+#include "sample/births.h"
 
 /* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer. */
 #define YOUNG_S 600.0
 #define YOUNG_INTERVAL_S 0.5
 #define INTERVAL_S 1.0
 #define SAMPLES_PER_DESCRIPTOR_COUNT 4
+#define MOST_SKIPPED_COUNTS 16
+#define REDISCOVERY_S 60.0
 
 /* Shares of one core. */
 #define DISCOVERY_BUDGET 0.05
@@ -40,18 +42,20 @@ double measure_next_sample_s(const Job *job) {
 
 static void discover(Job *job, double now_s) {
     Live *live = job->live;
-    long last_pid = machine_last_pid();
+    Births births = births_since(&live->births, &live->tree, now_s);
+    live->may_have_forked =
+        live->may_have_forked || births == BIRTHS_MAYBE_HERE || (live->tree.cgroup && births == BIRTHS_ELSEWHERE);
     double waited_s = now_s - live->discovered_s;
-    /* Nothing new can be in the tree unless something on the machine has forked. The second look catches a child
-     * that had its PID, but was not yet in its parent's list. */
-    bool forked = last_pid != live->last_pid || last_pid == 0 || waited_s > 10;
-    if (tree_count_alive(&live->tree) > 0 && !(forked && waited_s >= live->discovery_cost_s / DISCOVERY_BUDGET))
+    /* A process can also be moved into a cgroup, or come back under a quota. */
+    bool is_due = live->may_have_forked ||
+                  waited_s > (live->tree.cgroup || live->tree.overflowed ? REDISCOVERY_S / 6 : REDISCOVERY_S);
+    if (tree_count_alive(&live->tree) > 0 && !(is_due && waited_s >= live->discovery_cost_s / DISCOVERY_BUDGET))
         return;
     double start_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     tree_discover(&live->tree);
     live->discovery_cost_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
     live->discovered_s = now_s;
-    live->last_pid = last_pid;
+    live->may_have_forked = false;
     if (live->tree.overflowed && !live->warned_of_overflow)
         job_event(job, "warning", "has more processes than can be followed; only %zu are counted", live->tree.count);
     live->warned_of_overflow = live->warned_of_overflow || live->tree.overflowed;
@@ -97,18 +101,25 @@ bool measure_job(Job *job, double now_s) {
 
 /* The limit is on each process, so the fullest one stands for the job. */
 static void count_descriptors(Live *live) {
-    const Process *fullest = NULL;
-    live->row.descriptors = NAN;
+    const Member *fullest = NULL;
+    bool has_changed = false;
     FOR_EACH_MEMBER (member, &live->tree) {
-        double count = process_count_descriptors(&member->process);
-        if (!isnan(count) && (!fullest || count > live->row.descriptors)) {
-            fullest = &member->process;
-            live->row.descriptors = count;
+        /* A count that stays the same is taken ever more rarely. */
+        if (member->counts_to_skip-- <= 0) {
+            double count = process_count_descriptors(&member->process);
+            has_changed = has_changed || count != member->descriptors;
+            member->same_counts = count == member->descriptors ? member->same_counts + 1 : 0;
+            member->counts_to_skip =
+                member->same_counts < MOST_SKIPPED_COUNTS / 2 ? 2 * member->same_counts : MOST_SKIPPED_COUNTS;
+            member->descriptors = count;
         }
+        if (!isnan(member->descriptors) && (!fullest || member->descriptors > fullest->descriptors))
+            fullest = member;
     }
-    if (fullest) {
-        live->monitor->resources[RESOURCE_DESCRIPTORS].limit = process_limit(fullest, "Max open files");
-        live->monitor->resources[RESOURCE_PROCESSES].limit = process_limit(fullest, "Max processes");
+    live->row.descriptors = fullest ? fullest->descriptors : NAN;
+    if (fullest && has_changed) {
+        live->monitor->resources[RESOURCE_DESCRIPTORS].limit = process_limit(&fullest->process, "Max open files");
+        live->monitor->resources[RESOURCE_PROCESSES].limit = process_limit(&fullest->process, "Max processes");
     }
 }
 
@@ -122,7 +133,7 @@ void measure_feed(Job *job) {
     /* What a job frees on its way out says nothing about its leak. */
     bool due =
         running_t(live) >= live->next_sample_t && !live->brake.held && !live->suspended && job->state != JOB_ENDING;
-    if (due && memory->detector.history.count % SAMPLES_PER_DESCRIPTOR_COUNT == 0)
+    if (due && live->samples++ % SAMPLES_PER_DESCRIPTOR_COUNT == 0)
         count_descriptors(live);
     Reading reading = row_to_reading(&live->row);
     if (!due) {
@@ -164,6 +175,7 @@ static void take_result(Job *job, const SweepTask *task) {
     exactness->unreadable = sweep_apply(task->sweep, &live->tree);
     exactness->changes = sweep_is_clean(task->sweep, &live->tree) ? live->tree.changes : 0;
     exactness->discarded = 0;
+    exactness->faults = live->row.faults;
     estimate(job);
     if (before.doubt > LEAST_DOUBT)
         exactness->copy_share = clamp(2 * (live->footprint.bytes - before.bytes) / before.doubt, 0.02, 1);
@@ -227,7 +239,8 @@ void measure_plan_sweep(Guard *guard, Job *job, double now_s) {
         start_sweep(guard, job, false, false);
         return;
     }
-    bool in_doubt = footprint->doubt > LEAST_DOUBT || exactness->changes != live->tree.changes || waited_s > STALE_S;
+    bool in_doubt = footprint->doubt > LEAST_DOUBT || exactness->changes != live->tree.changes ||
+                    (waited_s > STALE_S && live->row.faults != exactness->faults);
     exactness->wanted = in_doubt && waited_s >= fmax(exactness->cost_s / SWEEP_BUDGET, YOUNG_INTERVAL_S / 2);
     if (exactness->wanted && guard->routine_sweeps < MOST_ROUTINE_SWEEPS && now_s >= guard->next_routine_sweep_s &&
         is_longest_waiting(guard, job))

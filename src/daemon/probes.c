@@ -49,11 +49,27 @@ static int on_message(UNUSED sd_event_source *source, int fd, UNUSED uint32_t ev
     return 0;
 }
 
-static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED uint32_t events, void *context) {
+static int wake_listener(sd_event_source *timer, UNUSED uint64_t usec, void *listener) {
+    sd_event_source_unref(timer);
+    return sd_event_source_set_enabled(listener, SD_EVENT_ON);
+}
+
+/* A connection that cannot be accepted stays pending, and would keep the loop spinning. */
+static void rest_listener(const Guard *guard, sd_event_source *listener) {
+    sd_event_source *timer;
+    if (sd_event_add_time(guard->loop, &timer, CLOCK_MONOTONIC, (uint64_t)((clock_now_s() + 1) * 1e6), 0, wake_listener,
+                          listener) >= 0)
+        sd_event_source_set_enabled(listener, SD_EVENT_OFF);
+}
+
+static int on_connection(sd_event_source *source, int listener, UNUSED uint32_t events, void *context) {
     Guard *guard = context;
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred peer;
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        rest_listener(guard, source);
+    if (fd < 0 || process_fd_is_scarce(fd) ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
         return 0;
     if (!account_takes_message(registry_account(&guard->registry, peer.uid), clock_now_s()))
         return 0;

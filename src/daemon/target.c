@@ -53,6 +53,9 @@ int target_open_process(uid_t owner, const json_t *number, Process *ret, Error *
     int r = process_open((pid_t)pid, &process);
     if (r == -ESRCH)
         return error_set(error, r, "there is no process with PID %lld", pid);
+    if (r == -EMFILE)
+        return error_set(error, -EDQUOT,
+                         "the daemon is at its limit of open files; raise its hard limit (LimitNOFILE, ulimit -Hn)");
     if (r < 0)
         return error_set(error, r, "process %lld cannot be read: %s", pid, strerror(-r));
 

@@ -2,6 +2,7 @@
 #include "detect/detector.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Blocks of 4 to 7 buckets on each level give windows that grow by a fifth from one to the next. */
 #define SHORTEST_BLOCK 4
@@ -44,8 +45,13 @@ void detector_init(Detector *detector, double least_growth) {
     detector->least_growth = least_growth;
     detector->resolved_t = detector->runaway_t = -INFINITY;
     detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
-    for (int level = 0; level < HISTORY_LEVELS; level++)
-        detector->findings[level].plateau = NAN;
+    detector->first_t = NAN;
+}
+
+void detector_finish(Detector *detector) {
+    history_finish(&detector->history);
+    free(detector->findings);
+    *detector = (Detector){0};
 }
 
 static bool is_due(const Detector *detector, unsigned young_stride) {
@@ -154,7 +160,7 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     detector->resolved_t = t;
     double high = fmax(history_range(&detector->history, t - 2 * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
-    for (int level = 0; level < HISTORY_LEVELS; level++)
+    for (int level = 0; level < detector->level_count; level++)
         detector->findings[level].proven.blocks = detector->findings[level].suspected.blocks = 0;
 }
 
@@ -232,7 +238,7 @@ void detector_expect_plateau(Detector *detector, double plateau, double margin, 
 static void assess(Detector *detector, double line) {
     const Trend *proof = NULL, *suspicion = NULL;
     double block_s = INFINITY, plateau = NAN;
-    for (int level = 0; level < HISTORY_LEVELS && history_length(&detector->history, level) > 0; level++) {
+    for (int level = 0; level < detector->level_count; level++) {
         const Finding *finding = &detector->findings[level];
         proof = better_trend(proof, &finding->proven);
         suspicion = better_trend(suspicion, &finding->suspected);
@@ -253,22 +259,33 @@ static void assess(Detector *detector, double line) {
         assessment->trend = *trend;
         assessment->forecast = forecast_make(trend, &detector->now, line, plateau);
     } else {
-        bool starting = age_s(detector) < STARTING_S || detector->history.count < STARTING_SAMPLES;
+        bool starting = assessment->verdict == VERDICT_STARTING &&
+                        (age_s(detector) < STARTING_S || detector->history.count < STARTING_SAMPLES);
         assessment->verdict = starting ? VERDICT_STARTING : VERDICT_STEADY;
         assessment->trend.blocks = 0;
         assessment->forecast = forecast_none();
     }
 }
 
+void detector_idle(Detector *detector, const Sample *sample) {
+    detector->first_t = fmin(detector->first_t, sample->t);
+    detector->now = *sample;
+    detector->assessment.verdict = age_s(detector) < STARTING_S ? VERDICT_STARTING : VERDICT_STEADY;
+}
+
 void detector_sample(Detector *detector, const Sample *sample, double line) {
     if (detector->history.count == 0) {
-        detector->first_t = sample->t;
+        detector->first_t = fmin(detector->first_t, sample->t);
     } else {
         double gap = sample->t - history_block(&detector->history, 0, 0, 1).end_t, usual = detector->interval_s;
         detector->interval_s = usual > 0 ? usual + (fmin(gap, 4 * usual) - usual) / 8 : gap;
     }
     detector->now = *sample;
     int levels = history_add(&detector->history, sample);
+    if (levels > detector->level_count) {
+        detector->findings = must(reallocarray(detector->findings, (size_t)levels, sizeof(Finding)));
+        detector->findings[detector->level_count++] = (Finding){.plateau = NAN};
+    }
     for (int level = 0; level < levels && is_due(detector, 1); level++)
         examine_level(detector, level, line);
     assess(detector, line);

@@ -26,7 +26,7 @@ typedef struct Finding {
 
 typedef struct Detector {
     double least_growth;
-    double first_t;
+    double first_t;    /* NAN until there is a sample */
     double interval_s; /* between samples, smoothed */
     Sample now;
     Assessment assessment;
@@ -42,12 +42,19 @@ typedef struct Detector {
     double known_plateau, plateau_margin; /* from inside the job; 0 if none is known */
     double runaway_t;                     /* when it last looked like one */
 
-    Finding findings[HISTORY_LEVELS];
+    Finding *findings; /* one for each level that has a bucket */
+    int level_count;
     History history;
 } Detector;
 
 /* Starts a zeroed detector. Growth below `least_growth` is never reported. */
 void detector_init(Detector *detector, double least_growth);
+
+/* Leaves it zeroed. */
+void detector_finish(Detector *detector);
+
+/* In the place of a sample, for a series that is known not to be growing. It keeps no history. */
+void detector_idle(Detector *detector, const Sample *sample);
 
 /* Takes a regular sample, later than the one before. `line` is where the resource runs out, or infinite. */
 void detector_sample(Detector *detector, const Sample *sample, double line);

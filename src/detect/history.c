@@ -1,12 +1,15 @@
 #include "detect/history.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/macros.h"
 #include "detect/stats.h"
 
 /* A rise may stall this long, or for half of its length so far, and still be one rise. */
 #define RISE_STALL_S 2.0
 #define RISE_STALL_BUCKETS 3
+#define GROWTH_BUCKETS 8
 
 static const Bucket *bucket_at(const History *history, int level, int back) {
     return &history->levels[level][((history->count >> level) - 1 - (uint64_t)back) % HISTORY_BUCKETS];
@@ -44,6 +47,19 @@ static double without_dips(History *history, double value) {
     return stats_median(history->last_values, history->count < size ? history->count + 1 : size);
 }
 
+static void put_bucket(History *history, int level, Bucket bucket) {
+    uint64_t index = (history->count >> level) - 1;
+    if (index < HISTORY_BUCKETS && index % GROWTH_BUCKETS == 0)
+        history->levels[level] = must(reallocarray(history->levels[level], index + GROWTH_BUCKETS, sizeof(Bucket)));
+    history->levels[level][index % HISTORY_BUCKETS] = bucket;
+}
+
+void history_finish(History *history) {
+    for (int level = 0; level < HISTORY_LEVELS; level++)
+        free(history->levels[level]);
+    *history = (History){0};
+}
+
 int history_add(History *history, const Sample *sample) {
     Bucket bucket = {.start_t = sample->t,
                      .end_t = sample->t,
@@ -54,12 +70,12 @@ int history_add(History *history, const Sample *sample) {
                      .end_step = sample->step};
     for (int part = 0; part < PART_COUNT; part++)
         bucket.parts[part] = (float)sample->parts[part];
-    history->levels[0][history->count++ % HISTORY_BUCKETS] = bucket;
+    history->count++;
+    put_bucket(history, 0, bucket);
 
     int level = 1;
     for (; level < HISTORY_LEVELS && history->count % (UINT64_C(1) << level) == 0; level++)
-        history->levels[level][((history->count >> level) - 1) % HISTORY_BUCKETS] =
-            history_block(history, level - 1, 0, 2);
+        put_bucket(history, level, history_block(history, level - 1, 0, 2));
     return level;
 }
 

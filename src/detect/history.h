@@ -40,7 +40,7 @@ static inline double bucket_level(const Bucket *bucket) {
 typedef struct History {
     uint64_t count;
     double last_values[5];
-    Bucket levels[HISTORY_LEVELS][HISTORY_BUCKETS];
+    Bucket *levels[HISTORY_LEVELS]; /* each grows as it fills */
 } History;
 
 /* The climb that a series is in at this moment. */
@@ -53,6 +53,8 @@ typedef struct Rise {
 
 /* Adds a sample to a zeroed or used history. Returns how many levels, from 0 up, completed a bucket. */
 int history_add(History *history, const Sample *sample);
+
+void history_finish(History *history);
 
 /* How many complete buckets `level` holds. */
 int history_length(const History *history, int level);

@@ -50,6 +50,8 @@ Monitor *monitor_create(void) {
 }
 
 void monitor_destroy(Monitor **monitor) {
+    for (Resource *resource = *monitor ? (*monitor)->resources : NULL; resource; resource = resource->next)
+        detector_finish(&resource->detector);
     for (size_t i = 0; *monitor && i < (*monitor)->gpu_count; i++)
         free((*monitor)->gpus[i]);
     free(*monitor);
@@ -75,6 +77,16 @@ int monitor_place_gpu(Monitor *monitor, const char *device) {
     return (int)count;
 }
 
+/* In most jobs descriptors and processes never move after the start, and then they need no history. */
+static bool is_dormant(Resource *resource, const Sample *sample) {
+    const Detector *detector = &resource->detector;
+    if (resource_is_bytes(resource) || detector->history.count > 0)
+        return false;
+    if (detector->assessment.verdict == VERDICT_STARTING)
+        resource->settled = sample->value;
+    return sample->value < resource->settled + detector->least_growth / 4;
+}
+
 static void take(Resource *resource, const Sample *sample, bool is_sample) {
     Assessment *assessment = &resource->detector.assessment;
     resource->used = sample->value;
@@ -82,6 +94,8 @@ static void take(Resource *resource, const Sample *sample, bool is_sample) {
     if (isnan(sample->value)) {
         assessment->forecast = forecast_none();
         assessment->sprint_s = INFINITY;
+    } else if (is_dormant(resource, sample)) {
+        detector_idle(&resource->detector, sample);
     } else if (is_sample) {
         detector_sample(&resource->detector, sample, resource_line(resource));
     } else {
@@ -107,8 +121,7 @@ void monitor_sample(Monitor *monitor, const Reading *reading) {
 
 void monitor_forget(Monitor *monitor) {
     FOR_EACH_RESOURCE (resource, monitor) {
-        Detector *detector = &resource->detector;
-        memset(detector, 0, offsetof(Detector, history.levels)); /* the count says that the buckets are empty */
+        detector_finish(&resource->detector);
         start_detector(resource);
     }
 }

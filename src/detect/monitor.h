@@ -26,6 +26,7 @@ typedef struct Resource {
     DeviceName device;
     double used, peak;     /* NAN while unknown */
     double limit, ceiling; /* infinite if there is none */
+    double settled;        /* of a count: where it stood once the job had started */
     Detector detector;
 } Resource;
 
@@ -51,7 +52,6 @@ typedef struct Monitor {
 #define FOR_EACH_RESOURCE(resource, monitor)                                                                           \
     for (Resource *resource = (Resource *)(monitor)->resources; resource; resource = resource->next)
 
-/* Pages of history that a young job has not reached stay untouched. */
 Monitor *monitor_create(void);
 void monitor_destroy(Monitor **monitor);
 

@@ -24,6 +24,7 @@ typedef struct Exactness {
     uint64_t ticket;  /* of the sweep that is awaited, or 0 */
     uint64_t changes; /* of the tree, at the last sweep */
     double taken_s, cost_s;
+    double faults;     /* of the job, at the last sweep */
     double copy_share; /* how much of the doubt turned out to be growth, last time */
     int discarded;     /* sweeps in a row that raced with a fork or an exit */
     bool wanted;       /* it waits for its turn */
@@ -111,7 +112,9 @@ typedef struct Live {
     double start_s, clock_s, due_s, slice_end_s, stored_s;
     double next_sample_t; /* in running time */
     double discovered_s, discovery_cost_s;
-    long last_pid; /* of the machine, at the last discovery */
+    uint64_t births;
+    bool may_have_forked; /* since the last discovery */
+    unsigned samples;
     double oom_kills;
     uint64_t changes_at_oom_check;
     bool suspended; /* stopped by somebody else, as with Ctrl-Z */

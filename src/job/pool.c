@@ -19,6 +19,8 @@ void pool_destroy(Pool *pool) {
         free(pool->censuses[i]);
     file_close(&pool->directory);
     json_decref(pool->alert);
+    if (pool->others)
+        detector_finish(pool->others);
     free(pool->others);
     free(pool);
 }

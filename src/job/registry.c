@@ -14,7 +14,10 @@
 #define MOST_REMOVED 30000
 
 void registry_init(Registry *registry) {
-    *registry = (Registry){.pools = pool_create(-1, NULL), .alerts = json_array(), .removed = json_array()};
+    *registry = (Registry){.pools = pool_create(-1, NULL),
+                           .alerts = json_array(),
+                           .removed = json_array(),
+                           .booted_unix_s = clock_unix_s() - clock_seconds(CLOCK_BOOTTIME)};
 }
 
 void registry_finish(Registry *registry) {
@@ -112,7 +115,8 @@ static Job *first_to_drop(const Registry *registry, size_t most_finished) {
 }
 
 void registry_trim(Registry *registry, size_t most_finished, double oldest_s) {
-    double too_old = clock_unix_s() - oldest_s;
+    /* A clock that is set years ahead by mistake must not wipe the history. */
+    double too_old = fmin(clock_unix_s(), registry->booted_unix_s + clock_seconds(CLOCK_BOOTTIME)) - oldest_s;
     for (Job *job = registry->jobs, *next; job; job = next) {
         next = job->next;
         if (!job->live && finished_at(job) < too_old)

@@ -12,6 +12,7 @@ typedef struct Registry {
     json_t *alerts;  /* those about a pool, and no one job */
     json_t *removed; /* ids that the store has yet to delete */
     Size reserve;    /* for the machine; zero for the default */
+    double booted_unix_s;
     Account *accounts;
     Job *by_key[REGISTRY_BUCKETS];
 } Registry;

@@ -250,7 +250,9 @@ static Decision answer_time_left(const Moment *moment) {
         ladder->troubled_t = moment->situation->t;
     else if (moment->situation->t - ladder->troubled_t > RECOVERY_S && !verdict_is_alarm(assessment->verdict))
         ladder->checkpointed = ladder->throttle_spent = false;
-    return owes_checkpoint(moment) && (eta_s < lead_s || sprinting) ? checkpoint(moment, REASON_TIME_LEFT) : nothing;
+    /* Unproven growth has a rough forecast, and a checkpoint that comes far too early is stale when it is needed. */
+    double due_s = verdict_is_alarm(assessment->verdict) ? lead_s : lead_s / 2;
+    return owes_checkpoint(moment) && (eta_s < due_s || sprinting) ? checkpoint(moment, REASON_TIME_LEFT) : nothing;
 }
 
 static Decision adjust_throttle(const Moment *moment) {

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <math.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,8 +14,23 @@
 #include "sample/roots.h"
 
 #define PF_FORKNOEXEC 0x40
+#define BUSY_STATUS_AGE 16
+#define IDLE_STATUS_AGE 128
+#define SPARE_FDS 256
 /* The list of groups comes before the memory lines, and may have 65536 entries. */
 #define LONGEST_STATUS (1 << 20)
+
+/* strtoll would cost as much as the read itself. No field that we use is negative. */
+static long long take_number(char **cursor) {
+    uint64_t number = 0;
+    char *at = *cursor;
+    while (*at == ' ' || *at == '-')
+        at++;
+    for (; *at >= '0' && *at <= '9'; at++)
+        number = 10 * number + (uint64_t)(*at - '0');
+    *cursor = at;
+    return (long long)(number & (UINT64_MAX >> 4));
+}
 
 static int read_stat(int fd, ProcessStat *ret) {
     char text[1024];
@@ -24,10 +40,10 @@ static int read_stat(int fd, ProcessStat *ret) {
     char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || close < open || strlen(close) < 4)
         return -EBADMSG;
-    long long field[23]; /* numbered as in proc(5) */
+    long long field[25]; /* numbered as in proc(5) */
     char *cursor = close + 3;
     for (size_t i = 4; i < COUNT_OF(field); i++)
-        field[i] = strtoll(cursor, &cursor, 10);
+        field[i] = take_number(&cursor);
     *ret = (ProcessStat){
         .state = close[2],
         .parent = (pid_t)field[4],
@@ -39,9 +55,11 @@ static int read_stat(int fd, ProcessStat *ret) {
         .reaped_faults = (double)field[11],
         .cpu_s = (double)(field[14] + field[15] + field[16] + field[17]) / (double)sysconf(_SC_CLK_TCK),
         .threads = (long)field[20],
+        .resident_pages = (long)field[24],
         .start_ticks = (uint64_t)field[22],
     };
-    snprintf(ret->name, sizeof ret->name, "%.*s", (int)(close - open - 1), open + 1);
+    size_t length = (size_t)(close - open - 1);
+    memcpy(ret->name, open + 1, length < sizeof ret->name ? length : sizeof ret->name - 1);
     return 0;
 }
 
@@ -90,12 +108,25 @@ static void read_status_of_other_thread(Process *process) {
 
 int process_refresh(Process *process) {
     /* In this order, a process that execs between the two reads is never taken to own what it had inherited. */
+    ProcessStat before = process->stat;
+    const ProcessStat *now = &process->stat;
     int r = read_stat(process->stat_fd, &process->stat);
+    bool is_same = now->resident_pages > 0 && now->resident_pages == before.resident_pages &&
+                   now->faults == before.faults && now->forked == before.forked;
+    if (r >= 0 && is_same && ++process->status_age < (now->cpu_s == before.cpu_s ? IDLE_STATUS_AGE : BUSY_STATUS_AGE))
+        return 0;
+    process->status_age = (unsigned)process->pid % BUSY_STATUS_AGE; /* so that not all are due at once */
     if (r >= 0)
         r = process_read_status(process->status_fd, &process->status);
     if (r >= 0 && process->stat.state == 'Z' && process->stat.threads > 1)
         read_status_of_other_thread(process);
     return r;
+}
+
+bool process_fd_is_scarce(int fd) {
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           (rlim_t)fd + (files.rlim_cur / 4 < SPARE_FDS ? files.rlim_cur / 4 : SPARE_FDS) >= files.rlim_cur;
 }
 
 int process_open(pid_t pid, Process *ret) {
@@ -107,7 +138,7 @@ int process_open(pid_t pid, Process *ret) {
     if (r >= 0)
         r = process.status_fd = file_open_at(process.directory, "status");
     if (r >= 0)
-        r = process_refresh(&process);
+        r = process_fd_is_scarce(process.status_fd) ? -EMFILE : process_refresh(&process);
     if (r < 0) {
         process_close(&process);
         return r == -ENOENT ? -ESRCH : r;

@@ -11,7 +11,7 @@ typedef struct ProcessStat {
     pid_t parent, group, session;
     bool has_terminal;
     bool forked; /* and has not called exec since, so it may share its parent's pages */
-    long threads;
+    long threads, resident_pages;
     double faults, reaped_faults;
     double cpu_s; /* with that of the children that it has reaped */
     uint64_t start_ticks;
@@ -30,6 +30,7 @@ typedef struct Process {
     int directory, stat_fd, status_fd;
     ProcessStat stat;
     ProcessStatus status;
+    unsigned status_age; /* in refreshes */
 } Process;
 
 #define PROCESS_NONE ((Process){.directory = -1, .stat_fd = -1, .status_fd = -1})
@@ -38,10 +39,14 @@ typedef struct Process {
 int process_open(pid_t pid, Process *ret);
 void process_close(Process *process);
 
-/* Reads the cheap counters again. -ESRCH once it has been reaped. */
+/* Reads the cheap counters again; the status only if its memory has moved, and now and then. -ESRCH once it has been
+ * reaped. */
 int process_refresh(Process *process);
 
 int process_read_status(int status_fd, ProcessStatus *ret);
+
+/* Whether so few descriptors are left that they are kept for callers, the store and the brakes. */
+bool process_fd_is_scarce(int fd);
 
 /* A look at a process that is not kept. */
 int process_peek(pid_t pid, ProcessStat *ret);

@@ -12,11 +12,12 @@ typedef struct Member {
     double overcount;
     double shared_part; /* of its share: pages that stay with the others when it goes */
     double faults_at_exact, held_at_exact, shared_at_exact;
-    double gpu_bytes;
-    double marks[2], gpu_marks[2]; /* what it held at two earlier times, to tell which member grows */
-    int rank;                      /* in a distributed job: its own, or that of the rank that it works for; else -1 */
-    bool is_identified;            /* its environment has been asked for since it last called exec */
-    bool stopped;                  /* by us */
+    double gpu_bytes, descriptors;
+    int same_counts, counts_to_skip; /* of its descriptors */
+    double marks[2], gpu_marks[2];   /* what it held at two earlier times, to tell which member grows */
+    int rank;                        /* in a distributed job: its own, or that of the rank that it works for; else -1 */
+    bool is_identified;              /* its environment has been asked for since it last called exec */
+    bool stopped;                    /* by us */
 } Member;
 
 typedef struct TreeCgroup {

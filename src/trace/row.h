@@ -14,7 +14,7 @@ typedef struct Row {
     double cpu_s, faults;
     double step;
     size_t gpu_count;
-    GpuFigures gpus[MONITOR_MOST_GPUS]; /* last, so that a row can be stored without those that it lacks */
+    GpuFigures gpus[MONITOR_MOST_GPUS];
 } Row;
 
 /* The columns of our own CSV. */

@@ -7,18 +7,61 @@
 
 #define MOST_OLDER (SERIES_MOST_ROWS - SERIES_RECENT_ROWS)
 
+#define GROWTH_ROWS 32
+
+/* Seven digits will do for all but these three. */
+typedef struct Packed {
+    double t, step, memory;
+    float held_s, workers, shared, swapped, processes, descriptors, cpu_s, faults;
+    float gpus[]; /* GPU_COLUMNS for each */
+} Packed;
+
 static size_t size_of_row(size_t gpu_count) {
-    return offsetof(Row, gpus) + gpu_count * sizeof(GpuFigures);
+    return sizeof(Packed) + (gpu_count * GPU_COLUMNS + 1) / 2 * sizeof(double);
+}
+
+static Packed *packed_at(const Series *series, size_t slot) {
+    return (Packed *)((char *)series->rows + slot * size_of_row(series->gpu_count));
 }
 
 static Row get_row(const Series *series, size_t slot) {
-    Row row = {0};
-    memcpy(&row, series->rows + slot * size_of_row(series->gpu_count), size_of_row(series->gpu_count));
+    const Packed *packed = packed_at(series, slot);
+    Row row = {.t = packed->t,
+               .held_s = packed->held_s,
+               .memory = packed->memory,
+               .workers = packed->workers,
+               .shared = packed->shared,
+               .swapped = packed->swapped,
+               .processes = packed->processes,
+               .descriptors = packed->descriptors,
+               .cpu_s = packed->cpu_s,
+               .faults = packed->faults,
+               .step = packed->step};
+    for (size_t i = 0; i < series->gpu_count * GPU_COLUMNS; i++)
+        *row_gpu_cell(&row, i / GPU_COLUMNS, (int)(i % GPU_COLUMNS)) = packed->gpus[i];
     return row;
 }
 
 static void put_row(Series *series, size_t slot, const Row *row) {
-    memcpy(series->rows + slot * size_of_row(series->gpu_count), row, size_of_row(series->gpu_count));
+    if (slot >= series->capacity) {
+        series->capacity = slot + GROWTH_ROWS;
+        series->rows = must(reallocarray(series->rows, series->capacity, size_of_row(series->gpu_count)));
+    }
+    Packed *packed = packed_at(series, slot);
+    Row whole = *row;
+    *packed = (Packed){row->t,
+                       row->step,
+                       row->memory,
+                       (float)row->held_s,
+                       (float)row->workers,
+                       (float)row->shared,
+                       (float)row->swapped,
+                       (float)row->processes,
+                       (float)row->descriptors,
+                       (float)row->cpu_s,
+                       (float)row->faults};
+    for (size_t i = 0; i < series->gpu_count * GPU_COLUMNS; i++)
+        packed->gpus[i] = (float)*row_gpu_cell(&whole, i / GPU_COLUMNS, (int)(i % GPU_COLUMNS));
 }
 
 static size_t slot_of(const Series *series, size_t index) {
@@ -31,9 +74,7 @@ Row series_row(const Series *series, size_t index) {
 }
 
 static double time_of(const Series *series, size_t index) {
-    double t;
-    memcpy(&t, series->rows + slot_of(series, index) * size_of_row(series->gpu_count) + offsetof(Row, t), sizeof t);
-    return t;
+    return packed_at(series, slot_of(series, index))->t;
 }
 
 /* The first row from that time on, or the count if there is none. */
@@ -58,7 +99,8 @@ size_t series_index_at(const Series *series, double share) {
 static void widen(Series *series, size_t gpu_count) {
     Series wider = *series;
     wider.gpu_count = gpu_count;
-    wider.rows = must(calloc(SERIES_MOST_ROWS + 1, size_of_row(gpu_count)));
+    wider.rows = NULL;
+    wider.capacity = 0;
     for (size_t slot = 0; slot < series->count; slot++) {
         Row row = get_row(series, slot);
         put_row(&wider, slot, &row);
@@ -113,7 +155,7 @@ static void add_older(Series *series, const Row *row) {
 }
 
 void series_add(Series *series, const Row *row) {
-    if (!series->rows || row->gpu_count > series->gpu_count)
+    if (row->gpu_count > series->gpu_count)
         widen(series, row->gpu_count);
     size_t slot = series->added % SERIES_RECENT_ROWS;
     if (series->added >= SERIES_RECENT_ROWS) {

@@ -11,8 +11,8 @@
 
 /* All zero at the start. */
 typedef struct Series {
-    char *rows; /* a ring of the recent ones, and then the older; each with room for `gpu_count` GPUs */
-    size_t gpu_count;
+    void *rows; /* a ring of the recent ones, and then the older; each with room for `gpu_count` GPUs */
+    size_t capacity, gpu_count;
     size_t count, older_count;
     size_t added;
     size_t stretch; /* samples that one pair of older rows stands for; 0 while all are kept */

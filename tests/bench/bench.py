@@ -1,5 +1,6 @@
 """Speed and overshoot, each as a ratio to its target or to a peer in the same run. Exits with 1 if one is missed."""
 
+import functools
 import json
 import math
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+import cost
 from harness import LEAKBRAKE, SOURCE, Site, corpus_job, framework_python, hog
 
 LIMIT_KB = 2 << 20
@@ -118,6 +120,16 @@ def dashboard(_):
     return subprocess.run([SOURCE / "tests/browser/run", "bench"], check=False).returncode == 0
 
 
+def of_cost(function):
+    @functools.wraps(function)
+    def benchmark(site):
+        results = []
+        function(site, lambda *row: results.append(report(*row)))
+        return all(results)
+
+    return benchmark
+
+
 def neighbours(_):
     return (
         subprocess.run([SOURCE / "tests/vm/in-guest", "python3", "tests/bench/neighbours.py"], check=False).returncode
@@ -126,9 +138,9 @@ def neighbours(_):
 
 
 def main():
-    benchmarks = {
-        function.__name__: function for function in (replay, probe, overshoot, frameworks, gate, dashboard, neighbours)
-    }
+    functions = [*map(of_cost, (cost.many, cost.one, cost.start, cost.loaded))]
+    functions += [replay, probe, overshoot, frameworks, gate, dashboard, neighbours]
+    benchmarks = {function.__name__: function for function in functions}
     results = []
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory(dir="/tmp") as directory:

@@ -116,12 +116,69 @@ TEST(free_swap_helps_only_until_it_is_being_filled) {
     assert_true(culprit_at_reserve(&supply, 64 * MIB, 0));
 }
 
+static double chance(unsigned *seed) {
+    return rand_r(seed) / (RAND_MAX + 1.0);
+}
+
+/* Stretches of rest, leaks, sprints, spikes and falls, under any settings. */
+static void live_at_random(unsigned seed, size_t *counts) {
+    static const Response on_limits[] = {RESPONSE_ALERT, RESPONSE_PAUSE, RESPONSE_TERMINATE, RESPONSE_KILL,
+                                         RESPONSE_INTERRUPT};
+    unsigned state = seed * 2654435761U;
+    Bench bench = make_bench();
+    Ladder *ladder = &bench.ladder;
+    bench.policy = (Policy){.on_leak = (Response)(4 * chance(&state)),
+                            .on_limit = on_limits[(int)(5 * chance(&state))],
+                            .checkpoints = chance(&state) < 0.5,
+                            .checkpoint_lead_s = 300 * chance(&state),
+                            .grace_s = 20 * chance(&state)};
+    bench.situation.can_throttle = true;
+    double mib = 900 * chance(&state), rate = 0;
+    bool was_over = false;
+    for (int i = 0; i < 1500 && !ladder_is_ending(ladder); i++) {
+        if (i >= 600 || chance(&state) < 0.015) /* in the end it rests */
+            rate = i >= 600 || chance(&state) < 0.3
+                       ? 0
+                       : pow(10, 3.5 * chance(&state) - 1.5) * (chance(&state) < 0.25 ? -1 : 1);
+        mib = clamp(mib + rate, 10, 1500);
+        bench.monitor->resources[RESOURCE_MEMORY].ceiling =
+            i < 600 && chance(&state) < 0.05 ? MIB * mib * chance(&state) : INFINITY;
+        double held = mib + (i < 600 && chance(&state) < 0.02 ? 200 * chance(&state) : 0);
+        Action action = look(&bench, held);
+        counts[action]++;
+        was_over = was_over || held >= 1000;
+        bool chose_it = ladder->cause == REASON_LEAK && bench.policy.on_leak == RESPONSE_TERMINATE;
+        if (ladder_is_ending(ladder) && !chose_it &&
+            (held < 1000 || bench.policy.on_limit == RESPONSE_ALERT || bench.policy.on_limit == RESPONSE_PAUSE))
+            fail_msg("seed %u: ended at %.0f MiB", seed, held);
+        if ((action == ACTION_PAUSE || action == ACTION_INTERRUPT) && !was_over &&
+            bench.policy.on_leak != RESPONSE_PAUSE)
+            fail_msg("seed %u: held below its limit", seed);
+        if (ladder->stage == STAGE_THROTTLED && ladder->reason != REASON_LEAK &&
+            bench.situation.t - ladder->since_t > 31)
+            fail_msg("seed %u: throttled for too long", seed);
+        if (ladder->stage == STAGE_PAUSED && chance(&state) < 0.1)
+            ladder_request(ladder, STAGE_FREE, bench.situation.t);
+    }
+    if (ladder->stage == STAGE_THROTTLED && !ladder_is_ending(ladder))
+        fail_msg("seed %u: a throttle was never released", seed);
+}
+
+TEST(only_facts_end_a_job_and_every_throttle_is_released) {
+    size_t counts[ACTION_KILL + 1] = {0};
+    for (unsigned seed = 1; seed <= 1000; seed++)
+        live_at_random(seed, counts);
+    for (Action action = ACTION_ALERT; action <= ACTION_KILL; action++)
+        assert_true(counts[action] > 10);
+}
+
 int test_policy(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_estimate_ends_nothing),
                                        cmocka_unit_test(the_ceiling_is_no_reason_to_end_a_job),
                                        cmocka_unit_test(a_checkpoint_is_asked_once_and_again_after_a_raised_limit),
                                        cmocka_unit_test(a_saving_job_has_room_and_time_but_not_without_end),
                                        cmocka_unit_test(a_throttle_is_bounded),
+                                       cmocka_unit_test(only_facts_end_a_job_and_every_throttle_is_released),
                                        cmocka_unit_test(the_culprit_is_the_grower_and_not_the_largest),
                                        cmocka_unit_test(the_innermost_job_is_the_culprit),
                                        cmocka_unit_test(free_swap_helps_only_until_it_is_being_filled)};

@@ -1,0 +1,58 @@
+#include "sample/births.h"
+
+#include "sample/machine.h"
+
+#define MOST_PARENTS 1024
+#define MOST_AT_ONCE 256
+#define LEAST_GAP_S 0.005
+#define ANYBODY 0
+
+static struct {
+    pid_t parents[MOST_PARENTS];
+    uint64_t count;
+    long last_pid;
+    pid_t unseen[MOST_AT_ONCE];
+    size_t unseen_count;
+    double looked_s;
+} births = {.count = MOST_PARENTS + 1};
+
+static void note(pid_t parent) {
+    births.parents[births.count++ % MOST_PARENTS] = parent;
+}
+
+static void look(void) {
+    ProcessStat stat;
+    /* A PID is handed out a moment before its process can be seen, so it gets a second look. */
+    for (size_t i = 0; i < births.unseen_count; i++)
+        if (process_peek(births.unseen[i], &stat) >= 0)
+            note(stat.parent);
+    births.unseen_count = 0;
+    long last_pid = machine_last_pid();
+    bool is_countable = last_pid > 0 && last_pid >= births.last_pid && last_pid - births.last_pid <= MOST_AT_ONCE;
+    for (pid_t pid = (pid_t)births.last_pid + 1; is_countable && pid <= last_pid; pid++) {
+        if (process_peek(pid, &stat) >= 0)
+            note(stat.parent);
+        else
+            births.unseen[births.unseen_count++] = pid;
+    }
+    if (!is_countable)
+        note(ANYBODY);
+    births.last_pid = last_pid;
+}
+
+Births births_since(uint64_t *cursor, const Tree *tree, double now_s) {
+    if (now_s - births.looked_s >= LEAST_GAP_S) {
+        births.looked_s = now_s;
+        look();
+    }
+    uint64_t from = *cursor;
+    *cursor = births.count;
+    if (births.count - from > MOST_PARENTS)
+        return BIRTHS_MAYBE_HERE;
+    for (uint64_t i = from; i < births.count; i++) {
+        pid_t parent = births.parents[i % MOST_PARENTS];
+        if (parent == ANYBODY || parent == tree->keeper.pid || tree_find(tree, parent))
+            return BIRTHS_MAYBE_HERE;
+    }
+    return from < births.count ? BIRTHS_ELSEWHERE : BIRTHS_NONE;
+}
