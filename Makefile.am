@@ -331,3 +331,5 @@ EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+include packaging/rules.am

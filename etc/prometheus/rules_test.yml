@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: two alerts of one job are one, and it goes with the job
+    interval: 1m
     input_series:
       - {series: 'leakbrake_job_info{instance="a",job_id="j-1",job_name="train.py",user="ada",run="slurm-7"}', values: 1x4 stale}
       - {series: 'leakbrake_job_info{instance="a",job_id="j-2",job_name="fine.py",user="ada",run="j-2"}', values: 1x9}
@@ -21,6 +22,7 @@ tests:
       - {eval_time: 6m, alertname: LeakbrakeJobInTrouble}
 
   - name: a pause is told of after an hour
+    interval: 1m
     input_series:
       - {series: 'leakbrake_job_info{instance="a",job_id="j-1",job_name="train.py",user="ada",run="j-1"}', values: 1x70}
       - {series: 'leakbrake_job_paused{instance="a",job_id="j-1"}', values: 0 1x69}
@@ -33,6 +35,7 @@ tests:
             exp_annotations: {summary: "train.py of ada has been paused for an hour, and keeps its memory"}
 
   - name: a machine's own troubles
+    interval: 1m
     input_series:
       - {series: 'leakbrake_at_reserve{instance="a"}', values: 0 1x9}
       - {series: 'leakbrake_history_saved{instance="a"}', values: 1x9}

@@ -74,10 +74,11 @@ int access_check_headers(const Api *api, const char *host, const char *origin, c
                          "the Origin must be the dashboard's own, or one of allowed_hosts in the configuration");
 
     /* Any other scheme is for a proxy in front of us. */
-    if (!authorization || strncasecmp(authorization, "Bearer ", strlen("Bearer ")) != 0)
+    if (!authorization || strncasecmp(authorization, "Bearer", strlen("Bearer")) != 0)
         return 0;
+    const char *given = authorization + strlen("Bearer");
     for (const Token *token = api->tokens; token; token = token->next) {
-        if (is_same_token(token, authorization + strlen("Bearer ")) && token->expires_s > clock_now_s()) {
+        if (is_same_token(token, given + strspn(given, " ")) && token->expires_s > clock_now_s()) {
             *caller = (Caller){.known = true, .is_on_tcp = true, .uid = token->uid, .expires_s = token->expires_s};
             return 0;
         }

@@ -79,7 +79,7 @@ static ssize_t on_stream_read(void *context, UNUSED uint64_t position, char *buf
     ssize_t length = must_yield ? 0 : stream_read(stream, client->server->guard, buffer, size);
     if (length == 0)
         suspend(client, WAIT_NEWS, INFINITY);
-    return length < 0 ? MHD_CONTENT_READER_END_OF_STREAM : length;
+    return length < 0 ? (ssize_t)MHD_CONTENT_READER_END_OF_STREAM : length;
 }
 
 static struct MHD_Response *open_stream(Client *client, const Request *request) {

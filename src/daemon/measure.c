@@ -9,8 +9,10 @@
 #include "daemon/identify.h"
 #include "sample/births.h"
 
-/* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer. */
+/* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer; so does
+ * one whose memory has not moved for a while. */
 #define YOUNG_S 600.0
+#define STILL_S 10.0
 #define YOUNG_INTERVAL_S 0.5
 #define INTERVAL_S 1.0
 #define SAMPLES_PER_DESCRIPTOR_COUNT 4
@@ -28,7 +30,7 @@
 #define MOST_DISCARDED 3
 
 static double interval_s(const Live *live) {
-    return live->row.t < YOUNG_S ? YOUNG_INTERVAL_S : INTERVAL_S;
+    return live->row.t < YOUNG_S && live->row.t - live->moved_t < STILL_S ? YOUNG_INTERVAL_S : INTERVAL_S;
 }
 
 static double running_t(const Live *live) {
@@ -67,6 +69,7 @@ static void estimate(Job *job) {
     if (live->brake.cgroup >= 0)
         cgroup_read_footprint(live->brake.cgroup, &live->footprint);
     job_memory(job)->ceiling = live->footprint.bytes + pool_room(job_tightest_pool(job));
+    live->moved_t = live->row.memory == live->footprint.bytes ? live->moved_t : live->row.t;
     live->row.memory = live->footprint.bytes;
     live->row.workers = live->footprint.workers;
     live->row.shared = live->footprint.shared;

@@ -110,6 +110,7 @@ typedef struct Live {
     json_t *alerts[MONITOR_MOST_RESOURCES], *limit_alert; /* the open ones */
 
     double start_s, clock_s, due_s, slice_end_s, stored_s;
+    double moved_t;       /* when its memory last did */
     double next_sample_t; /* in running time */
     double discovered_s, discovery_cost_s;
     uint64_t births;

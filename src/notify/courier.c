@@ -21,6 +21,7 @@
 #include "base/spawn.h"
 #include "config.h"
 #include "notify/receiver.h"
+#include "sample/process.h"
 
 #define TRIES 4
 #define TRY_S 10L
@@ -156,6 +157,15 @@ static int run_command(const json_t *receiver, const json_t *notice, Error *erro
                                  text_trim(said.text));
 }
 
+/* When our parent leaves, it starts one of us for each notice that it still has, and they must arrive in order. */
+static void await_turn(double pid) {
+    ProcessStat first, now;
+    if (!(pid > 0) || process_peek((pid_t)pid, &first) < 0)
+        return;
+    while (process_peek((pid_t)pid, &now) >= 0 && now.state != 'Z' && now.start_ticks == first.start_ticks)
+        clock_sleep(0.02);
+}
+
 int courier_main(void) {
     prctl(PR_SET_NAME, NAME_COURIER);
     file_close_from(STDERR_FILENO + 1, -1);
@@ -170,6 +180,7 @@ int courier_main(void) {
 
     json_auto_t *order = json_loadf(stdin, 0, NULL);
     json_t *receiver = json_object_get(order, "receiver"), *notice = json_object_get(order, "notice");
+    await_turn(json_get_number(order, "after_pid"));
     bool is_command = json_text_is(receiver, "kind", "command") || json_text_is(receiver, "kind", "shell");
     Error error = {"its order cannot be read"};
     int r = !notice ? -EINVAL : is_command ? run_command(receiver, notice, &error) : post(receiver, notice, &error);

@@ -1,4 +1,4 @@
-/* Every process on the machine, through libproc2. A census takes tens of milliseconds. */
+/* Every process on the machine, through libproc2 or libprocps. A census takes tens of milliseconds. */
 #pragma once
 
 #include <sys/types.h>

@@ -83,7 +83,7 @@ int process_read_status(int status_fd, ProcessStatus *ret) {
     *ret = (ProcessStatus){
         .real_uid = ids[0],
         .saved_uid = ids[2],
-        .leader = (pid_t)file_field_number(text, "Tgid:", 0),
+        .leader = (pid_t)fmin(file_field_number(text, "Tgid:", 0), INT32_MAX),
         .has_memory = file_field(text, "VmRSS:") != NULL,
         /* Before Linux 4.5 there is only the total, with mapped files in it. */
         .anonymous = KIB * file_field_number(text, "RssAnon:", file_field_number(text, "VmRSS:", 0)),

@@ -61,7 +61,8 @@ void tree_finish(Tree *tree) {
         file_close(&tree->cgroup->directory);
     free(tree->cgroup);
     free(tree->members);
-    *tree = (Tree){.keeper = PROCESS_NONE};
+    *tree = (Tree){0};
+    tree->keeper = PROCESS_NONE;
 }
 
 void tree_refresh(Tree *tree) {

@@ -66,7 +66,7 @@ static int check_database(sqlite3 *database, Error *error) {
                          FORMAT_VERSION);
     if (version < 0 || (version == 0 && read_number(database, "SELECT count(*) FROM sqlite_master", error) != 0))
         return -EPROTO;
-    if (version > 0 && read_number(database, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", error) != 1)
+    if (version > 0 && read_number(database, "SELECT quick_check = 'ok' FROM pragma_quick_check", error) != 1)
         return error_set(error, -EIO, "it is damaged");
     return version;
 }

@@ -1,6 +1,7 @@
 """The extension in a real ipykernel."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -34,9 +35,8 @@ def test_a_cell_that_blows_up_is_interrupted_and_the_kernel_lives_on(bare):
         bare, *cells, BLOWS_UP.replace("frames = []", ""), "del frames\n%leakbrake", "%leakbrake --limit 8"
     )
     assert "its limit is 600 MiB" in limit["text"] and "KeyboardInterrupt" in blown["text"]
-    assert (
-        "Cell In[4], line 4:  frames.append" in blown["panel"]["text/plain"]
-        and "`frames` gains" in blown["panel"]["text/plain"]
+    assert re.search(
+        r"(?s)^[^,]*Cell In\[4\], line 4:  frames.append", blown["panel"]["text/plain"].partition("would.")[2]
     )
     assert "data:image/svg+xml" in blown["panel"]["text/html"] and "# &lt;b&gt;" in blown["panel"]["text/html"]
     assert after == {"text": "42 True\n", "panel": {}} and "KeyboardInterrupt" in again["text"]

@@ -314,3 +314,18 @@ def test_a_users_file_that_shadows_the_standard_library_is_not_run(site):
     write(site, "dataclasses.py", "print('run')")
     run, job = ask(site, write(site, "train.py", "import time; print('ready'); time.sleep(1000)"))
     assert run.out == "ready\n" and "dataclasses" in job["probe_notes"][0]
+
+
+def test_a_thread_that_waits_is_not_blamed_for_anothers_blow_up(site):
+    (site.directory / "train.py").write_text(
+        "import os, threading, time\n"
+        "def listen():\n"
+        "    os.read(os.pipe()[0], 1)\n"
+        "threading.Thread(target=listen, daemon=True).start()\n"
+        "kept = []\n"
+        "while True:\n"
+        "    kept.append(b'x' * (4 << 20))\n"
+        "    time.sleep(0.02)\n"
+    )
+    run = site.run("--limit 400M", [sys.executable, "train.py"])
+    assert run.finish() == 124 and site.show(run.job_id)["cause"]["locations"][0]["line"] == 7

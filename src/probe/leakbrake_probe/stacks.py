@@ -34,6 +34,7 @@ def is_users(path: str) -> bool:
         return not path.startswith(_NOT_USERS)
     parts = path.split(os.sep)
     in_package = "site-packages" in parts or "dist-packages" in parts or "__autograph_generated" in path
+    in_package = in_package or (parts[-2:-1] == ["leakbrake"] and parts[-1].startswith("_"))  # our own module
     return not (in_package or path.startswith(_NOT_USERS) or (path.startswith("<") and path != "<string>"))
 
 
@@ -110,6 +111,17 @@ def user_lines(innermost: FrameType) -> Iterator[Location]:
             yield location
 
 
+def _page_faults(frames: list[FrameType]) -> dict[int, tuple[int, int]]:
+    """For the innermost frames of some threads, by their id: the thread, and its faults so far."""
+    known = getattr(sys.modules.get("threading"), "_active", {})
+    faults = {}
+    for thread, frame in sys._current_frames().items():
+        if frame in frames and thread in known:
+            with contextlib.suppress(OSError), open(f"/proc/self/task/{known[thread].native_id}/stat", "rb") as file:
+                faults[id(frame)] = thread, int(file.read().rpartition(b")")[2].split()[7])
+    return faults
+
+
 class Profile:
     """Books each rise of the resident size to the user's lines that ran just before and after it."""
 
@@ -119,6 +131,14 @@ class Profile:
         self.seen: set[Location] = set()
         self.first = self.highest = resident_bytes()
         self._before: list[Location] = []
+        self._first_faults: dict[int, int] = {}
+
+    def _allocating(self, stacks: list[tuple[FrameType, list[Location]]]) -> list[tuple[FrameType, list[Location]]]:
+        """Of several threads, one that waits in a read takes next to no page faults."""
+        faults = _page_faults([frame for frame, _ in stacks]) if len(stacks) > 1 else {}
+        taken = {key: count - self._first_faults.setdefault(thread, count) for key, (thread, count) in faults.items()}
+        most = max(taken.values(), default=0)
+        return [stack for stack in stacks if taken.get(id(stack[0]), most) >= most / 10]
 
     def sample(self) -> None:
         stacks = [(frame, list(user_lines(frame))) for frame in threads()]
@@ -126,7 +146,7 @@ class Profile:
             self.seen.update(lines)
         stacks = [(frame, lines) for frame, lines in stacks if lines]
         busy = [stack for stack in stacks if stack[0].f_code.co_name not in ("wait", "_wait_for_tstate_lock", "join")]
-        now = [lines[0] for _, lines in busy or stacks]
+        now = [lines[0] for _, lines in self._allocating(busy or stacks)]
         resident = resident_bytes()
         rise, self.highest = max(resident - self.highest, 0), max(resident, self.highest)
         for location in now + self._before if rise else ():

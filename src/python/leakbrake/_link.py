@@ -22,7 +22,7 @@ class Error(RuntimeError):
 
 def program() -> str:
     here = Path(__file__).resolve().parent
-    beside = [here / "bin", here / "../../../../bin", Path(sysconfig.get_path("scripts"))]
+    beside = [here / "bin", here / "../bin", here / "../../../../bin", Path(sysconfig.get_path("scripts"))]
     found = os.environ.get("LEAKBRAKE_PROGRAM") or shutil.which(
         "leakbrake", path=os.pathsep.join([*map(str, beside), os.environ.get("PATH", "")])
     )
