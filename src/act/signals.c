@@ -21,7 +21,7 @@ int signal_directory(int directory, int signal) {
 }
 
 int signal_process(Process *process, uid_t owner, int signal) {
-    if (process_read_status(process->status_fd, &process->status) < 0)
+    if (process_refresh_status(process) < 0)
         return -ESRCH;
     return process_belongs_to(process, owner) ? signal_directory(process->directory, signal) : -EPERM;
 }
@@ -43,7 +43,7 @@ size_t signal_handlers(Tree *tree, uid_t owner, int signal, bool send) {
     bool has_ranks = false;
     FOR_EACH_MEMBER (member, tree) {
         has_ranks = has_ranks || member->rank >= 0;
-        process_read_status(member->process.status_fd, &member->process.status);
+        process_refresh_status(&member->process);
     }
     FOR_EACH_MEMBER (member, tree)
         if ((member->rank >= 0 || !has_ranks) && handles(member, signal) && !ancestor_handles(tree, member, signal))

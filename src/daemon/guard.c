@@ -132,8 +132,10 @@ static int on_any_event(UNUSED sd_event_source *source, void *context) {
         registry_trim(&guard->registry, (size_t)guard->config->keep_jobs, guard->config->keep_time_s);
     }
     archive_save(guard);
-    guard->due_s = fmin(fmin(due_s, guard->news.due_s), fmin(gpus_due_s(guard), adoption_due_s(guard)));
-    return guard_set_timer(guard->timer, guard->due_s);
+    if (guard->archive.failing && !guard->archive.writing && guard->archive.retry_s > clock_now_s())
+        due_s = fmin(due_s, guard->archive.retry_s);
+    due_s = fmin(fmin(due_s, guard->news.due_s), fmin(gpus_due_s(guard), adoption_due_s(guard)));
+    return guard_set_timer(guard->timer, due_s);
 }
 
 int guard_start(Guard *guard) {

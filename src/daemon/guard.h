@@ -39,7 +39,7 @@ typedef struct Guard {
     News news;
     Config *config;
     Error config_error; /* why the last reload was refused, or empty */
-    double due_s, trimmed_s;
+    double trimmed_s;
     double adoption_due_s; /* infinite while a search is in flight */
     Surveyor surveyor;
     double gpus_wanted_s; /* until when */

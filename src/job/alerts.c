@@ -89,7 +89,7 @@ void alerts_update(Job *job) {
     FOR_EACH_RESOURCE (resource, live->monitor) {
         /* A leak of tensors shows in the driver's figure too, and is one leak. */
         bool is_told = resource->twin && live->alerts[resource->twin->index] && !live->alerts[resource->index];
-        if (isnan(resource->used) || is_told)
+        if (isnan(resource->used) || is_told || (job->state == JOB_ENDING && live->alerts[resource->index]))
             continue;
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {
             raise_or_refresh(job, resource);

@@ -106,27 +106,41 @@ static void read_status_of_other_thread(Process *process) {
     }
 }
 
+int process_refresh_status(Process *process) {
+    AUTO_CLOSE int fd = process->status_fd < 0 ? file_open_at(process->directory, "status") : -1;
+    return fd == -EMFILE ? fd : process_read_status(fd >= 0 ? fd : process->status_fd, &process->status);
+}
+
+static int refresh_stat(Process *process) {
+    AUTO_CLOSE int fd = process->stat_fd < 0 ? file_open_at(process->directory, "stat") : -1;
+    return fd == -EMFILE ? fd : read_stat(fd >= 0 ? fd : process->stat_fd, &process->stat);
+}
+
 int process_refresh(Process *process) {
     /* In this order, a process that execs between the two reads is never taken to own what it had inherited. */
     ProcessStat before = process->stat;
     const ProcessStat *now = &process->stat;
-    int r = read_stat(process->stat_fd, &process->stat);
+    int r = refresh_stat(process);
     bool is_same = now->resident_pages > 0 && now->resident_pages == before.resident_pages &&
                    now->faults == before.faults && now->forked == before.forked;
     if (r >= 0 && is_same && ++process->status_age < (now->cpu_s == before.cpu_s ? IDLE_STATUS_AGE : BUSY_STATUS_AGE))
         return 0;
     process->status_age = (unsigned)process->pid % BUSY_STATUS_AGE; /* so that not all are due at once */
     if (r >= 0)
-        r = process_read_status(process->status_fd, &process->status);
+        r = process_refresh_status(process);
     if (r >= 0 && process->stat.state == 'Z' && process->stat.threads > 1)
         read_status_of_other_thread(process);
-    return r;
+    return r == -EMFILE ? 0 : r; /* it has not gone just because we cannot look */
+}
+
+static double most_fds(void) {
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? (double)files.rlim_cur : INFINITY;
 }
 
 bool process_fd_is_scarce(int fd) {
-    struct rlimit files;
-    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-           (rlim_t)fd + (files.rlim_cur / 4 < SPARE_FDS ? files.rlim_cur / 4 : SPARE_FDS) >= files.rlim_cur;
+    double most = most_fds();
+    return fd >= most - fmin(most / 4, SPARE_FDS);
 }
 
 int process_open(pid_t pid, Process *ret) {
@@ -142,6 +156,10 @@ int process_open(pid_t pid, Process *ret) {
     if (r < 0) {
         process_close(&process);
         return r == -ENOENT ? -ESRCH : r;
+    }
+    if (process.status_fd > most_fds() / 2) {
+        file_close(&process.stat_fd);
+        file_close(&process.status_fd);
     }
     *ret = process;
     return 0;

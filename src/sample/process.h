@@ -27,7 +27,8 @@ typedef struct ProcessStatus {
 
 typedef struct Process {
     pid_t pid;
-    int directory, stat_fd, status_fd;
+    int directory;
+    int stat_fd, status_fd; /* -1 once descriptors are getting short; the files are then opened for each read */
     ProcessStat stat;
     ProcessStatus status;
     unsigned status_age; /* in refreshes */
@@ -43,6 +44,7 @@ void process_close(Process *process);
  * reaped. */
 int process_refresh(Process *process);
 
+int process_refresh_status(Process *process);
 int process_read_status(int status_fd, ProcessStatus *ret);
 
 /* Whether so few descriptors are left that they are kept for callers, the store and the brakes. */

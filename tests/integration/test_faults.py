@@ -49,7 +49,7 @@ def test_with_no_descriptors_left_it_still_answers_and_guards(bare):
     assert resource.prlimit(bare.daemon.pid, resource.RLIMIT_NOFILE) == (200, 200)
     leaker = bare.run("--limit 50M", hog("-r 100 -w go"))
     assert resource.prlimit(leaker.ready_pid, resource.RLIMIT_NOFILE) == resource.getrlimit(resource.RLIMIT_NOFILE)
-    crowd = bare.run("", ["sh", "-c", "for i in $(seq 100); do sleep 1000 & done; wait"])
+    crowd = bare.run("", ["sh", "-c", "for i in $(seq 150); do sleep 1000 & done; wait"])
     crowd.says("more processes than can be followed")
     done = bare.call("run", "echo", "ran")
     assert done.stdout == "ran\n" and "limit of open files" in done.stderr

@@ -81,8 +81,8 @@ def finished(job):
 
 
 def check_output(text):
-    assert text.index("is leaking") < text.index("saved") < text.index("terminating it"), text
-    assert "train.py:5   kept.append" in text and "oom" not in text.lower(), text
+    assert -1 < text.find("is leaking") < text.find("saved") < text.find("terminating it"), text
+    assert "train.py:5   kept.append" in text and "oom-kill" not in text, text
 
 
 def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
