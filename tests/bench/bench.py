@@ -138,7 +138,7 @@ def neighbours(_):
 
 
 def main():
-    functions = [*map(of_cost, (cost.many, cost.one, cost.start, cost.loaded))]
+    functions = [*map(of_cost, (cost.many, cost.moving, cost.one, cost.start, cost.loaded))]
     functions += [replay, probe, overshoot, frameworks, gate, dashboard, neighbours]
     benchmarks = {function.__name__: function for function in functions}
     results = []

@@ -33,19 +33,17 @@ def ms_per_s(pids, each_second=lambda: None, seconds=WINDOW_S):
     return [1000 * (cpu_s(pid) - was) / (time.monotonic() - started) for pid, was in zip(pids, before)]
 
 
-def add_crowds(site, count):
-    crowds = [site.start(CROWD, 10, 5000) for _ in range(count)]
+def add_crowds(site, count, *manner):
+    crowds = [site.start(CROWD, 10, *manner) for _ in range(count)]
     for crowd in crowds:
         assert site.http("POST", "/api/v1/jobs", {"pid": crowd.ready_pid})[0] == 201
     time.sleep(SETTLE_S)
     return [pid for crowd in crowds for pid in (crowd.pid, *descendants(crowd.pid))]
 
 
-def many(site, report):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    daemon = site.start_daemon("--state-dir", "state").pid
-    empty_kib = kib(daemon, "status", "RssAnon")
-    pids = add_crowds(site, 100)
+def beside_peers(site, *manner):
+    """Our CPU time in ms/s, then the exporter's, the psutil loop's and the bare reads'."""
+    pids = add_crowds(site, 100, *manner)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     exporter = site.start("prometheus-process-exporter", "-procnames", "crowd", "-web.listen-address", address)
@@ -58,9 +56,26 @@ def many(site, report):
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/metrics") as reply:
             assert b'num_procs{groupname="crowd"} 1000' in reply.read()
 
-    ours, exported, looped, bare = ms_per_s([daemon, exporter.pid, *(peer.ready_pid for peer in peers)], scrape)
+    figures = ms_per_s([site.daemon.pid, exporter.pid, *(peer.ready_pid for peer in peers)], scrape)
     for peer in (exporter, *peers):
         peer.kill()
+    return figures
+
+
+def moving(site, report):
+    """The dearest case: young jobs, sampled twice a second, in each of whose processes memory has moved each time."""
+    site.start_daemon("--state-dir", "state")
+    ours, exported, looped, bare = beside_peers(site, "moving")
+    figure = f"{ours:.1f} ms/s; each sample 1/{2 * exported / ours:.0f} of the exporter's, "
+    figure += f"1/{2 * looped / ours:.1f} of psutil's, {ours / 2 / bare:.1f} times the bare reads"
+    report("100 jobs whose memory moves", figure, ours / 2 <= min(exported / 20, looped / 2, 4 * bare))
+
+
+def many(site, report):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    daemon = site.start_daemon("--state-dir", "state").pid
+    empty_kib = kib(daemon, "status", "RssAnon")
+    ours, exported, looped, bare = beside_peers(site)
     what = "100 jobs, 1,000 processes: CPU against"
     report(
         f"{what} process-exporter",

@@ -1,16 +1,26 @@
-/* crowd COUNT MILLISECONDS - a job of that many processes, each of which wakes that often. */
+/* crowd COUNT [moving] - a job of that many processes. They wake now and then, or often and with memory that moves. */
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#define MOST_PAGES 64
+
 int main(int argc, char **argv) {
-    long count = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
-    useconds_t nap = argc > 2 ? (useconds_t)strtol(argv[2], NULL, 10) * 1000 : 100000;
-    long born = 1;
+    long count = argc > 1 ? strtol(argv[1], NULL, 10) : 1, born = 1;
+    bool is_moving = argc > 2;
     while (born < count && fork() > 0)
         born++;
     if (born == count && printf("ready %d\n", getpid()) > 0)
         fflush(stdout);
-    for (;;)
-        usleep(nap);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *memory = mmap(NULL, MOST_PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t turn = 0;; turn++) {
+        if (is_moving && turn % MOST_PAGES == 0)
+            madvise(memory, MOST_PAGES * page, MADV_DONTNEED);
+        if (is_moving)
+            memory[turn % MOST_PAGES * page] = 1;
+        usleep(is_moving ? 400000 : 5000000);
+    }
 }
