@@ -199,8 +199,7 @@ int arguments_add_defaults(Arguments *arguments, Error *error) {
         if (!text_starts_with(key, "max_") && strcmp(key, "at_reserve") != 0 &&
             !json_object_get(arguments->settings, key))
             json_object_set(arguments->settings, key, value);
-    if (json_array_size(arguments->receivers) == 0)
-        json_array_extend(arguments->receivers, config->receivers);
+    json_array_extend(arguments->receivers, config->receivers);
     return 0;
 }
 

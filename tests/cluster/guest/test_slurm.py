@@ -80,9 +80,9 @@ def finished(job):
     return not sh(f"sleep 1; squeue -h -j {job}")
 
 
-def check_output(text):
+def check_output(text, line):
     assert -1 < text.find("is leaking") < text.find("saved") < text.find("terminating it"), text
-    assert "train.py:5   kept.append" in text and "oom-kill" not in text, text
+    assert line in text and "oom-kill" not in text, text
 
 
 def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
@@ -90,7 +90,7 @@ def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
     start_slurm()
     kills = oom_kills()
     job, output = submit(
-        "srun leakbrake run --checkpoint-signal USR1 --requeue 1 --report r.json -- python3 train.py 0.5"
+        "srun leakbrake run --checkpoint-signal USR1 --requeue 1 --report r.json -- python3 train.py 0.6"
     )
     report = Path("/home/ann/r.json")
     running = until(
@@ -105,7 +105,7 @@ def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
     assert running["labels"]["slurm_job"] == job and running["labels"]["slurm_step"] == "0"
     assert running["state"] == "running" and running["resources"][0]["ceiling"] < 250 * MIB
     until(lambda: "requeueing" in output.read_text() and "PD" in sh(f"sleep 1; squeue -ho %t -j {job}"), patience=LONG)
-    check_output(output.read_text())
+    check_output(output.read_text(), "train.py:5   kept.append")
     until(lambda: finished(job), patience=LONG)
     assert "went on after the requeue" in output.read_text() and oom_kills() == kills
 
@@ -115,10 +115,10 @@ def test_the_administrators_prolog_registers_every_step():
     start_slurm("TaskProlog=/usr/share/leakbrake/slurm/task-prolog\n")
     kills = oom_kills()
     job, output = submit(
-        "export LEAKBRAKE_OPTIONS='--checkpoint-signal USR1'; srun python3 train.py 0.5; echo status $?"
+        "export LEAKBRAKE_OPTIONS='--checkpoint-signal USR1'; srun python3 train.py 0.6; echo status $?; sleep 10"
     )
     until(lambda: finished(job), patience=LONG)
-    check_output(output.read_text())
+    check_output(output.read_text(), "At /home/ann/train.py:5.")
     until(lambda: "running" not in sh("leakbrake list"))
     jobs = json.loads(sh("leakbrake list --json"))
     steps = {view["labels"].get("slurm_step"): (view["user"], view["ended_by"]) for view in jobs}
