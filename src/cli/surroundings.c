@@ -22,9 +22,11 @@ void surroundings_label(json_t *settings) {
     if (!allocation)
         return;
     json_auto_t *ours = json_pack("{s:o}", "run", json_sprintf("slurm-%lu", strtoul(allocation, NULL, 10)));
-    for (size_t i = 0; i < COUNT_OF(ids); i++)
-        if (getenv(ids[i][1]))
-            json_object_set_new(ours, ids[i][0], json_sprintf("%lu", strtoul(getenv(ids[i][1]), NULL, 10)));
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        const char *id = getenv(ids[i][1]);
+        if (id)
+            json_object_set_new(ours, ids[i][0], json_sprintf("%lu", strtoul(id, NULL, 10)));
+    }
     json_object_update(ours, json_object_get(settings, "labels"));
     if (json_object_size(ours) <= JOB_MOST_LABELS)
         json_object_set(settings, "labels", ours);

@@ -197,7 +197,7 @@ static int take_value(Config *config, const Entry *entry, const struct Key *key,
         Path path;
         Size size;
         bool flag;
-    } parsed;
+    } parsed = {{""}};
     int r = key->type == OPTION ? job_options_check(entry->key, entry->value, error)
                                 : take_field(&parsed, key, entry->value, error);
     if (r >= 0)

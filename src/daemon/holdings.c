@@ -74,13 +74,14 @@ static const char *identify(const Probe *probe, size_t index, const Survey *know
 static void take_frameworks(Live *live, const Survey *known, Holding *holdings) {
     for (const Probe *probe = live->probes; probe; probe = probe->next) {
         for (size_t i = 0; i < probe->gpu_count; i++) {
+            FrameworkGpu theirs = probe->gpus[i];
             const char *device = identify(probe, i, known);
             int place = device ? monitor_place_gpu(live->monitor, device) : -1;
             if (place < 0)
                 continue;
-            add_to(&holdings[place].allocated, probe->gpus[i].allocated);
-            add_to(&holdings[place].reserved, probe->gpus[i].reserved);
-            add_to(&holdings[place].capacity, probe->gpus[i].capacity);
+            add_to(&holdings[place].allocated, theirs.allocated);
+            add_to(&holdings[place].reserved, theirs.reserved);
+            add_to(&holdings[place].capacity, theirs.capacity);
         }
     }
 }

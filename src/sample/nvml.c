@@ -50,7 +50,7 @@ static void explain(char *text, size_t size, NvmlCode code) {
             "the driver denies permission; with MIG, that takes root or the mig/monitor capability",
         [NVML_CODE_TOO_SMALL] = "its list of processes keeps outgrowing the room for it",
         [NVML_CODE_NO_DRIVER] = "the NVIDIA driver is not loaded",
-        [NVML_CODE_NO_FUNCTION] = LIBRARY " lacks a function that is needed",
+        [NVML_CODE_NO_FUNCTION] = "NVML lacks a function that is needed",
         [NVML_CODE_GPU_LOST] = "the GPU is lost: it has fallen off the bus",
         [NVML_CODE_NEEDS_RESET] = "the GPU needs a reset",
         [NVML_CODE_BLOCKED] = "the GPU is blocked by the system, as by a cgroup's device rules",

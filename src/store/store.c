@@ -128,7 +128,7 @@ static int write_record(sqlite3 *database, const Record *record, Error *error) {
     if (sqlite3_prepare_v2(database, sql, -1, &statement, NULL))
         return fail(database, error);
     const char *values[] = {record->id, record->document, record->series};
-    for (int i = 0; i < sqlite3_bind_parameter_count(statement); i++)
+    for (int i = 0; i < (int)COUNT_OF(values) && i < sqlite3_bind_parameter_count(statement); i++)
         sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
     return sqlite3_step(statement) == SQLITE_DONE ? 0 : fail(database, error);
 }

@@ -97,7 +97,8 @@ static nvmlReturn_t follow_script(const char *function, nvmlDevice_t device) {
 }
 
 #define FOLLOW_SCRIPT(function, device)                                                                                \
-    for (nvmlReturn_t code = follow_script(function, device); code != NVML_SUCCESS;)                                   \
+    nvmlReturn_t code = follow_script(function, device);                                                               \
+    if (code != NVML_SUCCESS)                                                                                          \
     return code
 
 static bool is_alive(unsigned pid) {

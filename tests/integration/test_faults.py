@@ -72,8 +72,8 @@ def test_a_daemon_and_its_jobs_that_stand_still_go_on_as_before(site):
     """A suspend stops them all. The daemon alone is stopped for LEAKBRAKE_STALL_S."""
     paused = site.run("--limit 50M --on-limit pause", hog("-b 60"))
     steady, suspended = (
-        site.run("--limit 100M", hog("-b 90")),
-        site.run("--limit 100M --on-leak terminate", hog("-b 90")),
+        site.run("--limit 100M", hog("-b 70")),
+        site.run("--limit 100M --on-leak terminate", hog("-b 70")),
     )
     paused.says("paused")
     os.kill(suspended.ready_pid, signal.SIGSTOP)
