@@ -186,7 +186,7 @@ dist_module_DATA = \
 	src/python/leakbrake/py.typed
 
 slurmdir = $(pkgdatadir)/slurm
-dist_slurm_SCRIPTS = etc/slurm/example.sbatch etc/slurm/task-prolog
+dist_slurm_SCRIPTS = etc/slurm/example.sbatch etc/slurm/task-epilog etc/slurm/task-prolog
 prometheusdir = $(pkgdatadir)/prometheus
 dist_prometheus_DATA = etc/prometheus/alertmanager.yml etc/prometheus/prometheus.yml etc/prometheus/rules.yml \
 	etc/prometheus/rules_test.yml

@@ -112,7 +112,9 @@ def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
 
 def test_the_administrators_prolog_registers_every_step():
     sh("systemctl start leakbrake")
-    start_slurm("TaskProlog=/usr/share/leakbrake/slurm/task-prolog\n")
+    start_slurm(
+        "".join(f"Task{part}=/usr/share/leakbrake/slurm/task-{part.lower()}\n" for part in ("Prolog", "Epilog"))
+    )
     kills = oom_kills()
     job, output = submit(
         "export LEAKBRAKE_OPTIONS='--checkpoint-signal USR1'; srun python3 train.py 0.6; echo status $?; sleep 10"
