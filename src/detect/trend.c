@@ -59,7 +59,7 @@ static double rate_between(const double *t, const double *y, int from, int to) {
 static bool rises_regularly(const double *t, const double *y, int count, double least_growth, Trend *trend) {
     if (y[count - 1] - y[0] < least_growth)
         return false;
-    double rises[STATS_MOST_POINTS];
+    double rises[STATS_MOST_POINTS] = {0};
     for (int i = 0; i < count - 1; i++)
         rises[i] = y[i + 1] - y[i];
     double usual = stats_median(rises, (size_t)count - 1);
