@@ -15,6 +15,7 @@ libleakbrake_a_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/json.c src/base/json.h \
+	src/base/lines.c src/base/lines.h \
 	src/base/log.c src/base/log.h \
 	src/base/macros.h \
 	src/base/names.h \
@@ -53,7 +54,6 @@ libleakbrake_a_SOURCES = \
 	src/act/thawer.c \
 	src/trace/cells.c src/trace/cells.h \
 	src/trace/gate.c src/trace/gate.h \
-	src/trace/lines.c src/trace/lines.h \
 	src/trace/reader.c src/trace/reader.h \
 	src/trace/row.c src/trace/row.h \
 	src/trace/series.c src/trace/series.h \

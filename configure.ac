@@ -50,9 +50,10 @@ AS_IF([test -z "$TEST_PYTHON"], [TEST_PYTHON=python3
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [EXTRA_CFLAGS="-Werror"])
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, or with =thread for TSan])])
 AS_IF([test "$enable_sanitizers" = yes],
       [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AS_IF([test "$enable_sanitizers" = thread], [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=thread"])
 AC_SUBST([EXTRA_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])

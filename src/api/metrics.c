@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "config.h"
 #include "daemon/gpus.h"
-#include "notify/notice.h"
+#include "job/alerts.h"
 
 typedef struct Page {
     FILE *out;
@@ -120,7 +120,7 @@ static void put_alerts(Page *page) {
         json_t *alert;
         json_array_foreach (json_object_get((*job)->facts, "alerts"), index, alert)
             if (json_text_is(alert, "state", "open") && !json_get_flag(alert, "muted"))
-                PUT(page, notice_level(alert) + 1, "job_id", (*job)->id, "kind", json_get_text(alert, "kind"),
+                PUT(page, alert_level(alert) + 1, "job_id", (*job)->id, "kind", json_get_text(alert, "kind"),
                     "resource", json_get_text(alert, "resource"), "device", json_get_text(alert, "device"));
     }
 }

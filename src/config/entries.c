@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/lines.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "trace/lines.h"
 
 #define LARGEST_FILE (1 << 20)
 #define LONGEST_VALUE 4000

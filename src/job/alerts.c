@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "detect/evidence.h"
-#include "notify/notice.h"
 
 #define URGENT_S 3600.0
 #define CRITICAL_S 300.0
@@ -12,6 +11,13 @@
 #define RESTORED_PATIENCE_S 120.0
 
 uint64_t alert_changes;
+
+static const char *const levels[] = {"warning", "urgent", "critical"};
+
+int alert_level(const json_t *alert) {
+    int level = text_find(json_get_text(alert, "level"), levels, COUNT_OF(levels));
+    return level < 0 ? 0 : level;
+}
 
 json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message) {
     double now = clock_unix_s();
@@ -56,13 +62,13 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
     json_t **alert = &job->live->alerts[resource->index];
     bool news = !*alert || (assessment->verdict == VERDICT_RUNAWAY && !json_text_is(*alert, "kind", verdict));
     int level = assessment->verdict == VERDICT_RUNAWAY || forecast->eta_s < CRITICAL_S ? 2 : forecast->eta_s < URGENT_S;
-    bool escalates = *alert && level > notice_level(*alert);
+    bool escalates = *alert && level > alert_level(*alert);
     if (!*alert) {
         *alert = alert_raise(json_object_get(job->facts, "alerts"), job, verdict, "");
         job->live->stored_s = -INFINITY; /* the alert must not be stored without the rows that it rests on */
     }
     if (news || escalates)
-        json_object_set_new(*alert, "level", json_string(notice_levels[level]));
+        json_object_set_new(*alert, "level", json_string(levels[level]));
     if (escalates && !news && !json_get_flag(*alert, "muted"))
         job_event(job, "escalate", "is running short of time: it %s", headline.text);
     job->revision += escalates;

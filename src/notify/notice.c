@@ -5,15 +5,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "job/alerts.h"
 
 enum { TOLD_LEVEL = 3, TOLD_RAISED = 4, TOLD_CAUSE = 8, TOLD_CLOSED = 16 };
-
-const char *const notice_levels[3] = {"warning", "urgent", "critical"};
-
-int notice_level(const json_t *alert) {
-    int level = text_find(json_get_text(alert, "level"), notice_levels, COUNT_OF(notice_levels));
-    return level < 0 ? 0 : level;
-}
 
 static void describe(Text *text, const char *change, const json_t *alert) {
     const json_t *cause = json_object_get(alert, "cause"),
@@ -54,7 +48,7 @@ void notices_collect(json_t *notices, json_t *told, const json_t *alerts, const 
     json_array_foreach (alerts, index, alert) {
         const char *id = json_get_text(alert, "id");
         int before = (int)json_integer_value(json_object_get(told, id));
-        int now = notice_level(alert) | TOLD_RAISED |
+        int now = alert_level(alert) | TOLD_RAISED |
                   (json_is_object(json_object_get(alert, "cause")) ? TOLD_CAUSE : 0) |
                   (json_text_is(alert, "state", "open") ? 0 : TOLD_CLOSED);
         const char *change = !before                                      ? "raised"

@@ -3,11 +3,6 @@
 
 #include "base/json.h"
 
-extern const char *const notice_levels[3];
-
-/* The alert's place in `notice_levels`. */
-int notice_level(const json_t *alert);
-
 /* Appends to `notices` what has not yet been told of `alerts`, and notes in the object `told` that it has. */
 void notices_collect(json_t *notices, json_t *told, const json_t *alerts, const char *user);
 

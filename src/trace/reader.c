@@ -6,10 +6,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/cells.h"
-#include "trace/lines.h"
 
 #define MOST_CELLS 1024
 #define MOST_LINES_ABOVE_HEADER 100
