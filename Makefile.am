@@ -21,6 +21,7 @@ libleakbrake_a_SOURCES = \
 	src/base/names.h \
 	src/base/paths.c src/base/paths.h \
 	src/base/spawn.c src/base/spawn.h \
+	src/base/supply.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
 	src/sample/census.c src/sample/census.h \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "detect/detector.h"
+#include "policy/culprit.h"
 #include "sample/census.h"
 #include "sample/cgroup.h"
 

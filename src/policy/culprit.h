@@ -1,6 +1,7 @@
 /* Who brought a machine or cgroup to its reserve. Pure. */
 #pragma once
 
+#include "base/supply.h"
 #include "detect/history.h"
 
 typedef struct Suspect {
@@ -9,12 +10,6 @@ typedef struct Suspect {
     double used;
     bool nested; /* its memory is also counted in another suspect's */
 } Suspect;
-
-/* Free memory and swap of a machine or cgroup, in bytes. */
-typedef struct Supply {
-    double total, available;
-    double swap_free, swap_used;
-} Supply;
 
 /* The memory that is kept free: a twentieth, within bounds. */
 double culprit_default_reserve(double total_bytes);

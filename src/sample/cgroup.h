@@ -2,9 +2,10 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
-#include "policy/culprit.h"
+#include "base/supply.h"
 
 typedef struct CgroupPath {
     char path[1024]; /* as in /proc/PID/cgroup */

@@ -1,7 +1,7 @@
 /* Counters of the whole machine. For one thread only. */
 #pragma once
 
-#include "policy/culprit.h"
+#include "base/supply.h"
 
 int machine_read_supply(Supply *ret);
 

@@ -23,6 +23,8 @@ def test_processes_with_any_name_that_vanish_as_they_are_read(site):
                 file.write(name)
         rename(names[0] + b"\n\xff")
         print("ready")
+        while not os.path.exists("go"):
+            time.sleep(0.01)
         for number in range(1500):
             if os.fork() == 0:
                 rename(random.choice(names))
@@ -33,7 +35,8 @@ def test_processes_with_any_name_that_vanish_as_they_are_read(site):
     """
     run = site.run("--limit 300M --no-probe", python(code))
     run.says("ready")
-    assert "a b) S 1 (c\n?" in [member["name"] for member in site.show(run.job_id)["members"]]
+    site.wait_for(run.job_id, lambda job: "a b) S 1 (c\n?" in [member["name"] for member in job["members"]])
+    (site.directory / "go").touch()
     while run.poll() is None:
         assert "\x1b" not in site.ok("show", run.job_id)
     assert run.returncode == 0 and kinds(site.show(run.job_id)) == []
@@ -76,11 +79,12 @@ def test_a_daemon_and_its_jobs_that_stand_still_go_on_as_before(site):
         site.run("--limit 100M --on-leak terminate", hog("-b 70")),
     )
     paused.says("paused")
+    steady.says("ready")
     os.kill(suspended.ready_pid, signal.SIGSTOP)
     site.daemon.send_signal(signal.SIGSTOP)
     time.sleep(int(os.environ.get("LEAKBRAKE_STALL_S", "5")))
     os.kill(suspended.ready_pid, signal.SIGCONT)
     site.daemon.send_signal(signal.SIGCONT)
-    assert still_protects(site) and state(paused.ready_pid) == "T"
+    assert still_protects(site) and state(site.show(paused.job_id)["pid"]) == "T"
     for run in (steady, suspended):
         assert alive(run.ready_pid) and site.show(run.job_id)["alerts"] == []
