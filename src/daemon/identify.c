@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "daemon/background.h"
+#include "sample/roots.h"
 
 /* Most jobs are over before anybody could care. */
 #define LEAST_AGE_S 1.0
@@ -14,7 +15,6 @@
 typedef struct Identity {
     pid_t pid;
     uint64_t start_ticks;
-    int directory;
     int rank;
     char run[128];
 } Identity;
@@ -31,7 +31,7 @@ static void read_identity(Identity *identity) {
     static const char *const names[] = {
         "RANK=", "LOCAL_RANK=", "OMPI_COMM_WORLD_RANK=", "TORCHELASTIC_RUN_ID=", "MASTER_ADDR=", "MASTER_PORT="};
     char values[VARIABLES][64] = {""};
-    AUTO_FCLOSE FILE *file = file_stream_at(identity->directory, "environ");
+    AUTO_FCLOSE FILE *file = file_stream_at(AT_FDCWD, path_format("%s/%d/environ", proc_root, identity->pid).text);
     AUTO_FREE char *entry = NULL;
     for (size_t size = 0; file && getdelim(&entry, &size, '\0', file) > 0;)
         for (size_t i = 0; i < VARIABLES; i++)
@@ -61,7 +61,6 @@ static void take_roll(void *context) {
     Job *job = registry_find_key(&roll->guard->registry, roll->key);
     Live *live = job ? job->live : NULL;
     for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
-        file_close(&identity->directory);
         Member *member = live && identity->rank >= 0 ? tree_find(&live->tree, identity->pid) : NULL;
         if (!member || member->process.stat.start_ticks != identity->start_ticks)
             continue;
@@ -85,8 +84,7 @@ void identify_members(Guard *guard, Job *job) {
         if (!process_belongs_to(process, job->owner))
             continue;
         roll = roll ?: must(calloc(1, sizeof *roll));
-        roll->identities[roll->count++] =
-            (Identity){process->pid, process->stat.start_ticks, fcntl(process->directory, F_DUPFD_CLOEXEC, 3), -1, ""};
+        roll->identities[roll->count++] = (Identity){process->pid, process->stat.start_ticks, -1, ""};
     }
     if (!roll)
         return;

@@ -93,7 +93,7 @@ bool measure_job(Job *job, double now_s) {
         live->row.faults += stat->faults + stat->reaped_faults;
     }
     live->row.processes = (double)live->tree.count; /* zombies use up the limit too */
-    live->suspended = stopped == alive;
+    live->suspended = alive > 0 && stopped == alive;
     estimate(job);
     /* The keeper leaves only when it has no child, which settles any race between a fork and our walk. */
     const Process *keeper = &live->tree.keeper;

@@ -1,7 +1,6 @@
 #include "sample/footprint.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,13 +9,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "sample/features.h"
+#include "sample/roots.h"
 
 typedef struct Rollup {
     pid_t pid, parent;
     uint64_t start_ticks;
     bool forked;
     double faults;
-    int directory;
 
     int result;
     double resident, private_dirty; /* to recognise two processes with one address space */
@@ -74,15 +73,13 @@ Sweep *sweep_create(const Tree *tree) {
                                                       .parent = process->stat.parent,
                                                       .start_ticks = process->stat.start_ticks,
                                                       .forked = process->stat.forked,
-                                                      .faults = process->stat.faults,
-                                                      .directory = fcntl(process->directory, F_DUPFD_CLOEXEC, 3)};
+                                                      .faults = process->stat.faults};
     }
     return sweep;
 }
 
 void sweep_destroy(Sweep *sweep) {
-    for (size_t i = 0; i < sweep->count; i++)
-        file_close(&sweep->rollups[i].directory);
+
     free(sweep);
 }
 
@@ -141,10 +138,11 @@ static int sum_mappings(int directory, Totals *ret) {
 }
 
 static int read_rollup(Rollup *rollup) {
+    AUTO_CLOSE int directory = proc_open("%d", rollup->pid);
     Totals totals;
-    int r = sum_by_kernel(rollup->directory, &totals) ? 0 : sum_mappings(rollup->directory, &totals);
+    int r = sum_by_kernel(directory, &totals) ? 0 : sum_mappings(directory, &totals);
     ProcessStatus status;
-    AUTO_CLOSE int status_fd = file_open_at(rollup->directory, "status");
+    AUTO_CLOSE int status_fd = file_open_at(directory, "status");
     if (r < 0 || process_read_status(status_fd, &status) < 0)
         return r < 0 ? r : -ESRCH;
     /* Anonymous memory comes from the totals, not from the status, which is of a later moment. */

@@ -21,7 +21,8 @@ double footprint_of_member(const Member *member);
 
 typedef struct Sweep Sweep;
 
-/* The sweep holds descriptors of its own, so the tree may change or go while it runs. */
+/* The sweep goes by PID, so the tree may change or go while it runs. A result counts only if its process is still a
+ * member afterwards, which proves that the PID was not reused. */
 Sweep *sweep_create(const Tree *tree);
 void sweep_destroy(Sweep *sweep);
 
