@@ -57,7 +57,7 @@ struct Server {
     Api *api;
     Guard *guard;
     bool is_tcp;
-    bool has_resumed; /* a connection, which the library will see only when it next runs */
+    bool must_run; /* something has changed that the library will see only when it next runs */
     double turn_end_s;
     struct MHD_Daemon *http;
     sd_event_source *io, *timer;
@@ -264,6 +264,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
             *link = client->next;
             client->account->connections--;
             server->client_count--;
+            server->must_run = true; /* if it had stopped listening for lack of descriptors, it starts again then */
             end_exchange(client);
             free(client);
             return;
@@ -278,7 +279,7 @@ static size_t keep_escapes(UNUSED void *context, UNUSED struct MHD_Connection *c
 
 static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context) {
     Server *server = context;
-    server->has_resumed = false;
+    server->must_run = false;
     server->turn_end_s = clock_now_s() + TURN_S;
     MHD_run(server->http);
     return 0;
@@ -315,11 +316,11 @@ static int on_prepare(UNUSED sd_event_source *source, void *context) {
             drop(client);
         } else {
             client->exchange.wait = WAIT_NONE;
-            server->has_resumed = true;
+            server->must_run = true;
             MHD_resume_connection(client->connection);
         }
     }
-    return guard_set_timer(server->timer, server->has_resumed ? now_s : due_s);
+    return guard_set_timer(server->timer, server->must_run ? now_s : due_s);
 }
 
 Server *server_create(Api *api, int fd, bool is_tcp) {

@@ -98,7 +98,8 @@ bool measure_job(Job *job, double now_s) {
     /* The keeper leaves only when it has no child, which settles any race between a fork and our walk. */
     const Process *keeper = &live->tree.keeper;
     bool keeps_us = keeper->pid == getppid(); /* we were started from inside this job */
-    bool kept = keeper->directory >= 0 && live->tree.count == 0 && keeper->stat.state != 'T' && !keeps_us;
+    bool kept = keeper->directory >= 0 && (live->tree.count == 0 || live->tree.overflowed) &&
+                keeper->stat.state != 'T' && !keeps_us;
     return alive > 0 || kept || (live->brake.cgroup >= 0 && cgroup_is_populated(live->brake.cgroup));
 }
 

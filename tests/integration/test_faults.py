@@ -3,11 +3,12 @@
 import os
 import resource
 import signal
+import socket
 import sqlite3
 import time
 from contextlib import closing
 
-from harness import LEAKBRAKED, alive, hog, kinds, python, state, until
+from harness import LEAKBRAKED, PATIENCE, alive, hog, kinds, python, state, until
 
 
 def still_protects(site):
@@ -52,7 +53,7 @@ def test_with_no_descriptors_left_it_still_answers_and_guards(bare):
     assert resource.prlimit(bare.daemon.pid, resource.RLIMIT_NOFILE) == (200, 200)
     leaker = bare.run("--limit 50M", hog("-r 100 -w go"))
     assert resource.prlimit(leaker.ready_pid, resource.RLIMIT_NOFILE) == resource.getrlimit(resource.RLIMIT_NOFILE)
-    crowd = bare.run("", ["sh", "-c", "for i in $(seq 150); do sleep 1000 & done; wait"])
+    crowd = bare.run("--grace 1s", ["sh", "-c", "for i in $(seq 150); do sleep 1000 & done; wait"])
     crowd.says("more processes than can be followed")
     done = bare.call("run", "echo", "ran")
     assert done.stdout == "ran\n" and "limit of open files" in done.stderr
@@ -88,3 +89,21 @@ def test_a_daemon_and_its_jobs_that_stand_still_go_on_as_before(site):
     assert still_protects(site) and state(site.show(paused.job_id)["pid"]) == "T"
     for run in (steady, suspended):
         assert alive(run.ready_pid) and site.show(run.job_id)["alerts"] == []
+
+
+def test_it_listens_again_after_its_descriptors_ran_out(site):
+    limits = resource.prlimit(site.daemon.pid, resource.RLIMIT_NOFILE)
+    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
+        first.connect(str(site.socket))
+        first.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert b"200 OK" in first.recv(4096)
+        resource.prlimit(site.daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        second.connect(str(site.socket))
+        first.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert first.recv(4096)
+        time.sleep(0.5)  # there is nothing to see when it has given up on the second
+        resource.prlimit(site.daemon.pid, resource.RLIMIT_NOFILE, limits)
+        first.close()
+        second.settimeout(PATIENCE)
+        second.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert b"200 OK" in second.recv(4096)
