@@ -10,19 +10,30 @@
 #include "base/macros.h"
 
 #define STACK_BYTES (512 << 10)
+#define MOST_IDLE 4
 
 typedef struct Task {
     void (*work)(void *), (*done)(void *);
     void *context;
+    Lane *lane;
 } Task;
 
-/* A thread for each task, so that a read that is stuck on one process holds up no other. */
+/* It has a thread for each task in flight, so that a read that is stuck on one process holds up no other. */
+static Lane common;
 static int finished[2] = {-1, -1};
 static unsigned in_flight;
 
-static void *run_task(void *task) {
-    ((Task *)task)->work(((Task *)task)->context);
-    UNUSED ssize_t written = write(finished[1], &task, sizeof task);
+/* A NULL tells one thread to leave. */
+static int hand_over(const Lane *lane, void *task) {
+    return write(lane->tasks[1], &task, sizeof task) < 0 ? -errno : 0;
+}
+
+static void *run_lane(void *context) {
+    const Lane *lane = context;
+    for (void *task; read(lane->tasks[0], &task, sizeof task) == sizeof task && task;) {
+        ((Task *)task)->work(((Task *)task)->context);
+        UNUSED ssize_t written = write(finished[1], &task, sizeof task);
+    }
     return NULL;
 }
 
@@ -31,7 +42,10 @@ static int on_finished(UNUSED sd_event_source *source, int fd, UNUSED uint32_t e
     if (read(fd, &pointer, sizeof pointer) != sizeof pointer)
         return 0;
     AUTO_FREE Task *task = pointer;
+    Lane *lane = task->lane;
     in_flight--;
+    if (--lane->busy + MOST_IDLE < lane->threads && hand_over(lane, NULL) >= 0)
+        lane->threads--;
     task->done(task->context);
     return 0;
 }
@@ -42,49 +56,38 @@ int background_init(sd_event *loop) {
     return sd_event_add_io(loop, NULL, finished[0], EPOLLIN, on_finished, NULL);
 }
 
-static int start_thread(void *(*run)(void *), void *argument) {
+static int add_thread(Lane *lane) {
+    if (!lane->is_open && pipe2(lane->tasks, O_CLOEXEC) < 0)
+        return -errno;
+    lane->is_open = true;
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    int r = pthread_create(&thread, &attributes, run, argument);
+    int r = pthread_create(&thread, &attributes, run_lane, lane);
     pthread_attr_destroy(&attributes);
+    lane->threads += r == 0;
     return -r;
-}
-
-static void *run_lane(void *context) {
-    const Lane *lane = context;
-    for (void *task; read(lane->tasks[0], &task, sizeof task) == sizeof task;)
-        run_task(task);
-    return NULL;
-}
-
-static int enter_lane(Lane *lane, void *task) {
-    if (!lane->is_started && pipe2(lane->tasks, O_CLOEXEC) < 0)
-        return -errno;
-    int r = lane->is_started ? 0 : start_thread(run_lane, lane);
-    if (r < 0) {
-        close(lane->tasks[0]);
-        close(lane->tasks[1]);
-        return r;
-    }
-    lane->is_started = true;
-    return write(lane->tasks[1], &task, sizeof task) < 0 ? -errno : 0;
 }
 
 int background_run_in(Lane *lane, void (*work)(void *), void (*done)(void *), void *context) {
     Task *task = must(malloc(sizeof *task));
-    *task = (Task){.work = work, .done = done, .context = context};
-    int r = lane ? enter_lane(lane, task) : start_thread(run_task, task);
-    if (r < 0)
+    *task = (Task){work, done, context, lane};
+    int r = lane->threads == (lane == &common ? lane->busy : 0) ? add_thread(lane) : 0;
+    if (r >= 0)
+        r = hand_over(lane, task);
+    if (r < 0) {
         free(task);
-    in_flight += r >= 0;
-    return r;
+        return r;
+    }
+    lane->busy++;
+    in_flight++;
+    return 0; // NOLINT(clang-analyzer-unix.Malloc): the task has gone through the pipe
 }
 
 int background_run(void (*work)(void *), void (*done)(void *), void *context) {
-    return background_run_in(NULL, work, done, context);
+    return background_run_in(&common, work, done, context);
 }
 
 unsigned background_drain(double seconds) {

@@ -6,7 +6,8 @@
 
 int background_init(sd_event *loop);
 
-/* Runs `work` in a thread of its own, then `done` in the loop. If it returns an error, neither runs. */
+/* Runs `work` in a thread that has nothing else to do, then `done` in the loop. If it returns an error, neither runs.
+ */
 int background_run(void (*work)(void *), void (*done)(void *), void *context);
 
 /* Waits up to `seconds` for what is in flight, and runs its `done`. Returns how much is left. */
@@ -15,8 +16,9 @@ unsigned background_drain(double seconds);
 /* A thread that stays, and does its tasks in turn. It is for libproc2, which never frees a thread's buffers.
  * All zero at the start. */
 typedef struct Lane {
-    bool is_started;
+    bool is_open;
     int tasks[2];
+    unsigned threads, busy;
 } Lane;
 
 int background_run_in(Lane *lane, void (*work)(void *), void (*done)(void *), void *context);
