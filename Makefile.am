@@ -58,6 +58,7 @@ libleakbrake_a_SOURCES = \
 	src/trace/reader.c src/trace/reader.h \
 	src/trace/row.c src/trace/row.h \
 	src/trace/series.c src/trace/series.h \
+	src/trace/tape.c src/trace/tape.h \
 	src/job/alerts.c src/job/alerts.h \
 	src/job/account.c src/job/account.h \
 	src/job/cause.c src/job/cause.h \
@@ -226,7 +227,9 @@ uninstall-hook:
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
-EXTRA_PROGRAMS = tests/bench/crowd
+EXTRA_PROGRAMS = tests/bench/crowd tests/bench/aging
+tests_bench_aging_SOURCES = tests/bench/aging.c
+tests_bench_aging_LDADD = $(COMMON_LIBS)
 tests_bench_crowd_SOURCES = tests/bench/crowd.c
 tests_jobs_hog_SOURCES = tests/jobs/hog.c
 # Never with sanitizers, whose own memory would spoil its figures.
@@ -311,7 +314,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
 
 # BENCH picks some of the functions that tests/bench/bench.py lists.
-bench: $(bin_PROGRAMS) tests/jobs/hog tests/bench/crowd
+bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
 .PHONY: FORCE deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench

@@ -202,13 +202,18 @@ json_t *view_alert_public(json_t *alert) {
 }
 
 json_t *view_spark(const Job *job) {
-    const Series *series = &job->live->series;
+    const Tape *tape = &job->live->series.tape;
     const Resource *urgent = monitor_most_urgent(job->live->monitor),
                    *shown = resource_is_bytes(urgent) ? urgent : job_memory(job);
     json_t *heights = json_array();
-    size_t count = series->count < SPARK_POINTS ? series->count : SPARK_POINTS;
+    size_t count = tape->count < SPARK_POINTS ? tape->count : SPARK_POINTS;
+    double first_t = tape_first_t(tape), span_s = tape_last_t(tape) - first_t;
+    TapeCursor cursor = {.tape = tape};
     for (size_t i = 0; i < count && shown->peak > 0; i++) {
-        Row row = series_row(series, series_index_at(series, count > 1 ? (double)i / (double)(count - 1) : 0));
+        double t = first_t + span_s * (double)i / fmax((double)count - 1, 1);
+        while (!(tape_time(&cursor) >= t) && tape_next(&cursor))
+            ;
+        Row row = tape_row(&cursor);
         double bytes = shown->kind == RESOURCE_MEMORY ? row.memory
                                                       : *row_gpu_cell(&row, (shown->index - RESOURCE_FIXED) / 2,
                                                                       shown->kind == RESOURCE_GPU_ALLOCATED);

@@ -8,14 +8,14 @@
 #define HEIGHT 10
 
 void chart_print(const Series *series, int gpu, double limit) {
-    if (series->count < 2)
+    double start_t = tape_first_t(&series->tape), span = tape_last_t(&series->tape) - start_t;
+    if (!(span > 0))
         return;
-    double start_t = series_row(series, 0).t, span = series_row(series, series->count - 1).t - start_t;
     double low[WIDTH], high[WIDTH], bottom = INFINITY, top = 0;
     for (int x = 0; x < WIDTH; x++)
         low[x] = high[x] = NAN;
-    for (size_t i = 0; i < series->count && span > 0; i++) {
-        Row row = series_row(series, i);
+    FOR_EACH_ON_TAPE (cursor, &series->tape) {
+        Row row = tape_row(&cursor);
         double bytes = gpu < 0 ? row.memory : *row_gpu_cell(&row, (size_t)gpu, 0);
         int x = (int)clamp((row.t - start_t) / span * WIDTH, 0, WIDTH - 1);
         low[x] = fmin(low[x], bytes);

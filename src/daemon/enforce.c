@@ -108,8 +108,8 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
                                         live->blamed_by ? "reserve" : "limit", message.text);
         alert_name_resource(live->limit_alert, job_subject(job));
     }
-    if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST && live->series.count > 0 &&
-        live->row.t > series_row(&live->series, live->series.count - 1).t + 0.01)
+    if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST &&
+        live->row.t > tape_last_t(&live->series.tape) + 0.01)
         series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
 }
 

@@ -76,6 +76,7 @@ void guard_step(Guard *guard, Job *job) {
         return;
     }
     holdings_measure(job, &guard->surveyor, now_s);
+    series_share_room(&job->live->series, guard->live_jobs);
     measure_feed(job);
     enforce_policy(guard, job, false);
     measure_plan_sweep(guard, job, now_s);
@@ -102,11 +103,14 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
     for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
         if (pool->due_s <= now_s)
             registry_refresh_pool(&guard->registry, pool);
+    size_t live_jobs = 0;
     FOR_EACH_LIVE_JOB (job, &guard->registry) {
+        live_jobs++;
         guard->active_s = fmax(guard->active_s, now_s);
         if (job->live->due_s <= now_s)
             step_within_budget(guard, job);
     }
+    guard->live_jobs = live_jobs;
     for (Pool *pool = guard->registry.pools; pool; pool = pool->next)
         if (pool->due_s <= now_s)
             reserve_watch(guard, pool, now_s);

@@ -40,6 +40,7 @@ typedef struct Guard {
     Config *config;
     Error config_error; /* why the last reload was refused, or empty */
     double trimmed_s;
+    size_t live_jobs;      /* at the last tick */
     double adoption_due_s; /* infinite while a search is in flight */
     Surveyor surveyor;
     double gpus_wanted_s; /* until when */

@@ -27,8 +27,8 @@ static void replay_series(Guard *guard, Job *job) {
     AUTO_FREE char *csv = store_read_series(guard->archive.store, job->id);
     series_from_csv(&live->series, live->monitor, csv);
     job_apply_limits(job);
-    for (size_t i = 0; i < live->series.count; i++) {
-        live->row = series_row(&live->series, i);
+    FOR_EACH_ON_TAPE (cursor, &live->series.tape) {
+        live->row = tape_row(&cursor);
         Reading reading = row_to_reading(&live->row);
         if (!(live->row.t < json_get_number(job->facts, "segment_s")))
             row_feed(&live->row, &reading, live->monitor);

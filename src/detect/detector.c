@@ -48,7 +48,20 @@ void detector_init(Detector *detector, double least_growth) {
     detector->first_t = NAN;
 }
 
+static void drop_trends(Finding *finding) {
+    free(finding->proven);
+    free(finding->suspected);
+    finding->proven = finding->suspected = NULL;
+}
+
+static void keep_trend(Trend **slot, const Trend *trend) {
+    *slot = *slot ?: must(malloc(sizeof **slot));
+    **slot = *trend;
+}
+
 void detector_finish(Detector *detector) {
+    for (int level = 0; level < detector->level_count; level++)
+        drop_trends(&detector->findings[level]);
     history_finish(&detector->history);
     free(detector->findings);
     *detector = (Detector){0};
@@ -89,22 +102,21 @@ static bool is_proof(const Detector *detector, const Trend *trend, double line) 
     return long_enough && sustained && resumed;
 }
 
-static void examine_level(Detector *detector, int level, double line) {
-    Finding *finding = &detector->findings[level];
-    finding->proven.blocks = finding->suspected.blocks = 0;
+static void examine_level(Detector *detector, const Level *level, double line) {
+    Finding *finding = &detector->findings[level->number];
+    drop_trends(finding);
     finding->plateau = NAN;
     finding->finest_block_s = INFINITY;
-    for (int length = level == 0 ? 2 : SHORTEST_BLOCK; length <= LONGEST_BLOCK; length++) {
-        if (level > 0 && ldexp(8 * length, level) >= (double)detector->history.count / 2)
-            finding->plateau =
-                fmax(finding->plateau, trend_plateau(&detector->history, level, length, detector->least_growth));
-        Trend trend = trend_find(&detector->history, level, length, detector->least_growth);
+    for (int length = level->number == 0 ? 2 : SHORTEST_BLOCK; length <= LONGEST_BLOCK; length++) {
+        if (level->number > 0 && ldexp(8 * length, level->number) >= (double)detector->history.count / 2)
+            finding->plateau = fmax(finding->plateau, trend_plateau(level, length, detector->least_growth));
+        Trend trend = trend_find(level, length, detector->least_growth);
         if (!trend.blocks || !breaks_new_ground(detector, &trend))
             continue;
         if (trend.even || (trend.samples >= PROOF_SAMPLES / 2 && trend.growth > trend.swing))
-            finding->suspected = trend;
+            keep_trend(&finding->suspected, &trend);
         if (is_proof(detector, &trend, line)) {
-            finding->proven = trend;
+            keep_trend(&finding->proven, &trend);
             finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
         }
     }
@@ -112,8 +124,8 @@ static void examine_level(Detector *detector, int level, double line) {
 
 /* A longer window knows the rate better, until a shorter one shows that the rate has changed. */
 static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
-    if (!longer->blocks || !shorter)
-        return longer->blocks ? longer : shorter;
+    if (!longer || !shorter)
+        return longer ?: shorter;
     double difference = fabs(shorter->rate.value - longer->rate.value);
     bool changed = difference > 4 * shorter->rate.error && difference > 0.25 * longer->rate.value;
     return changed && longer->shape != SHAPE_SAWTOOTH && shorter->even ? shorter : longer;
@@ -161,7 +173,7 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     double high = fmax(history_range(&detector->history, t - 2 * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
     for (int level = 0; level < detector->level_count; level++)
-        detector->findings[level].proven.blocks = detector->findings[level].suspected.blocks = 0;
+        drop_trends(&detector->findings[level]);
 }
 
 static Trend surge_trend(const Detector *detector, const Rise *rise, double rate) {
@@ -236,12 +248,11 @@ void detector_expect_plateau(Detector *detector, double plateau, double margin, 
 }
 
 static void assess(Detector *detector, double line) {
-    const Trend *proof = NULL, *suspicion = NULL;
+    const Trend *proof = NULL;
     double block_s = INFINITY, plateau = NAN;
     for (int level = 0; level < detector->level_count; level++) {
         const Finding *finding = &detector->findings[level];
-        proof = better_trend(proof, &finding->proven);
-        suspicion = better_trend(suspicion, &finding->suspected);
+        proof = better_trend(proof, finding->proven);
         block_s = fmin(block_s, finding->finest_block_s);
         plateau = fmax(plateau, finding->plateau);
     }
@@ -249,9 +260,12 @@ static void assess(Detector *detector, double line) {
 
     Assessment *assessment = &detector->assessment;
     if (detector->now.t - detector->runaway_t < fmax(3, 3 * detector->interval_s) && !detector->leak.blocks)
-        return; /* a runaway that draws breath is still one */
-    if (suspicion && (!suspicion->blocks || (suspicion->start_t < detector->resolved_t &&
-                                             suspicion->highest <= detector->resolved_value + detector->least_growth)))
+        return;                    /* a runaway that draws breath is still one */
+    const Trend *suspicion = NULL; /* not before now: an alarm that resolves drops them all */
+    for (int level = 0; level < detector->level_count; level++)
+        suspicion = better_trend(suspicion, detector->findings[level].suspected);
+    if (suspicion && suspicion->start_t < detector->resolved_t &&
+        suspicion->highest <= detector->resolved_value + detector->least_growth)
         suspicion = NULL;
     const Trend *trend = detector->leak.blocks ? &detector->leak : suspicion;
     if (trend) {
@@ -277,7 +291,7 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
     if (detector->history.count == 0) {
         detector->first_t = fmin(detector->first_t, sample->t);
     } else {
-        double gap = sample->t - history_block(&detector->history, 0, 0, 1).end_t, usual = detector->interval_s;
+        double gap = sample->t - history_last_t(&detector->history), usual = detector->interval_s;
         detector->interval_s = usual > 0 ? usual + (fmin(gap, 4 * usual) - usual) / 8 : gap;
     }
     detector->now = *sample;
@@ -286,8 +300,11 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
         detector->findings = must(reallocarray(detector->findings, (size_t)levels, sizeof(Finding)));
         detector->findings[detector->level_count++] = (Finding){.plateau = NAN};
     }
-    for (int level = 0; level < levels && is_due(detector, 1); level++)
-        examine_level(detector, level, line);
+    Level level;
+    for (int number = 0; number < levels && is_due(detector, 1); number++) {
+        history_read_level(&detector->history, number, &level);
+        examine_level(detector, &level, line);
+    }
     assess(detector, line);
     heed_known_plateau(detector, line);
     detector_poll(detector, sample, line);

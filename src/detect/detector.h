@@ -18,8 +18,8 @@ typedef struct Assessment {
 
 /* What the windows of one level of the history last showed. */
 typedef struct Finding {
-    Trend proven;    /* the longest that is enough for an alarm */
-    Trend suspected; /* the longest of any kind */
+    Trend *proven;    /* the longest that is enough for an alarm, or NULL */
+    Trend *suspected; /* the longest of any kind, or NULL */
     double finest_block_s;
     double plateau;
 } Finding;

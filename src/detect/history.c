@@ -11,21 +11,54 @@
 #define RISE_STALL_BUCKETS 3
 #define GROWTH_BUCKETS 8
 
-static const Bucket *bucket_at(const History *history, int level, int back) {
-    return &history->levels[level][((history->count >> level) - 1 - (uint64_t)back) % HISTORY_BUCKETS];
+/* The newer half of a level is the level below, in pairs. So a ring keeps only the older half, and the one before it.
+ */
+#define FIRST_STORED (HISTORY_BUCKETS / 2 - 1)
+
+/* Seven digits will do for all but the two counts that run on for the job's life. */
+typedef struct __attribute__((packed, aligned(4))) Stored {
+    double start_t, start_step;
+    float span_s, steps, low, high, mean, parts[PART_COUNT];
+} Stored;
+
+static uint64_t ring_size(int level) {
+    return level == 0 ? HISTORY_BUCKETS : HISTORY_BUCKETS - FIRST_STORED;
 }
 
-int history_length(const History *history, int level) {
-    uint64_t complete = history->count >> level;
-    return complete < HISTORY_BUCKETS ? (int)complete : HISTORY_BUCKETS;
+static Bucket load(const History *history, int level, int back) {
+    const Stored *stored = &history->rings[level][((history->count >> level) - 1 - (uint64_t)back) % ring_size(level)];
+    Bucket bucket = {.start_t = stored->start_t,
+                     .end_t = stored->start_t + stored->span_s,
+                     .low = stored->low,
+                     .high = stored->high,
+                     .mean = stored->mean,
+                     .start_step = stored->start_step,
+                     .end_step = stored->start_step + stored->steps};
+    for (int part = 0; part < PART_COUNT; part++)
+        bucket.parts[part] = stored->parts[part];
+    return bucket;
 }
 
-Bucket history_block(const History *history, int level, int back, int length) {
-    Bucket block = *bucket_at(history, level, back);
-    if (length == 1)
-        return block;
-    for (int i = 1; i < length; i++) {
-        const Bucket *older = bucket_at(history, level, back + i);
+static void store(History *history, int level, int back, Bucket bucket) {
+    uint64_t index = (history->count >> level) - 1 - (uint64_t)back, size = ring_size(level);
+    if (index < size && index % GROWTH_BUCKETS == 0)
+        history->rings[level] = must(reallocarray(
+            history->rings[level], index + GROWTH_BUCKETS < size ? index + GROWTH_BUCKETS : size, sizeof(Stored)));
+    Stored *stored = &history->rings[level][index % size];
+    *stored = (Stored){.start_t = bucket.start_t,
+                       .start_step = bucket.start_step,
+                       .span_s = (float)(bucket.end_t - bucket.start_t),
+                       .steps = (float)(bucket.end_step - bucket.start_step),
+                       .low = (float)bucket.low,
+                       .high = (float)bucket.high,
+                       .mean = (float)bucket.mean};
+    for (int part = 0; part < PART_COUNT; part++)
+        stored->parts[part] = bucket.parts[part];
+}
+
+static Bucket merge(const Bucket *newest_first, int length) {
+    Bucket block = newest_first[0];
+    for (const Bucket *older = newest_first + 1; older < newest_first + length; older++) {
         block.start_t = older->start_t;
         block.start_step = older->start_step;
         block.low = older->low < block.low ? older->low : block.low;
@@ -40,6 +73,25 @@ Bucket history_block(const History *history, int level, int back, int length) {
     return block;
 }
 
+Bucket level_block(const Level *level, int back, int length) {
+    return merge(&level->at[back], length);
+}
+
+void history_read_level(const History *history, int number, Level *level) {
+    uint64_t complete = history->count >> number;
+    int back = 0;
+    for (; number > 0 && back < level->count / 2; back++)
+        level->at[back] = level_block(level, 2 * back, 2);
+    level->number = number;
+    level->count = complete < HISTORY_BUCKETS ? (int)complete : HISTORY_BUCKETS;
+    for (; back < level->count; back++)
+        level->at[back] = load(history, number, back);
+}
+
+double history_last_t(const History *history) {
+    return load(history, 0, 0).end_t;
+}
+
 /* A sweep that races with exiting workers reads low for a sample or two. The median of five is blind to that. */
 static double without_dips(History *history, double value) {
     size_t size = COUNT_OF(history->last_values);
@@ -47,16 +99,9 @@ static double without_dips(History *history, double value) {
     return stats_median(history->last_values, history->count < size ? history->count + 1 : size);
 }
 
-static void put_bucket(History *history, int level, Bucket bucket) {
-    uint64_t index = (history->count >> level) - 1;
-    if (index < HISTORY_BUCKETS && index % GROWTH_BUCKETS == 0)
-        history->levels[level] = must(reallocarray(history->levels[level], index + GROWTH_BUCKETS, sizeof(Bucket)));
-    history->levels[level][index % HISTORY_BUCKETS] = bucket;
-}
-
 void history_finish(History *history) {
     for (int level = 0; level < HISTORY_LEVELS; level++)
-        free(history->levels[level]);
+        free(history->rings[level]);
     *history = (History){0};
 }
 
@@ -71,17 +116,22 @@ int history_add(History *history, const Sample *sample) {
     for (int part = 0; part < PART_COUNT; part++)
         bucket.parts[part] = (float)sample->parts[part];
     history->count++;
-    put_bucket(history, 0, bucket);
+    store(history, 0, 0, bucket);
 
     int level = 1;
-    for (; level < HISTORY_LEVELS && history->count % (UINT64_C(1) << level) == 0; level++)
-        put_bucket(history, level, history_block(history, level - 1, 0, 2));
+    for (; level < HISTORY_LEVELS && history->count % (UINT64_C(1) << level) == 0; level++) {
+        if (history->count >> level <= FIRST_STORED)
+            continue;
+        Bucket pair[] = {load(history, level - 1, HISTORY_BUCKETS - 2), load(history, level - 1, HISTORY_BUCKETS - 1)};
+        store(history, level, FIRST_STORED, merge(pair, 2));
+    }
     return level;
 }
 
 /* Visits the whole past once, newest first, each part of it in the finest buckets that still hold it. */
 typedef struct Cursor {
     int level, back;
+    Bucket bucket;
 } Cursor;
 
 static const Bucket *cursor_next(const History *history, Cursor *cursor) {
@@ -93,7 +143,8 @@ static const Bucket *cursor_next(const History *history, Cursor *cursor) {
             return NULL;
         *cursor = (Cursor){.level = cursor->level + 1, .back = (int)(complete / 2 - remaining / 2)};
     }
-    return bucket_at(history, cursor->level, cursor->back++);
+    cursor->bucket = load(history, cursor->level, cursor->back++);
+    return &cursor->bucket;
 }
 
 Range history_range(const History *history, double from_t, double to_t) {

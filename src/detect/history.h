@@ -40,8 +40,14 @@ static inline double bucket_level(const Bucket *bucket) {
 typedef struct History {
     uint64_t count;
     double last_values[5];
-    Bucket *levels[HISTORY_LEVELS]; /* each grows as it fills */
+    struct Stored *rings[HISTORY_LEVELS]; /* of each level, the buckets that the one below no longer has */
 } History;
+
+/* The buckets of one level, newest first. */
+typedef struct Level {
+    int number, count;
+    Bucket at[HISTORY_BUCKETS];
+} Level;
 
 /* The climb that a series is in at this moment. */
 typedef struct Rise {
@@ -56,11 +62,14 @@ int history_add(History *history, const Sample *sample);
 
 void history_finish(History *history);
 
-/* How many complete buckets `level` holds. */
-int history_length(const History *history, int level);
+/* Fills in level 0, or turns the level below into `number`, which must have just completed a bucket. */
+void history_read_level(const History *history, int number, Level *level);
 
-/* `length` buckets of `level` merged into one, ending `back` buckets before the newest. */
-Bucket history_block(const History *history, int level, int back, int length);
+/* `length` buckets merged into one, ending `back` buckets before the newest. */
+Bucket level_block(const Level *level, int back, int length);
+
+/* Of the newest sample. There must be one. */
+double history_last_t(const History *history);
 
 /* Of the buckets that lie within the two times. All NAN if there is none. */
 typedef struct Range {

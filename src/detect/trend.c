@@ -25,12 +25,12 @@ typedef struct Blocks {
 } Blocks;
 
 /* Takes blocks from the newest back, for as long as their floors or their peaks keep falling. */
-static void take_rising(const History *history, int level, int length, Blocks *ret) {
+static void take_rising(const Level *level, int length, Blocks *ret) {
     Bucket newest_first[BURIED_BLOCKS];
-    int most = history_length(history, level) / length, count = 0;
+    int most = level->count / length, count = 0;
     bool floors = true, peaks = true;
     for (; count < most && count < BURIED_BLOCKS; count++) {
-        Bucket block = history_block(history, level, count * length, length);
+        Bucket block = level_block(level, count * length, length);
         if (count > 0) {
             const Bucket *newer = &newest_first[count - 1];
             floors = floors && block.low < newer->low;
@@ -134,19 +134,17 @@ static bool bends(const double *t, const double *y, int count, double factor) {
 }
 
 /* A staircase is flat in most of its buckets. */
-static bool is_staircase(const History *history, int level, int buckets, double growth) {
+static bool is_staircase(const Level *level, int buckets, double growth) {
     int flat = 0;
     for (int back = 1; back < buckets; back++)
-        flat += history_block(history, level, back - 1, 1).low - history_block(history, level, back, 1).low <
-                growth / buckets / 10;
+        flat += level->at[back - 1].low - level->at[back].low < growth / buckets / 10;
     return flat > buckets / 2;
 }
 
-static void count_falls(const History *history, int level, int buckets, Trend *trend) {
+static void count_falls(const Level *level, int buckets, Trend *trend) {
     double crest = -INFINITY;
-    for (int back = history_length(history, level) - 1; back >= 0; back--) {
-        Bucket bucket = history_block(history, level, back, 1);
-        double low = bucket_level(&bucket);
+    for (int back = level->count - 1; back >= 0; back--) {
+        double low = bucket_level(&level->at[back]);
         bool fell = crest - low >= trend->growth / 4;
         *(back < buckets ? &trend->falls : &trend->earlier_falls) += fell;
         crest = fell || low > crest ? low : crest;
@@ -184,18 +182,18 @@ static void describe(const Blocks *blocks, Trend *trend) {
     }
 }
 
-Trend trend_find(const History *history, int level, int length, double least_growth) {
+Trend trend_find(const Level *level, int length, double least_growth) {
     Blocks blocks;
-    take_rising(history, level, length, &blocks);
+    take_rising(level, length, &blocks);
     Trend trend = {.curve = "floor"};
     if (blocks.count < CLEAR_BLOCKS)
         return trend;
 
     if (!rises_clearly(&blocks, least_growth, &trend) && !rises_under_swings(&blocks, least_growth, &trend))
         return (Trend){0};
-    trend.samples = ldexp(trend.blocks * length, level);
+    trend.samples = ldexp(trend.blocks * length, level->number);
     describe(&blocks, &trend);
-    count_falls(history, level, trend.blocks * length, &trend);
+    count_falls(level, trend.blocks * length, &trend);
 
     int first = blocks.count - trend.blocks;
     const double *t = blocks.t + first, *floors = blocks.low + first;
@@ -203,7 +201,7 @@ Trend trend_find(const History *history, int level, int length, double least_gro
         trend.shape = stats_slope(t, blocks.mean + first, (size_t)trend.blocks).value > trend.peak_rate / 2
                           ? SHAPE_SAWTOOTH
                           : SHAPE_PEAKS;
-    else if (is_staircase(history, level, trend.blocks * length, trend.growth))
+    else if (is_staircase(level, trend.blocks * length, trend.growth))
         trend.shape = SHAPE_STAIRCASE;
     else if (bends(t, floors, trend.blocks, 1.15))
         trend.shape = SHAPE_ACCELERATING;
@@ -212,13 +210,13 @@ Trend trend_find(const History *history, int level, int length, double least_gro
     return trend;
 }
 
-double trend_plateau(const History *history, int level, int length, double least_growth) {
-    if (history_length(history, level) < 8 * length)
+double trend_plateau(const Level *level, int length, double least_growth) {
+    if (level->count < 8 * length)
         return NAN;
     /* A curve that levels off rises less in every block. Stairs can fit four points by chance, but not that. */
     double means[4] = {0}, later_mean = NAN, later_rise = 0;
     for (int i = 0; i < 8; i++) {
-        double mean = history_block(history, level, length * i, length).mean, rise = later_mean - mean;
+        double mean = level_block(level, length * i, length).mean, rise = later_mean - mean;
         if (rise < later_rise)
             return NAN;
         means[3 - i / 2] += mean / 2;

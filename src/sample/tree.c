@@ -25,7 +25,7 @@ static void add_member(Tree *tree, Process process) {
         member.overcount = fmin(process_held(&process.status), process_held(&parent->process.status));
     member.held_at_exact = member.overcount;
     if (tree->count == tree->capacity) {
-        tree->capacity *= 2;
+        tree->capacity += 2 + tree->capacity / 16;
         tree->members = must(reallocarray(tree->members, tree->capacity, sizeof member));
     }
     tree->members[tree->count++] = member;

@@ -56,10 +56,10 @@ typedef struct Stretch {
 } Stretch;
 
 static Stretch find_stretch(const Gate *gate, const Series *series) {
-    double last_t = series->count ? series_row(series, series->count - 1).t : 0, first_step_t = NAN, last_step_t = NAN,
-           warm_t = INFINITY, last_step = 0;
-    for (size_t i = 0; i < series->count; i++) {
-        Row row = series_row(series, i);
+    double last_t = fmax(tape_last_t(&series->tape), 0), first_step_t = NAN, last_step_t = NAN, warm_t = INFINITY,
+           last_step = 0;
+    FOR_EACH_ON_TAPE (cursor, &series->tape) {
+        Row row = tape_row(&cursor);
         first_step_t = isnan(first_step_t) && row.step > 0 ? row.t : first_step_t;
         last_step_t = row.step > last_step ? row.t : last_step_t;
         last_step = fmax(last_step, row.step);
@@ -72,8 +72,8 @@ static Stretch find_stretch(const Gate *gate, const Series *series) {
                       : has_steps              ? first_step_t + WARMUP_SHARE * (last_step_t - first_step_t)
                                                : STEPLESS_WARMUP_SHARE * last_t;
     double low = NAN, high = NAN;
-    for (size_t i = 0; i < series->count; i++) {
-        Row row = series_row(series, i);
+    FOR_EACH_ON_TAPE (cursor, &series->tape) {
+        Row row = tape_row(&cursor);
         if (row.t >= stretch.start_t && row.t <= stretch.end_t) {
             low = fmin(low, row.step);
             high = fmax(high, row.step);
@@ -109,8 +109,8 @@ static double floor_of(const Stretch *stretch, int column, int block) {
     double values[SERIES_MOST_ROWS], width = (stretch->end_t - stretch->start_t) / BLOCKS,
                                      from_t = stretch->start_t + block * width;
     size_t count = 0;
-    for (size_t i = 0; i < stretch->series->count; i++) {
-        Row row = series_row(stretch->series, i);
+    FOR_EACH_ON_TAPE (cursor, &stretch->series->tape) {
+        Row row = tape_row(&cursor);
         if (row.t >= from_t && row.t < from_t + width && !isnan(values[count] = value_of(&row, column)))
             count++;
     }

@@ -1,32 +1,24 @@
-/* A job's whole life in a bounded number of rows. The newest are all kept. Before those, each stretch keeps only its
- * lowest and highest row. */
+/* A job's whole life in a bounded number of rows. The newest are all kept. Before those, each stretch of time keeps
+ * only its lowest and highest row. */
 #pragma once
 
 #include <math.h>
 
-#include "trace/row.h"
+#include "trace/tape.h"
 
 #define SERIES_MOST_ROWS 2048
-#define SERIES_RECENT_ROWS 512
 
 /* All zero at the start. */
 typedef struct Series {
-    void *rows; /* a ring of the recent ones, and then the older; each with room for `gpu_count` GPUs */
-    size_t capacity, gpu_count;
-    size_t count, older_count;
-    size_t added;
-    size_t stretch; /* samples that one pair of older rows stands for; 0 while all are kept */
-    size_t pending; /* samples in the last pair so far */
+    Tape tape;
+    size_t most_bytes; /* 0 for no bound but that on the rows */
 } Series;
 
 void series_add(Series *series, const Row *row);
-
-/* Oldest first. */
-Row series_row(const Series *series, size_t index);
-
-/* The row that is `share` of the way through its time. It must have one. */
-size_t series_index_at(const Series *series, double share);
 void series_finish(Series *series);
+
+/* Bounds it for a daemon that has `count` of them. */
+void series_share_room(Series *series, size_t count);
 
 typedef struct SeriesWindow {
     double from_s, to_s;

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import BUILD, LEAKBRAKE, MIB, descendants, framework_python, hog, python, until
 
-CROWD = BUILD / "tests/bench/crowd"
+CROWD, AGING = BUILD / "tests/bench/crowd", BUILD / "tests/bench/aging"
 SETTLE_S, WINDOW_S = 20, 60
 
 
@@ -71,6 +71,12 @@ def moving(site, report):
     report("100 jobs whose memory moves", figure, ours / 2 <= min(exported / 20, looped / 2, 4 * bare))
 
 
+def aged_kib(seconds, leak_bytes_per_s):
+    # Freed chunks in malloc's cache would count as the one job's.
+    command = ["env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0", AGING, str(seconds), str(leak_bytes_per_s)]
+    return float(subprocess.check_output(command))
+
+
 def many(site, report):
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     daemon = site.start_daemon("--state-dir", "state").pid
@@ -99,6 +105,9 @@ def many(site, report):
     )
     each_kib = (kib(daemon, "status", "RssAnon") - empty_kib) / 1000
     report("memory for each, at about two minutes old", f"{each_kib:.0f} KiB", each_kib <= 64)
+    for what, leak in (("steady", 0), ("leaking", 5000)):
+        old_kib = each_kib + aged_kib(30 * 86400, leak) - aged_kib(120, leak)
+        report(f"and with what a busy, {what} job adds in a month", f"{old_kib:.0f} KiB", old_kib <= 64)
 
 
 def one(site, report):

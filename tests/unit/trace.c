@@ -29,23 +29,69 @@ TEST(one_moment_in_many_forms) {
     }
 }
 
-TEST(a_long_series_keeps_its_extremes_in_order) {
+static void check_extremes_and_order(size_t jobs, size_t least_rows) {
     Series series = {0};
-    for (int i = 0; i < 1000000; i++)
-        series_add(&series, &(Row){.t = i, .memory = i == 123457 ? 9 : i == 765431 ? 1 : 5});
-    assert_in_range(series.count, SERIES_MOST_ROWS / 2, SERIES_MOST_ROWS);
-    double sum = 0;
-    for (size_t i = 0; i < series.count; i++) {
-        assert_true(i == 0 || series_row(&series, i).t > series_row(&series, i - 1).t);
-        sum += fabs(series_row(&series, i).memory - 5);
+    for (int i = 0; i < 1000000; i++) {
+        series_share_room(&series, jobs);
+        /* The leap in time is a machine that slept for years. */
+        series_add(&series, &(Row){.t = i < 900000 ? i : i + 1e8,
+                                   .memory = (i == 123457   ? 9
+                                              : i == 765431 ? 1
+                                                            : 5) *
+                                             GIB,
+                                   .faults = 1e5 * i,
+                                   .cpu_s = 1e3 * i,
+                                   .step = 1e4 * i});
+        assert_true(series.tape.size < series.most_bytes + 200);
+    }
+    assert_in_range(series.tape.count, least_rows, SERIES_MOST_ROWS);
+    double sum = 0, last_t = -1;
+    size_t early_rows = 0;
+    FOR_EACH_ON_TAPE (cursor, &series.tape) {
+        assert_true(tape_time(&cursor) > last_t);
+        last_t = tape_time(&cursor);
+        early_rows += last_t < 900000;
+        sum += fabs(tape_row(&cursor).memory / GIB - 5);
     }
     assert_near(sum, 8, 0);
+    assert_true(early_rows > least_rows / 3);
     series_finish(&series);
+}
+
+TEST(a_long_series_keeps_its_extremes_in_order) {
+    check_extremes_and_order(1, SERIES_MOST_ROWS / 2);
+    check_extremes_and_order(4000, 400);
+}
+
+TEST(a_tape_gives_back_what_it_was_given) {
+    Row rows[] = {
+        {.t = -1.25, .memory = 1024 * GIB + KIB, .step = NAN, .faults = 1e15 + 1},
+        {.t = 1.8e9 + 0.01, .memory = NAN, .step = 7, .gpu_count = 2, .gpus = {{KIB, NAN, 0}, {GIB, MIB, NAN}}},
+        {.t = 1.8e9 + 0.01, .memory = 0, .step = 3}};
+    Tape tape = {0};
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        tape_add(&tape, &rows[i]);
+    Row *given = rows;
+    FOR_EACH_ON_TAPE (cursor, &tape) {
+        Row row = tape_row(&cursor);
+        assert_int_equal(row.gpu_count, 2);
+        for (int i = 0; i < ROW_COLUMNS + 2 * GPU_COLUMNS; i++) {
+            int of_gpus = i - ROW_COLUMNS;
+            size_t place = (size_t)(of_gpus / GPU_COLUMNS);
+            double got = of_gpus < 0 ? *row_cell(&row, i) : *row_gpu_cell(&row, place, of_gpus % GPU_COLUMNS),
+                   wanted = of_gpus < 0 ? *row_cell(given, i) : *row_gpu_cell(given, place, of_gpus % GPU_COLUMNS);
+            assert_true(got == wanted || (isnan(got) && isnan(wanted)));
+        }
+        given++;
+    }
+    assert_int_equal(given - rows, COUNT_OF(rows));
+    tape_finish(&tape);
 }
 
 int test_trace(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(numbers_of_every_locale),
                                        cmocka_unit_test(one_moment_in_many_forms),
+                                       cmocka_unit_test(a_tape_gives_back_what_it_was_given),
                                        cmocka_unit_test(a_long_series_keeps_its_extremes_in_order)};
     return cmocka_run_group_tests_name("trace", tests, NULL, NULL);
 }
