@@ -54,6 +54,8 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
     const Forecast *forecast = &assessment->forecast;
     const char *verdict = verdict_name(assessment->verdict);
     Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
+    if (job->state == JOB_PAUSED && !isnan(forecast->eta_s))
+        text_append(&headline, " after it is resumed");
     const Rank *rank = job_leaking_rank(job, resource);
     if (rank)
         text_append(&headline, "; it is rank %d that grows", rank->number);

@@ -82,6 +82,12 @@ def test_pause_at_the_limit_then_raise_it_and_resume(site):
     assert run.finish() == 0
 
 
+def test_a_paused_jobs_time_left_counts_from_when_it_is_resumed(site):
+    run = site.run("--limit 400M --on-limit pause", hog("-r 100"))
+    run.says("paused. To go on")
+    site.wait_for(run.job_id, lambda job: any("after it is resumed" in alert["message"] for alert in job["alerts"]))
+
+
 def test_a_paused_job_can_be_stopped_and_runs_its_handler(site):
     run = site.run("", ["sh", "-c", "trap 'echo saved; exit' TERM; echo ready $$; sleep 1000 & wait"])
     run.says("ready")
