@@ -15,8 +15,9 @@ from harness import BUILD, Site, descendants, hog
 
 JOBS_PER_S = 1000 / 60
 PATHS = ["/metrics", "/api/v1/overview", "/api/v1/jobs?limit=50", "/api/v1/alerts", "/", "/api/v1/jobs/none"]
-# ASan's quarantine would look like a leak until it is full.
-os.environ["ASAN_OPTIONS"] = "quarantine_size_mb=8"
+# ASan's quarantine would look like a leak until it is full. So would its store of call stacks, for ever: beyond the
+# second frame, libraries without frame pointers give it new ones all the time.
+os.environ["ASAN_OPTIONS"] = "quarantine_size_mb=8:malloc_context_size=2"
 
 
 def load(site, is_over, served):

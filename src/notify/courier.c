@@ -3,14 +3,12 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -166,6 +164,18 @@ static void await_turn(double pid) {
         clock_sleep(0.02);
 }
 
+/* The service's filter forbids capset(), so we start again without the ambient set, which is where ours came from. */
+static int shed_capabilities(Error *error) {
+    bool has_any = false;
+    for (unsigned long capability = 0; capability < 64; capability++)
+        has_any = has_any || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, capability, 0, 0) > 0;
+    if (!has_any)
+        return 0;
+    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) == 0)
+        execv("/proc/self/exe", (char *[]){NAME_COURIER, NULL});
+    return error_set(error, -errno, "the daemon's capabilities cannot be dropped: %s", strerror(errno));
+}
+
 int courier_main(void) {
     prctl(PR_SET_NAME, NAME_COURIER);
     file_close_from(STDERR_FILENO + 1, -1);
@@ -174,15 +184,16 @@ int courier_main(void) {
         file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", "0");
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
-    if (geteuid() != 0)
-        syscall(SYS_capset, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3},
-                (struct __user_cap_data_struct[_LINUX_CAPABILITY_U32S_3]){0});
+    Error error = {"its order cannot be read"};
+    if (shed_capabilities(&error) < 0) {
+        send(STDIN_FILENO, error.text, strlen(error.text), MSG_NOSIGNAL);
+        return 1;
+    }
 
     json_auto_t *order = json_loadf(stdin, 0, NULL);
     json_t *receiver = json_object_get(order, "receiver"), *notice = json_object_get(order, "notice");
     await_turn(json_get_number(order, "after_pid"));
     bool is_command = json_text_is(receiver, "kind", "command") || json_text_is(receiver, "kind", "shell");
-    Error error = {"its order cannot be read"};
     int r = !notice ? -EINVAL : is_command ? run_command(receiver, notice, &error) : post(receiver, notice, &error);
     if (r < 0)
         send(STDIN_FILENO, error.text, strlen(error.text), MSG_NOSIGNAL);
