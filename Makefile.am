@@ -163,6 +163,7 @@ dist_probe_DATA = src/probe/sitecustomize.py
 dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/__init__.py \
 	src/probe/leakbrake_probe/cause.py \
+	src/probe/leakbrake_probe/chains.py \
 	src/probe/leakbrake_probe/containers.py \
 	src/probe/leakbrake_probe/counters.py \
 	src/probe/leakbrake_probe/heap.py \

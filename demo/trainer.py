@@ -61,7 +61,10 @@ def main() -> None:
         for parameter in (weight, bias):
             parameter.value -= 0.01 * parameter.grad / BATCH
             parameter.grad = 0.0
-        total = total + loss if args.leak else Node(total.value + loss.value)
+        if args.leak:  # noqa: SIM108 - a line for each reads better in the alert
+            total = total + loss
+        else:
+            total = Node(total.value + loss.value)
         report_step(step)
         time.sleep(max(0.0, STEP_S - (time.monotonic() - started)))  # as a host waits for its accelerator
     print(f"trained: y = {weight.value:.2f} x + {bias.value:.2f}, mean loss {total.value / args.steps / BATCH:.3f}")

@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 import pytest
-from harness import SOURCE, hog, kinds, python, until
+from harness import LEAKBRAKE, SOURCE, hog, kinds, python, until
 
 
 def write(site, name, code):
@@ -48,6 +48,9 @@ class Metric:
         self.preds = {"train": []}
     def update(self, batch):
         self.preds["train"].append(batch)  # LEAK
+class State:
+    def __init__(self, before, batch):
+        self.before, self.batch = before, batch
 class Model:
     __slots__ = ["metric"]
 @functools.lru_cache(maxsize=None)  # LEAK
@@ -68,6 +71,13 @@ CASES = {
         "growing_container",
         "log['preds']",
     ),
+    "chain of objects": (
+        "state = State(None, None)",
+        "state = State(state, batch)  # LEAK",
+        "growing_chain",
+        ".before",
+    ),
+    "chain of tuples": ("past = {'all': ()}", "past['all'] = (batch, past['all'])  # LEAK", "growing_chain", "`[1]`"),
     "cache": ("pass", "decode(step)", "growing_container", "decode"),
     "ring": ("ring = collections.deque(maxlen=5000)", "ring.append(batch)  # LEAK", "bounded_container", "5000 items"),
 }
@@ -329,3 +339,9 @@ def test_a_thread_that_waits_is_not_blamed_for_anothers_blow_up(site):
     )
     run = site.run("--limit 400M", [sys.executable, "train.py"])
     assert run.finish() == 124 and site.show(run.job_id)["cause"]["locations"][0]["line"] == 7
+
+
+def test_the_demo_names_its_leaking_line(site):
+    demo = site.start(SOURCE / "demo/run", LEAKBRAKE)
+    assert demo.finish(600) == 0, demo.err
+    assert blamed_line(site, site.show("leaky-trainer")["cause"]).strip() == "total = total + loss"

@@ -35,7 +35,7 @@ def spoken(path: str) -> str:
     return f"`{name}` in {function}()" if function else f"`{name}`"
 
 
-def _adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
+def adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
     """What adds to it directly, or else what uses the nearest object on its path that the user has named."""
     names = path_names(path)
     if entry.kind == "cache":
@@ -69,7 +69,7 @@ def _describe(path: str, first: Entry, last: Entry, grown: float, span: Span, so
         summary = f"{name} gains {span.pace(added, 'hooks')} and has {length}; each keeps alive what it captures."
         advice = "Register the hook once, or call remove() on the handle that registering returns."
         return Cause("hooks", summary, advice, _hook_lines(source))
-    lines = _adding_lines(path, last, source)
+    lines = adding_lines(path, last, source)
     gain = f"{name} gains {span.pace(added, 'items')}"
     if "keras_model" in last.traits:
         advice = "Keep each trial's score and the path of its saved model, and not the model itself."

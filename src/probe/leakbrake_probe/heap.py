@@ -14,7 +14,7 @@ import sys
 import time
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -25,6 +25,7 @@ from .steps import namespace
 
 MOST_USER_NODES = 60_000
 MOST_LIBRARY_NODES = 60_000
+MOST_LINK_NODES = 10_000
 MOST_NAMED = 10_000
 SLICE_NODES = 500
 NAMED_ITEMS = 24  # a container with more is sampled
@@ -56,6 +57,7 @@ class Census:
     entries: dict[str, Entry] = field(default_factory=dict)
     # Objects that the frameworks' own modules look into, by trait and path. Dropped as soon as they have.
     notable: dict[str, dict[str, Any]] = field(default_factory=dict)
+    cut_off: list[str] = field(default_factory=list)  # the user's paths that go on below the deepest level
 
 
 def _label(key: object) -> str:
@@ -172,7 +174,8 @@ class _Walk:
         self.seen.add(identity)
         return (entry, children) if is_new else None
 
-    def run(self, roots: Iterator[_Child], most: int) -> None:
+    def run(self, roots: Iterable[_Child], most: int, deepest: int = DEEPEST) -> float:
+        """Returns the size of the first root."""
         # Flat lists of numbers and strings. An object for each node would count towards a full collection, and that
         # holds a job with a large heap for a second.
         values: deque[Any] = deque()
@@ -201,7 +204,9 @@ class _Walk:
                 named[index] = self.census.entries.setdefault(path, entry)
             sampled = bool(entry.length and children and not children[0][0])
             scale = (entry.length or 1) / len(children) if sampled else 1.0
-            for label, child in children if depth < DEEPEST and len(values) < most else ():
+            if depth == deepest and path and children and not self.in_library:
+                self.census.cut_off.append(path)
+            for label, child in children if depth < deepest and len(values) < most else ():
                 holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
                 places.append((path + label if path and not sampled else "", index, scale, depth + 1, holder))
                 values.append(self._set_down(places[-1][0], child))
@@ -217,6 +222,7 @@ class _Walk:
                 sizes[parent] += sizes[index] * weight
                 if index in traits:
                     traits[parent] = traits[index].union(traits.get(parent, ()))
+        return sizes[0] if sizes else 0
 
     def _is_wanted_class(self, cls: type) -> bool:
         return self.in_library or _is_users_module(sys.modules.get(cls.__module__))
@@ -232,7 +238,7 @@ def _globals(names: dict[str, Any], prefix: str) -> Iterator[_Child]:
     return ((prefix + name, value) for name, value in list(names.items()) if not name.startswith("__"))
 
 
-def _user_roots() -> Iterator[_Child]:
+def user_roots() -> Iterator[_Child]:
     """A function's variables are written as `train():losses`."""
     yield from _globals(vars(sys.modules["__main__"]), "")
     for frame in (frame for thread in threads() for frame in reversed(list(outward(thread)))):
@@ -255,10 +261,20 @@ def _library_roots() -> Iterator[_Child]:
             yield from (root for root in _globals(namespace(module), f"{name}.") if issubclass(type(root[1]), stores))
 
 
+def link_size(links: list[Any]) -> float:
+    """What one link of a chain holds by itself. The first takes what all share, and the last stands for the rest."""
+    walk, sizes = _Walk(Census()), []
+    for link, following in zip(links, links[1:]):
+        walk.seen.add(id(following))
+        walk.seen.discard(id(link))
+        sizes.append(walk.run([("", link)], MOST_LINK_NODES, MOST_LINK_NODES))
+    return min(sizes[1:], default=0)
+
+
 def take_census(with_libraries: bool) -> Census:
     census = Census()
     walk = _Walk(census)
-    walk.run(_user_roots(), MOST_USER_NODES)
+    walk.run(user_roots(), MOST_USER_NODES)
     if with_libraries:
         walk.in_library = True
         walk.run(_library_roots(), MOST_LIBRARY_NODES)

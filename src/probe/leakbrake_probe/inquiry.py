@@ -9,7 +9,7 @@ import os
 import time
 from typing import Any
 
-from . import REPORT_EVERY_S, Link, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
+from . import REPORT_EVERY_S, Link, chains, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
 from .cause import Cause, Span, size
 from .heap import Entry, take_census
 from .source import Source
@@ -35,7 +35,7 @@ class Inquiry:
         self.censuses: list[dict[str, Entry]] = []
         self.buffers: list[tf_data.Buffer] = []
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
-        self.specialists += [pytorch.Autograd(), others.Figures()]
+        self.specialists += [pytorch.Autograd(), others.Figures(), chains.Chains()]
 
     @property
     def span(self) -> Span:
