@@ -58,6 +58,7 @@ libleakbrake_a_SOURCES = \
 	src/trace/reader.c src/trace/reader.h \
 	src/trace/row.c src/trace/row.h \
 	src/trace/series.c src/trace/series.h \
+	src/trace/stretch.c src/trace/stretch.h \
 	src/trace/tape.c src/trace/tape.h \
 	src/job/alerts.c src/job/alerts.h \
 	src/job/account.c src/job/account.h \
@@ -203,6 +204,8 @@ probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
 
 configdir = $(sysconfdir)/leakbrake
+# These have a directory compiled in, which another run of configure may change.
+src/cli/probe.$(OBJEXT) src/config/configuration.$(OBJEXT) src/daemon/settings.$(OBJEXT): Makefile
 bashcompletiondir = $(datadir)/bash-completion/completions
 dist_bashcompletion_DATA = etc/completions/leakbrake
 dist_zshcompletion_DATA = etc/completions/_leakbrake

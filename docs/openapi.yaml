@@ -268,7 +268,12 @@ components:
         gate:
           description: Only in what `run` itself writes
           type: object
-          properties: {verdict: {enum: [passed, leaked, too_short, unwatched]}, finding: {type: string}}
+          properties:
+            verdict: {enum: [passed, leaked, too_short, unwatched]}
+            finding: {type: string}
+            judged_s: {type: [number, "null"], description: Between the warm-up and the last step}
+            steps: {type: [integer, "null"], description: In that time}
+            growth_bytes: {type: [integer, "null"], description: "Of host memory in that time, by its slope"}
         revision: {type: integer}
         spark: {type: array, items: {type: integer}, description: "Of a finished job, as in the overview"}
         events: {type: array, items: {$ref: "#/components/schemas/Event"}}

@@ -230,7 +230,7 @@ static int count_step(Call *call) {
     Job *job = call->job ?: registry_find_process(&call->guard->registry, caller->pid, NULL);
     if (!job || !job->live || !access_owns(caller, job->owner))
         return error_set(call->error, -ENOENT, "there is no running job to count a step for");
-    steps_count(job, step ? json_number_value(step) : NAN);
+    steps_count(job, caller->pid, step ? json_number_value(step) : NAN);
     call->reply->json = json_pack("{s:s, s:o}", "id", job->id, "step", json_whole(job->live->row.step));
     return 0;
 }

@@ -66,15 +66,19 @@ int command_run(Arguments *arguments, Error *error) {
     surroundings_label(arguments->settings);
     surroundings_check_command(arguments->words);
     Outcome outcome = {0};
-    int short_lives = 0;
+    int short_lives = 0, verdict = EXIT_SUCCESS;
+    bool is_judged = false;
     for (int64_t restarts = 0; r >= 0; restarts++) {
         json_decref(outcome.job);
         outcome = (Outcome){0};
         r = attempt_run(arguments, &relay, &report, restarts, &outcome, error);
+        if (outcome.job && !arguments->json && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
+            summary_print(&outcome);
+        is_judged =
+            r >= 0 && gate_is_set(&arguments->gate) && outcome.status == 0 && !*json_get_text(outcome.job, "ended_by");
+        verdict = is_judged ? verdict_on_run(&arguments->gate, &outcome) : EXIT_SUCCESS;
         if (outcome.job && arguments->json)
             output_json(stderr, outcome.job);
-        else if (outcome.job && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
-            summary_print(&outcome);
         json_object_update(arguments->settings, json_object_get(outcome.job, "settings")); /* as `set` left them */
         short_lives = outcome.seconds < SHORT_LIFE_S ? short_lives + 1 : 0;
         if (r < 0 || !should_restart(arguments, &relay, &outcome, restarts, short_lives))
@@ -83,8 +87,6 @@ int command_run(Arguments *arguments, Error *error) {
     json_auto_t *job = outcome.job;
     if (r < 0)
         return r;
-    bool is_judged = gate_is_set(&arguments->gate) && outcome.status == 0 && !*json_get_text(job, "ended_by");
-    int verdict = is_judged ? verdict_on_run(&arguments->gate, &outcome) : EXIT_SUCCESS;
     report_finish(&report, &outcome.socket, job);
     if (arguments->requeues > 0 && !outcome.interrupted && was_ended_for_memory(&outcome))
         surroundings_requeue(arguments->requeues);

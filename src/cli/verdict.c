@@ -4,7 +4,7 @@
 #include "cli/client.h"
 #include "sample/machine.h"
 
-static int announce(GateVerdict verdict, const char *finding, json_t *job) {
+static int announce(const GateFinding *found, json_t *job) {
     static const struct {
         const char *name, *words;
         int status;
@@ -12,30 +12,43 @@ static int announce(GateVerdict verdict, const char *finding, json_t *job) {
                     [GATE_TOO_SHORT] = {"too_short", "failed, too short to judge", EXIT_TOO_SHORT},
                     [GATE_UNWATCHED] = {"unwatched", "failed, could not watch", EXIT_UNWATCHED},
                     [GATE_LEAKED] = {"leaked", "failed", EXIT_LEAKED}};
-    log_line("gate: %s: %s", verdicts[verdict].words, finding);
+    log_line("gate: %s: %s", verdicts[found->verdict].words, found->text.text);
     json_object_set_new(job, "gate",
-                        json_pack("{s:s, s:o}", "verdict", verdicts[verdict].name, "finding", json_text(finding)));
-    return verdicts[verdict].status;
+                        json_pack("{s:s, s:o, s:o, s:o, s:o}", "verdict", verdicts[found->verdict].name, "finding",
+                                  json_text(found->text.text), "judged_s", json_figure(found->seconds), "steps",
+                                  json_whole(found->steps), "growth_bytes", json_whole(found->growth_bytes)));
+    return verdicts[found->verdict].status;
+}
+
+static GateFinding unmeasured(GateVerdict verdict, const char *words) {
+    GateFinding found = {.verdict = verdict, .seconds = NAN, .steps = NAN, .growth_bytes = NAN};
+    text_append(&found.text, "%s", words);
+    return found;
+}
+
+static int announce_unwatched(const char *cause, json_t *job) {
+    GateFinding found = unmeasured(GATE_UNWATCHED, cause);
+    return announce(&found, job);
 }
 
 int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
                       json_t *job) {
-    Text finding = {""};
-    GateVerdict verdict =
-        gate->fails_on_leak || gate->most_growth > 0 ? gate_judge_growth(gate, series, monitor, &finding) : GATE_PASSED;
-    if (gate->fails_on_leak && has_alarm && isnan(gate->warmup) && verdict != GATE_LEAKED) {
-        text_append(&finding, "; a leak alert stood at the end");
-        verdict = GATE_LEAKED;
+    GateFinding found = gate->fails_on_leak || gate->most_growth > 0 ? gate_judge_growth(gate, series, monitor)
+                                                                     : unmeasured(GATE_PASSED, "");
+    if (gate->fails_on_leak && has_alarm && isnan(gate->warmup) && found.verdict != GATE_LEAKED) {
+        text_append(&found.text, "; a leak alert stood at the end");
+        found.verdict = GATE_LEAKED;
     }
     Supply machine = {0};
     machine_read_supply(&machine);
     double most = size_resolve(gate->most_peak, machine.total);
     if (most > 0) {
-        text_append(&finding, "%sthe peak was %s, and --max-peak is %s", finding.text[0] ? "; " : "",
+        text_append(&found.text, "%sthe peak was %s, and --max-peak is %s", found.text.text[0] ? "; " : "",
                     isnan(peak) ? "never sampled" : size_phrase(peak).text, size_phrase(most).text);
-        verdict = peak > most ? GATE_LEAKED : isnan(peak) && verdict == GATE_PASSED ? GATE_TOO_SHORT : verdict;
+        if (peak > most || (isnan(peak) && found.verdict == GATE_PASSED))
+            found.verdict = peak > most ? GATE_LEAKED : GATE_TOO_SHORT;
     }
-    return announce(verdict, finding.text, job);
+    return announce(&found, job);
 }
 
 static bool has_standing_leak(const json_t *job) {
@@ -53,9 +66,9 @@ int verdict_on_run(const Gate *gate, const Outcome *outcome) {
     if (!outcome->job ||
         client_call(&outcome->socket, "GET", client_job_path(json_get_text(outcome->job, "id"), "/series").text, NULL,
                     &csv, &error) < 0)
-        return announce(GATE_UNWATCHED, error.text, outcome->job);
+        return announce_unwatched(error.text, outcome->job);
     if (outcome->was_lost)
-        return announce(GATE_UNWATCHED, "the daemon was gone for a part of the run", outcome->job);
+        return announce_unwatched("the daemon was gone for a part of the run", outcome->job);
     CLEANUP(series_finish) Series series = {0};
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     series_from_csv(&series, monitor, json_string_value(csv));

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/inquiry.h"
+#include "daemon/steps.h"
 #include "job/cause.h"
 
 #define LONGEST_MESSAGE (32 << 10)
@@ -16,10 +17,7 @@ static void take_message(Probe *probe, const json_t *message) {
     Job *job = probe->job;
     if (json_get_number(message, "version") != 1)
         return;
-    double step = json_get_number(message, "step");
-    /* Ranks count the same steps, and a job that reports its own knows best. */
-    if (step > job->live->row.step && step <= (double)JOB_LAST_STEP && !job->live->reports_steps)
-        job->live->row.step = floor(step);
+    steps_from_probe(job, probe->pid, json_get_number(message, "step"));
     double rank = json_get_number(message, "rank");
     Member *member = rank >= 0 && rank < INT32_MAX ? tree_find(&job->live->tree, probe->pid) : NULL;
     if (member)

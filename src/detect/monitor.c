@@ -103,12 +103,16 @@ static void take(Resource *resource, const Sample *sample, bool is_sample) {
     }
 }
 
-static Sample sample_of(const Reading *reading, double value) {
-    return (Sample){.t = reading->t, .value = value, .step = reading->step, .parts = {NAN, NAN, NAN, NAN}};
+/* A job that resumes at step 5,000 has not taken those steps here. */
+static Sample sample_of(Monitor *monitor, const Reading *reading, double value) {
+    monitor->first_step = monitor->first_step > 0 ? monitor->first_step : reading->step;
+    double step = reading->step > 0 ? fmax(reading->step - monitor->first_step + 1, 1) : 0;
+    return (Sample){.t = reading->t, .value = value, .step = step, .parts = {NAN, NAN, NAN, NAN}};
 }
 
-static void take_host(Resource *resource, const Reading *reading, bool is_sample) {
-    Sample sample = sample_of(reading, reading->used[resource->kind]);
+static void take_host(Monitor *monitor, ResourceKind kind, const Reading *reading, bool is_sample) {
+    Resource *resource = &monitor->resources[kind];
+    Sample sample = sample_of(monitor, reading, reading->used[resource->kind]);
     if (resource->kind == RESOURCE_MEMORY)
         memcpy(sample.parts, reading->memory_parts, sizeof reading->memory_parts);
     take(resource, &sample, is_sample);
@@ -116,7 +120,7 @@ static void take_host(Resource *resource, const Reading *reading, bool is_sample
 
 void monitor_sample(Monitor *monitor, const Reading *reading) {
     for (ResourceKind kind = 0; kind < RESOURCE_FIXED; kind++)
-        take_host(&monitor->resources[kind], reading, true);
+        take_host(monitor, kind, reading, true);
 }
 
 void monitor_forget(Monitor *monitor) {
@@ -127,7 +131,7 @@ void monitor_forget(Monitor *monitor) {
 }
 
 void monitor_poll(Monitor *monitor, const Reading *reading) {
-    take_host(&monitor->resources[RESOURCE_MEMORY], reading, false);
+    take_host(monitor, RESOURCE_MEMORY, reading, false);
 }
 
 bool resource_grows_in_cache(const Resource *resource) {
@@ -156,7 +160,8 @@ static void discount_cache(Resource *gpu) {
 
 void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample) {
     for (size_t i = 0; i < monitor->gpu_count; i++) {
-        Sample held = sample_of(when, figures[i].held), allocated = sample_of(when, figures[i].allocated);
+        Sample held = sample_of(monitor, when, figures[i].held),
+               allocated = sample_of(monitor, when, figures[i].allocated);
         held.parts[PART_CACHED] = figures[i].cached;
         take(monitor->gpus[i], &held, is_sample);
         take(monitor->gpus[i]->twin, &allocated, is_sample);

@@ -47,6 +47,7 @@ typedef struct Monitor {
     Resource resources[RESOURCE_FIXED]; /* the list of all begins here */
     Resource *gpus[MONITOR_MOST_GPUS];
     size_t gpu_count;
+    double first_step; /* that was reported; 0 until then */
 } Monitor;
 
 #define FOR_EACH_RESOURCE(resource, monitor)                                                                           \

@@ -83,6 +83,13 @@ typedef struct GpuWatch {
     bool warned_of_limit;
 } GpuWatch;
 
+/* How the numbers that a job reports become one count that never goes back. */
+typedef struct StepCount {
+    bool is_its_own; /* it reports them itself, so its probes need not */
+    pid_t sender;
+    double number, heard_s; /* the sender's last */
+} StepCount;
+
 /* What exists only while the job has processes. Times are of the monotonic clock. */
 typedef struct Live {
     Tree tree;
@@ -99,7 +106,7 @@ typedef struct Live {
     Probe *probes;
     size_t probe_count;
     Inquiry inquiry;
-    bool reports_steps;          /* itself, so its probes need not */
+    StepCount steps;
     Pool *pools[JOB_MOST_POOLS]; /* the machine first */
     size_t pool_count;
     const Pool *blamed_by;

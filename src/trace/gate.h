@@ -24,5 +24,12 @@ int gate_parse_warmup(const char *text, Gate *gate, Error *error);
 
 bool gate_is_set(const Gate *gate);
 
-/* The monitor names the GPUs. `finding` gets the figures behind the verdict. The peak is not judged here. */
-GateVerdict gate_judge_growth(const Gate *gate, const Series *series, const Monitor *monitor, Text *finding);
+typedef struct GateFinding {
+    GateVerdict verdict;
+    Text text;
+    double seconds, steps; /* between the warm-up and the last step */
+    double growth_bytes;   /* of host memory in that time, by its slope; NAN if it cannot be told */
+} GateFinding;
+
+/* The monitor names the GPUs. The peak is not judged here. */
+GateFinding gate_judge_growth(const Gate *gate, const Series *series, const Monitor *monitor);

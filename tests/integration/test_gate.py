@@ -10,9 +10,12 @@ from harness import CORPUS, hog
 LEAKED, TOO_SHORT, UNWATCHED = 120, 121, 122
 
 
-def table(seconds, mib_at, steps_per_s=10):
-    rows = (f"{i / 2},{mib_at(i / 2) * 1024:.0f},{int(max(i / 2 - 3, 0) * steps_per_s)}\n" for i in range(2 * seconds))
-    return "t,mem_kb,step\n" + "".join(rows)
+def table(seconds, mib_at, steps_per_s=10, number=lambda step: step, lost=(0, 0), paused=(0, 0)):
+    rows = ["t,mem_kb,step,held_s\n"]
+    for t in (i / 2 for i in range(2 * seconds) if not lost[0] < i / 2 < lost[1]):
+        step, held = int(max(t - 3, 0) * steps_per_s), paused[1] * (t > paused[0])
+        rows.append(f"{t + held},{mib_at(t) * 1024:.0f},{step and number(step)},{held}\n")
+    return "".join(rows)
 
 
 def startup(t):
@@ -36,6 +39,22 @@ def startup(t):
         ("--max-growth 10K/step", table(90, lambda t: startup(t) + 5 * min(t, 60)), LEAKED),
         ("--max-growth 10K/step --warmup 570steps", table(90, lambda t: startup(t) + 5 * min(t, 60)), 0),
         ("--fail-on-leak --warmup 2m", table(90, startup), TOO_SHORT),
+        # Leaks that begin late, or after the last step; and a tooth that only looks like one.
+        ("--fail-on-leak", table(90, lambda t: startup(t) + 2 * max(t - 55, 0)), LEAKED),
+        ("--fail-on-leak", table(45, lambda t: startup(t) + 10 * max(t - 30, 0)), TOO_SHORT),
+        ("--max-growth 10K/step", table(60, lambda t: startup(t) + 10 * max(t - 42, 0)), LEAKED),
+        ("--fail-on-leak", table(60, lambda t: startup(t) + 10 * (t % 30)), 0),
+        ("--fail-on-leak", table(60, lambda t: startup(t) + t / 4 * (t > 30), number=lambda n: min(n, 270)), LEAKED),
+        # Numbers that start over or resume.
+        ("--max-growth 40K/step", table(60, lambda t: startup(t) + t / 4, number=lambda n: n % 50 + 1), 0),
+        ("--max-growth 10K/step", table(60, lambda t: startup(t) + t / 4, number=lambda n: n % 50 + 1), LEAKED),
+        ("--max-growth 10K/step --warmup 300steps", table(60, lambda t: 5 * min(t, 30), number=lambda n: n + 5000), 0),
+        # Samples that a killed daemon lost, and a pause.
+        ("--fail-on-leak", table(45, startup, lost=(14, 25)), 0),
+        ("--fail-on-leak", table(45, lambda t: startup(t) + t / 4, lost=(14, 25)), LEAKED),
+        ("--fail-on-leak", table(45, startup, lost=(14, 38)), UNWATCHED),
+        ("--fail-on-leak", table(45, startup, paused=(20, 100)), 0),
+        ("--fail-on-leak --warmup 1.5steps", "", 2),
         ("--max-peak 299M", table(5, startup), LEAKED),
         ("--max-peak 301M", table(5, startup), 0),
         ("--max-growth 10K", "", 2),
@@ -66,6 +85,9 @@ def test_nothing_passes_silently(site):
         site.call("run", "--max-peak", "1G", "true", env={**site.env, "LEAKBRAKE_SOCKET": "/nowhere"}).returncode
         == UNWATCHED
     )
+    site.call("run", "--max-peak", "1G", "--report", "r.json", "true", env={**site.env, "LEAKBRAKE_SOCKET": "/nowhere"})
+    assert json.loads((site.directory / "r.json").read_text()) is None
+    assert '"verdict": "too_short"' in site.call("run", "--json", "--fail-on-leak", "true").stderr
     forgotten = site.run("--max-peak 1G", hog("-x -w go"))
     site.ok("forget", forgotten.job_id)
     forgotten.says("no longer watched")

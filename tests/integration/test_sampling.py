@@ -172,3 +172,25 @@ def test_leaks_are_reported_explained_and_answered(site):
     assert [alert["state"] for alert in site.json("alerts") if alert["job_id"] == filled.job_id] == ["resolved"]
     assert site.show(paused.job_id)["state"] == "running"
     assert site.show(steady.job_id)["verdict"] == "steady" and site.show(steady.job_id)["alerts"] == []
+
+
+def test_step_numbers_that_start_over_are_counted_once_among_ranks(site):
+    code = """
+        import os, socket, time
+        def report(numbers):
+            for number in numbers:
+                channel = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+                channel.sendto(b"1 step %d" % number, os.environ["LEAKBRAKE_STEP_SOCKET"])
+        def lagging_rank(numbers):
+            if not os.fork():
+                report(numbers)
+                while not os.path.exists("go"):
+                    time.sleep(0.01)
+                os._exit(0)
+        for epoch in range(3):
+            report(range(1, 51))
+        report([1, 2])
+        lagging_rank([50, 1, 2, 3])
+        time.sleep(1000)
+    """
+    site.wait_for(site.run("", python(code)).job_id, lambda job: job["step"] == 153)
