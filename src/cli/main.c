@@ -20,8 +20,8 @@ typedef struct Command {
 static const Command commands[] = {
     {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_RUN | FLAGS_GATE | FLAGS_JSON, command_run,
      "Run a command and watch its memory"},
-    {"watch", "PID", 0, 1, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_JSON, command_watch,
-     "Watch a running process, unit or cgroup, and print its job's id"},
+    {"watch", "PID | --unit NAME | --cgroup PATH", 0, 1, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_JSON,
+     command_watch, "Watch a running process, unit or cgroup, and print its job's id"},
     {"list", "", 0, 0, FLAGS_LIST | FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
     {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
     {"why", "JOB", 1, 1, FLAGS_JSON, command_why, "Ask a job what in it grows, and on which line"},

@@ -10,7 +10,7 @@
 #define RECENT_S 86400.0
 
 void output_json(FILE *out, const json_t *value) {
-    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_DIGITS);
+    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_DIGITS);
     fputc('\n', out);
 }
 

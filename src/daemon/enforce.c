@@ -87,6 +87,16 @@ static void carry_out(Job *job, Decision decision, int term_signal) {
                                                             : JOB_RUNNING);
 }
 
+/* A script that watches itself under `run` is two jobs, and the end of the inner one is that of the outer. */
+static void tell_twins(const Job *job, Action action) {
+    for (Job *outer = job->live->parent; outer && outer->live->tree.main_pid == job->live->tree.main_pid;
+         outer = outer->live->parent) {
+        set_ended_by(outer, job->live->ladder.cause);
+        job_event(outer, action_name(action), "is being ended as %s, the same process with options of its own",
+                  job->id);
+    }
+}
+
 void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
     bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
@@ -100,6 +110,9 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
     json_object_set_new(event, "dry_run", json_boolean(dry_run));
     json_object_set_new(event, "mem_bytes", json_whole(job_memory(job)->used));
     alert_name_resource(event, job_subject(job));
+
+    if (!dry_run && decision.action >= ACTION_TERMINATE)
+        tell_twins(job, decision.action);
 
     if (live->ladder.limit_answered && !live->limit_alert && decision.reason != REASON_REQUEST) {
         Text message = {""};

@@ -36,9 +36,9 @@ static void append_reserve(Text *text, const Job *job) {
         text_append(text, "holds %s, and memory is short because of it", size_phrase(job_memory(job)->used).text);
 }
 
-static void append_reason(Text *text, const Job *job, Reason reason) {
+static void append_reason(Text *text, const Job *job, Decision decision) {
     const Resource *memory = job_subject(job);
-    switch (reason) {
+    switch (decision.reason) {
     case REASON_LEAK:
         text_append(text, "is leaking, holds %s, and has --on-leak %s", holding(memory).text,
                     response_name(job->options.policy.on_leak));
@@ -57,9 +57,10 @@ static void append_reason(Text *text, const Job *job, Reason reason) {
         text_append(text, "has not exited within its grace of %s", duration_phrase(job->options.policy.grace_s).text);
         break;
     case REASON_OVERDRAFT:
-        text_append(text, "holds %s and would %s before the next sample, so its grace or checkpoint is cut short",
-                    holding(memory).text,
-                    memory->used >= memory->limit ? "pass 105% of its limit" : "take the last of the room it has");
+        text_append(text, "holds %s and %s, so its grace or checkpoint is cut short", holding(memory).text,
+                    memory->used > LADDER_OVERDRAFT * memory->limit ? "has passed 105% of its limit"
+                    : memory->used >= memory->limit ? "would pass 105% of its limit before the next sample"
+                                                    : "would take the last of the room it has before the next sample");
         break;
     case REASON_RECOVERED:
         text_append(text, "holds %s and needs no slowing now", holding(memory).text);
@@ -72,7 +73,10 @@ static void append_reason(Text *text, const Job *job, Reason reason) {
                     holding(memory).text, duration_phrase(job->options.policy.longest_gpu_pause_s).text);
         break;
     default:
-        text_append(text, "holds %s, and a user asked for this", holding(memory).text);
+        text_append(text, "holds %s, and a user asked to %s it", holding(memory).text,
+                    decision.action == ACTION_PAUSE     ? "pause"
+                    : decision.action == ACTION_RELEASE ? "resume"
+                                                        : "stop");
     }
 }
 
@@ -91,7 +95,7 @@ static bool is_distributed(const Job *job) {
 
 Text explain_decision(const Job *job, Decision decision, bool dry_run) {
     Text text = {""};
-    append_reason(&text, job, decision.reason);
+    append_reason(&text, job, decision);
     text_append(&text, "; ");
     if (dry_run)
         text_append(&text, "dry run: would %s it now", action_name(decision.action));

@@ -30,7 +30,7 @@ static bool is_registered(const Guard *guard, pid_t pid) {
     return false;
 }
 
-static void append_fastest(Text *text, const Guard *guard, const Pool *pool, const Census *now) {
+static bool append_fastest(Text *text, const Guard *guard, const Pool *pool, const Census *now) {
     const Census *earlier = NULL;
     for (size_t i = 0; i < POOL_CENSUSES && !earlier; i++)
         earlier = pool->censuses[i];
@@ -46,15 +46,17 @@ static void append_fastest(Text *text, const Guard *guard, const Pool *pool, con
     if (fastest)
         text_append(text, " The fastest-growing unregistered process is %s (PID %d): it has grown by %s to %s.",
                     fastest->name, fastest->pid, size_phrase(most).text, size_phrase(fastest->held).text);
-    else
-        text_append(text, " No unregistered process is growing either.");
+    return fastest != NULL;
 }
 
 static void raise_alert(Guard *guard, Pool *pool, const Census *now) {
     Text text = {""};
     text_append(&text, "%s has only %s of %s free. No registered job is to blame, so none is touched.", pool_name(pool),
-                size_phrase(pool->supply.available).text, size_phrase(pool->supply.total).text);
-    append_fastest(&text, guard, pool, now);
+                size_phrase(pool->short_available).text, size_phrase(pool->supply.total).text);
+    /* If the shortage is already over, the kernel may have killed it, and then the census before still knows it. */
+    const Census *latest = pool_is_at_reserve(pool) ? now : pool->censuses[POOL_CENSUSES - 1];
+    if (!append_fastest(&text, guard, pool, latest) && !append_fastest(&text, guard, pool, now))
+        text_append(&text, " No unregistered process is growing either.");
     pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
     pool->wants_alert = false;
     FOR_EACH_LIVE_JOB (job, &guard->registry)

@@ -104,6 +104,7 @@ static void judge(Guard *guard, Pool *pool) {
     } else if (!pool->alert && !pool->wants_alert) {
         log_suspects(pool, suspects, count);
         pool->wants_alert = true;
+        pool->short_available = pool->supply.available;
     }
 }
 
@@ -134,7 +135,6 @@ void reserve_watch(Guard *guard, Pool *pool, double now_s) {
         judge(guard, pool);
     }
     if (pool->supply.available > 1.5 * pool->reserve && !pool_is_at_reserve(pool)) {
-        pool->wants_alert = false;
         pool->others_rise = 0;
         alert_close(&pool->alert, "resolved");
     }

@@ -226,6 +226,11 @@ void detector_poll(Detector *detector, const Sample *sample, double line) {
     }
     detector->now = *sample;
     pace_add(&detector->pace, sample->t, sample->value);
+    /* A paused job gives no samples, and that is when its limit is raised. */
+    Assessment *assessment = &detector->assessment;
+    if (line != detector->line && verdict_is_alarm(assessment->verdict) && !isnan(assessment->forecast.eta_s))
+        assessment->forecast = forecast_make(&assessment->trend, sample, line, NAN);
+    detector->line = line;
     look_for_runaway(detector, line);
 }
 

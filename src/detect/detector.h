@@ -28,6 +28,7 @@ typedef struct Detector {
     double least_growth;
     double first_t;    /* NAN until there is a sample */
     double interval_s; /* between samples, smoothed */
+    double line;       /* at the last reading */
     Sample now;
     Assessment assessment;
     Pace pace;

@@ -102,10 +102,14 @@ void alerts_update(Job *job) {
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {
             raise_or_refresh(job, resource);
         } else if (live->alerts[resource->index] && unbraked && is_sure) {
+            bool has_room_again = json_text_is(live->alerts[resource->index], "verdict", "runaway") &&
+                                  pace_rate(&resource->detector.pace, 1, 3) > resource->detector.least_growth;
             alert_close(&live->alerts[resource->index], "resolved");
             double plateau = resource->detector.assessment.forecast.plateau;
             job_event(job, "resolved", "%s %s%s; the alert is resolved",
-                      isnan(plateau) ? "has stopped growing, at" : "will level off near",
+                      !isnan(plateau)  ? "will level off near"
+                      : has_room_again ? "is no longer about to run out, at"
+                                       : "has stopped growing, at",
                       evidence_amount(resource, isnan(plateau) ? resource->used : plateau).text,
                       evidence_place(resource).text);
         }

@@ -185,7 +185,8 @@ void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, T
     if (options.policy.grace_s > max_grace_s && json_object_get(settings, "grace"))
         text_append(changes, "; the grace is at most %s", duration_phrase(max_grace_s).text);
     options.policy.grace_s = fmin(options.policy.grace_s, max_grace_s);
-    if (job_options_are_bound(&options) && (options.dry_run || options.policy.on_limit == RESPONSE_ALERT)) {
+    options.policy.has_maximum = job_options_are_bound(&options);
+    if (options.policy.has_maximum && (options.dry_run || options.policy.on_limit == RESPONSE_ALERT)) {
         if (options.dry_run || json_object_get(settings, "on_limit"))
             text_append(changes, "; %s is not allowed under a maximum",
                         options.dry_run ? "--dry-run" : "--on-limit alert");

@@ -27,6 +27,7 @@ typedef struct Pool {
     Census *censuses[POOL_CENSUSES]; /* oldest first */
     double census_free, census_s;
     bool census_running, wants_alert;
+    double short_available; /* when the alert was called for */
 } Pool;
 
 /* Takes over `directory`. */

@@ -160,7 +160,7 @@ static bool is_clear_of_its_lines(const Monitor *monitor) {
 /* What `--on-limit interrupt` comes to now: that, nothing yet (an alert), or an end because it has not helped. */
 static Response weigh_interrupt(const Moment *moment, const Resource *memory) {
     const Ladder *ladder = moment->ladder;
-    bool is_desperate = memory->used >= LADDER_INTERRUPTED_OVERDRAFT * memory->limit ||
+    bool is_desperate = (moment->policy->has_maximum && memory->used >= LADDER_INTERRUPTED_OVERDRAFT * memory->limit) ||
                         (moment->situation->blamed && moment->situation->machine_room <= 0);
     double waited_s = moment->situation->t - ladder->interrupted_t;
     if (ladder->tolerated == 0)
@@ -267,6 +267,8 @@ static Decision adjust_throttle(const Moment *moment) {
     }
     /* An owner who asked only for an alert at the limit does not want the job slowed on its way there. */
     allowed = allowed && moment->policy->on_limit != RESPONSE_ALERT && !ladder->throttle_spent;
+    /* An interrupt takes effect only when the allocation that is under way has returned. */
+    allowed = allowed && (ladder->tolerated == 0 || ladder->has_yielded);
     double left_s = moment->pressed->detector.assessment.sprint_s, moments = moments_s(moment);
     ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
     if (!throttled)

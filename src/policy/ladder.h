@@ -6,7 +6,8 @@
 /* A job that is saving or shutting down may pass its limit by this factor, and no more. */
 #define LADDER_OVERDRAFT 1.05
 
-/* One that has been interrupted may keep what it holds up to this, since that is the point of not ending it. */
+/* One that has been interrupted may keep what it holds, since that is the point of not ending it. Under an
+ * administrator's maximum, up to this. */
 #define LADDER_INTERRUPTED_OVERDRAFT 1.25
 
 typedef enum Response {
@@ -25,7 +26,7 @@ typedef struct Policy {
     double grace_s; /* for a checkpoint, and again between TERM and KILL */
 
     /* The administrator's. */
-    bool overrules_at_reserve, bounds_gpu_pause;
+    bool overrules_at_reserve, bounds_gpu_pause, has_maximum;
     Response at_reserve;
     double longest_gpu_pause_s;
 } Policy;

@@ -50,3 +50,9 @@ def test_growth_is_judged_within_a_cell(bare):
     assert (
         "is leaking" in leaking["panel"]["text/plain"] and "line 3:  history.append" in leaking["panel"]["text/plain"]
     )
+
+
+def test_one_huge_allocation_does_not_cost_the_kernel(bare):
+    cells = ["%leakbrake --limit 300M  # a comment", "%reload_ext leakbrake\nanswer = 42", "x = numpy.ones(100 << 20)"]
+    *_, blown, after, usage = run_cells(bare, *cells, "time.sleep(12); print(answer)", "%leakbrake --help")
+    assert "interrupted" in blown["panel"]["text/plain"] and after["text"] == "42\n" and "--limit SIZE" in usage["text"]

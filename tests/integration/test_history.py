@@ -1,5 +1,6 @@
 """What is stored, and what becomes of a store that cannot be used."""
 
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -34,6 +35,7 @@ def test_a_database_of_the_first_format_is_migrated_whole(bare):
     with closing(sqlite3.connect(bare.directory / "state/jobs.db")) as database:
         database.executescript((SOURCE / "tests/integration/format1.sql").read_text())
         database.execute(f"UPDATE jobs SET document = json_set(document, '$.job.finished_unix_s', {time.time()})")
+        database.execute(f"UPDATE jobs SET document = json_set(document, '$.job.owner_uid', {os.getuid()})")
         database.commit()
     (rows,) = query(bare, "SELECT series FROM jobs")[0]
     bare.start_daemon("--state-dir", "state")

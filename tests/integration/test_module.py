@@ -30,7 +30,7 @@ def scripts(bare):
 def test_a_script_watches_itself_and_saves_between_steps(scripts, around):
     (scripts.directory / "train.py").write_text(TRAINER)
     script = scripts.start(*around, python("")[0], "train.py")
-    assert script.finish() == -signal.SIGTERM
+    assert script.finish() == (124 if around else -signal.SIGTERM)
     job, limit, saved = script.out.split(maxsplit=2)
     assert (int(limit), saved) == (150 * MIB, "saved False\n")
     script.says(r"train.py:8   kept.append[\s\S]*has reached its limit")
@@ -48,8 +48,37 @@ def test_a_wrong_option_raises_and_a_missing_daemon_only_warns(scripts):
     assert block.finish() == 0 and block.out.startswith("j-") and scripts.json("list") == []
 
 
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("limt='1G'", "unknown option --limt"), ("limit=8", "that many bytes"), ("on_leak='x'", "is not one of")],
+)
+def test_a_wrong_option_names_its_cause_with_no_daemon(scripts, call, cause):
+    env = {**scripts.env, "LEAKBRAKE_SOCKET": "/nowhere"}
+    wrong = scripts.start(*python(f"import leakbrake; leakbrake.watch({call})"), env=env)
+    assert wrong.finish() == 1 and wrong.err.splitlines()[-1].startswith("ValueError") and cause in wrong.err
+
+
+def test_an_inner_block_or_a_forked_child_leaves_the_watch_standing(scripts):
+    code = """
+        import os, sys, leakbrake
+        with leakbrake.watch(limit="1G", name=None, labels=None) as job:
+            if not os.fork():
+                sys.exit(0)
+            os.wait()
+            with leakbrake.watch(limit="2G", on_leak="pause", grace=5, labels={"a": 1}, on_checkpoint=print):
+                print(job.show()["limit_bytes"] >> 30)
+            view = job.show()
+            print(view["limit_bytes"] >> 30, view["options"]["on_leak"], view["options"]["checkpoint_signal"])
+            leakbrake.watch(limit="3G")
+    """
+    script = scripts.start(*python(code))
+    assert (script.finish(), script.out) == (0, "2\n1 alert None\n"), script.err
+    assert scripts.json("list") == []
+
+
+@pytest.mark.parametrize("has_maximum", [False, True])
 @pytest.mark.parametrize(("reaction", "status"), [("kept.clear(); time.sleep(1); sys.exit(5)", 5), ("pass", 124)])
-def test_an_interrupt_ends_the_job_only_if_it_does_not_help(site, reaction, status):
+def test_an_interrupt_ends_the_job_only_if_it_does_not_help(bare, reaction, status, has_maximum):
     code = f"""
         import sys, time
         kept = []
@@ -60,10 +89,11 @@ def test_an_interrupt_ends_the_job_only_if_it_does_not_help(site, reaction, stat
             except KeyboardInterrupt:
                 {reaction}
     """
-    run = site.run("--limit 100M --on-limit interrupt", python(code))
+    bare.start_configured(f"[defaults]; max_limit = {'100M' if has_maximum else 'none'}")
+    run = bare.run("--limit 100M --on-limit interrupt --grace 4s", python(code))
     assert run.finish() == status
-    job = site.show(run.job_id)
-    assert kinds(job).count("interrupt") == 1 and job["peak_bytes"] < 135 * MIB
+    job = bare.show(run.job_id)
+    assert kinds(job).count("interrupt") == 1 and job["peak_bytes"] < (135 if has_maximum else 400) * MIB
 
 
 def test_the_report_is_current_when_everything_is_killed(site):

@@ -45,7 +45,9 @@ def test_an_unregistered_leaker_is_named_and_the_spiking_job_is_spared(site, fir
     if first_spike:
         site.wait_for(spiking.job_id, lambda job: job["resources"][0]["ceiling"] - job["mem_bytes"] < 50 << 20)
         (site.directory / "go").touch()
-    alert = until(lambda: next((alert for alert in site.json("alerts") if alert["job_id"] is None), None))
+    until(lambda: "is at risk" in spiking.err or spiking.poll() is not None)
+    alert = next((alert for alert in site.json("alerts") if alert["job_id"] is None), None)
+    assert alert, site.daemon.err
     assert f"(PID {outsider.pid})" in alert["message"]
     outsider.finish()
     assert set(kinds(site.show(spiking.job_id))) == {"warning"}, site.daemon.err

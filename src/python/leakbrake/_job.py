@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import socket
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,23 +20,31 @@ _step_socket: socket.socket | None = None
 _current: Job | None = None
 
 
+# These are served by a process that the first watch() leaves behind.
+_FIRST_CALL_ONLY = ("notify", "notify_command", "checkpoint_command")
+_LEAST_PLAIN_LIMIT = 1 << 20
+
+
 def _flags(options: dict[str, Any]) -> list[str]:
     flags = []
     for key, value in options.items():
         name = "--" + key.replace("_", "-")
+        is_limit = key in ("limit", "gpu_limit")
         if key == "labels":
-            flags += [f"--label={label}={text}" for label, text in value.items()]
+            flags += [f"--label={label}={text}" for label, text in (value or {}).items()]
         elif isinstance(value, bool):
             flags += [name] if value else ["--no-dry-run"] if key == "dry_run" else []
-        elif isinstance(value, (int, float)) and key.endswith("limit"):
+        elif isinstance(value, (int, float)) and is_limit:
+            if not value >= _LEAST_PLAIN_LIMIT:
+                raise ValueError(f'{key}={value} would be that many bytes; write it like "8G" or "80%"')
             flags.append(f"{name}={value:.0f}B")
-        else:
-            flags.append(f"{name}={'none' if value is None else value}")
+        elif value is not None or is_limit or key == "checkpoint_signal":
+            flags.append(f"{name}={'none' if value is None else getattr(value, 'name', value)}")
     return flags
 
 
 class Job:
-    """What watch() returns. As a context manager, it stops the watching at the end of the block."""
+    """What watch() returns. As a context manager, it undoes that call at the end of the block."""
 
     def __init__(self, job_id: str | None, path_of_socket: str = "") -> None:
         self.id = job_id
@@ -44,6 +53,9 @@ class Job:
         self._save: Callable[[], object] | None = None
         self._handled: tuple[signal.Signals, Any] | None = None
         self._owes_checkpoint = False
+        # What the latest watch() replaced, or None if it was the first; and the same for each open block.
+        self._replaced: dict[str, Any] | None = None
+        self._blocks: list[dict[str, Any] | None] = []
 
     def request(self, method: str, suffix: str = "", body: Any = None, patience_s: float = _link.PATIENCE_S) -> Any:
         """A call to the HTTP API, under this job's path."""
@@ -58,7 +70,24 @@ class Job:
 
     def set(self, **options: Any) -> None:
         """Change options, given as to watch()."""
-        self.request("PATCH", body=options)
+        if refused := [key for key in _FIRST_CALL_ONLY if key in options]:
+            raise ValueError(f"{refused[0]} can be given only to the first watch()")
+        if not self.id:
+            raise _link.Error("this process is not being watched")
+        if flags := _flags(options):
+            _link.command("set", *flags, self.id)
+
+    def _options(self) -> dict[str, Any]:
+        view = self.show()
+        options = view["options"]
+        return {
+            **{key: options[key] for key in ("on_leak", "on_limit", "dry_run", "checkpoint_signal")},
+            "name": view["name"],
+            "limit": view["settings"].get("limit", view["limit_bytes"]),
+            "gpu_limit": view["settings"].get("gpu_limit"),
+            "grace": options["grace_s"],
+            "checkpoint_lead": options["checkpoint_lead_s"],
+        }
 
     def forget(self) -> None:
         """Stop the watching, and delete the job's record."""
@@ -69,11 +98,18 @@ class Job:
         self.id = self._handled = None
 
     def __enter__(self) -> Job:
+        self._blocks.append(self._replaced)
         return self
 
     def __exit__(self, *_: object) -> None:
+        replaced = self._blocks.pop()
+        if os.getpid() != self._pid:  # a forked child is leaving its copy of the block
+            return
         with contextlib.suppress(_link.Error):
-            self.forget()
+            if replaced is None:
+                self.forget()
+            else:
+                self.set(**replaced)
 
     def _on_signal(self, *_: object) -> None:
         if os.getpid() != self._pid:  # a forked worker has inherited the handler
@@ -90,16 +126,26 @@ class Job:
             self.request("POST", "/checkpointed", {"exit_code": 0, "by_handler": True})
 
 
-def _free_signal() -> signal.Signals:
+def _choose_signal(wanted: object) -> signal.Signals:
+    if threading.current_thread() is not threading.main_thread():
+        raise ValueError("on_checkpoint needs a signal's handler, which only the main thread can set")
+    if isinstance(wanted, int):
+        return signal.Signals(wanted)
+    if wanted:
+        name = "SIG" + str(wanted).upper().removeprefix("SIG")
+        if name not in signal.Signals.__members__:
+            raise ValueError(f"checkpoint_signal: {wanted!r} is not a signal")
+        return signal.Signals[name]
     for number in (signal.SIGUSR2, signal.SIGUSR1):
         if signal.getsignal(number) == signal.SIG_DFL:
             return number
-    raise ValueError("on_checkpoint needs SIGUSR1 or SIGUSR2, and both have handlers; pass checkpoint_signal instead")
+    raise ValueError("SIGUSR1 and SIGUSR2 both have handlers, so on_checkpoint needs a checkpoint_signal of its own")
 
 
 def register(options: dict[str, Any], tells: bool) -> Job:
     global _current
     flags = _flags(options)
+    _link.check_flags("watch", flags)
     variables = _link.command("env")
     view = _link.command("watch", *flags, *(["--tell"] if tells else []), str(os.getpid()), keeps_stderr=tells)
     _link.start_probe(variables)
@@ -115,16 +161,18 @@ def watch(*, on_checkpoint: Callable[[], object] | None = None, **options: Any) 
     labels={"lab": "a"}. A plain number is bytes or seconds, and a wrong option is a ValueError. If watching cannot
     start, there is a warning and the script goes on. A second call changes the options of the first.
 
-    `on_checkpoint` is called in the main thread shortly before memory runs out: inside the next step() if the script
-    calls that, and otherwise at once.
+    `on_checkpoint` is called shortly before memory runs out: inside the next step() if the script calls that, and
+    otherwise at once, in the main thread.
     """
     job = _current if _current and _current.id and _current._pid == os.getpid() else None
     if on_checkpoint:
-        number = job._handled[0] if job and job._handled else _free_signal()
+        number = job._handled[0] if job and job._handled else _choose_signal(options.get("checkpoint_signal"))
         options["checkpoint_signal"] = number.name
     try:
         if job:
+            earlier = job._options()
             job.set(**options)
+            job._replaced = {key: earlier[key] for key in options if key in earlier}
         else:
             job = register(options, tells=True)
     except _link.Error as error:

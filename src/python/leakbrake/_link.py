@@ -50,6 +50,19 @@ def command(*arguments: str, keeps_stderr: bool = False) -> Any:
     return json.loads(done.stdout)
 
 
+def usage(subcommand: str) -> str:
+    return subprocess.run([program(), subcommand, "--help"], stdout=subprocess.PIPE, text=True, check=False).stdout
+
+
+def check_flags(subcommand: str, flags: list[str]) -> None:
+    """Raises the ValueError of a wrong option, whether or not there is a daemon: the call fails later, on its PID."""
+    try:
+        command(subcommand, *flags, "-")
+    except ValueError as error:
+        if "is not a PID" not in str(error):
+            raise
+
+
 def request(path_of_socket: str, method: str, path: str, body: Any = None, patience_s: float = PATIENCE_S) -> Any:
     connection = http.client.HTTPConnection("localhost")
     connection.sock = socket.socket(socket.AF_UNIX)

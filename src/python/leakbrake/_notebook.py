@@ -17,6 +17,7 @@ RETRY_S = 2
 SHOWN = {"leak", "runaway", "escalate", "resolved", "cause", "interrupt", "pause", "terminate", "alert", "warning"}
 
 _session: Session | None = None
+_flags_given: list[str] = []  # so that %reload_ext keeps the limit
 
 
 class Session:
@@ -25,6 +26,8 @@ class Session:
         # No signal's handler could save a notebook, and the interrupt has to be quick to matter.
         options = {"name": f"notebook-{os.getpid()}", "on_limit": "interrupt", "grace": "10s"}
         self.job = _job.register(options, tells=False)
+        if _flags_given:
+            _link.command("set", *_flags_given, str(self.job.id))
         self.lock = threading.Lock()
         self.cells: dict[str, int] = {}
         self.is_in_cell = False
@@ -96,7 +99,12 @@ class Session:
         from IPython.core.error import UsageError
 
         try:
-            view = _link.command("set", *shlex.split(line), str(self.job.id)) if line.strip() else self.job.show()
+            flags = shlex.split(line, comments=True)
+            if {"-h", "--help"} & set(flags):
+                print(_link.usage("set").replace("leakbrake set", "%leakbrake").replace(" JOB", ""))
+                return
+            view = _link.command("set", *flags, str(self.job.id)) if flags else self.job.show()
+            _flags_given.extend(flags)
         except (ValueError, _link.Error) as error:
             raise UsageError(str(error)) from None
         limit = f"its limit is {_panel.size(view['limit_bytes'])}" if view["limit_bytes"] else "it has no limit"
