@@ -257,6 +257,9 @@ endif
 # Each suite takes more options for pytest in TESTFLAGS, as in: make check-vm TESTFLAGS='-k scope'
 WITH_BUILD = LEAKBRAKE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
 PYTEST = $(WITH_BUILD) $(TEST_PYTHON) -m pytest -q -p no:cacheprovider $(TESTFLAGS)
+GUEST_PYTEST = $(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider $(TESTFLAGS)
+WITH_SLURM = VM_MORE_PACKAGES=slurmctld,slurmd,slurm-client,munge,iproute2
+WITH_CGROUP_V1 = VM_KERNEL_OPTIONS=systemd.unified_cgroup_hierarchy=0
 
 check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	@test -x tests/unit/units || { echo 'cmocka is missing: install libcmocka-dev and configure again' >&2; exit 1; }
@@ -302,11 +305,12 @@ soak: $(bin_PROGRAMS) tests/jobs/hog
 check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog
 	for feature in pidfd smaps_rollup children; do \
 		LEAKBRAKE_WITHOUT=$$feature $(PYTEST) $(srcdir)/tests/integration --ignore-glob '*replay*' || exit; done
+	$(WITH_CGROUP_V1) $(GUEST_PYTEST) tests/vm/cgroup_v1.py
 
 check-cluster: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(PYTEST) $(srcdir)/tests/cluster --ignore $(srcdir)/tests/cluster/guest
-	$(WITH_BUILD) VM_MORE_PACKAGES=slurmctld,slurmd,slurm-client,munge,iproute2 $(srcdir)/tests/vm/in-guest \
-		python3 -m pytest -q -p no:cacheprovider tests/cluster/guest $(TESTFLAGS)
+	$(WITH_SLURM) $(GUEST_PYTEST) tests/cluster/guest
+	$(WITH_SLURM) $(WITH_CGROUP_V1) $(GUEST_PYTEST) tests/cluster/guest -k 'not container'
 
 check-install: $(bin_PROGRAMS) tests/jobs/hog dist
 	$(PYTEST) $(srcdir)/tests/install
@@ -315,7 +319,7 @@ check-browser: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(srcdir)/tests/browser/run test $(TESTFLAGS)
 
 check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
-	$(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider tests/vm $(TESTFLAGS)
+	$(GUEST_PYTEST) tests/vm
 
 # BENCH picks some of the functions that tests/bench/bench.py lists.
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
@@ -334,7 +338,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/hardware tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:
