@@ -122,7 +122,7 @@ static void fuzz_trace(char *text, size_t size) {
         series_add(&series, &row);
     }
     free(series_to_csv(&series, monitor, (SeriesWindow){0, 100, 4}));
-    gate_judge_growth(&(Gate){.fails_on_leak = true, .warmup = NAN}, &series, monitor, &(Text){""});
+    gate_judge_growth(&(Gate){.fails_on_leak = true, .warmup = NAN}, &series, monitor);
 }
 
 static void fuzz_probe(char *text, size_t size) {
