@@ -285,6 +285,9 @@ PYTHON_WITH_TORCH = python3
 check-gpu: $(bin_PROGRAMS)
 	$(WITH_BUILD) $(PYTHON_WITH_TORCH) $(srcdir)/tests/gpu/on_hardware.py
 
+check-gpu-jobs: $(bin_PROGRAMS)
+	$(WITH_BUILD) $(PYTHON_WITH_TORCH) -m pytest -q -p no:cacheprovider $(TESTFLAGS) $(srcdir)/tests/hardware
+
 # The package is built from the tarball, and lands in deb/.
 deb: dist
 	rm -rf deb && mkdir deb && tar -xf $(distdir).tar.gz -C deb
@@ -323,9 +326,9 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 
 # BENCH picks some of the functions that tests/bench/bench.py lists.
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
-	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
+	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-nvml check-vm bench
+.PHONY: FORCE deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs

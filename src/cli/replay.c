@@ -72,7 +72,7 @@ static void play(Replay *replay, const Row *row) {
     for (size_t i = 0; i < row->gpu_count; i++) {
         Resource *gpu = replay->monitor->gpus[i];
         gpu->limit = limit_resolve(replay->arguments->options.gpu_limit, NAN);
-        gpu->twin->ceiling = gpu->limit - fmax(row->gpus[i].held - row->gpus[i].allocated - row->gpus[i].cached, 0);
+        monitor_bound_tensors(gpu, row->gpus[i].held - row->gpus[i].allocated - row->gpus[i].cached, NAN);
     }
     row_feed(row, &reading, replay->monitor);
     Situation situation = {.t = row->t,

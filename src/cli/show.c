@@ -79,7 +79,7 @@ static void print_resource(const json_t *resource) {
     bool grows = !isnan(json_get_number(resource, "rate_per_s"));
     if (grows)
         print_field("", "it %s", json_get_text(resource, "summary"));
-    if (!isnan(json_get_number(resource, "eta_steps")))
+    if (json_get_number(resource, "eta_steps") >= 2)
         print_field("", "about %.0f steps are left", json_get_number(resource, "eta_steps"));
     if (grows || strcmp(kind, "memory") == 0)
         print_field("", "evidence: %s", json_get_text(resource, "evidence"));

@@ -81,7 +81,7 @@ static void take_frameworks(Live *live, const Survey *known, Holding *holdings) 
                 continue;
             add_to(&holdings[place].allocated, theirs.allocated);
             add_to(&holdings[place].reserved, theirs.reserved);
-            add_to(&holdings[place].capacity, theirs.capacity);
+            add_to(&holdings[place].capacity, fmin(theirs.capacity, INFINITY));
         }
     }
 }
@@ -94,15 +94,15 @@ static void settle(Job *job, size_t place, const Gpu *gpu, const Holding *holdin
     double held = isnan(driver) ? fmax(holding->reserved, holding->allocated) : driver;
     double pool = isnan(holding->reserved) ? driver : holding->reserved;
     *row_gpu_cell(&live->row, place, 0) = held;
-    live->row.gpus[place].allocated = holding->allocated;
+    /* A process that has left the GPU reports nothing, but its tensors are known to be gone. */
+    live->row.gpus[place].allocated = held == 0 && resource->twin->peak > 0 ? 0 : holding->allocated;
     live->row.gpus[place].cached = pool >= holding->allocated ? pool - holding->allocated : NAN;
 
     device->is_frameworks_word = isnan(driver) && !isnan(held);
     device->total = gpu && !isnan(gpu->total) ? gpu->total : device->total;
     job_apply_limits(job);
     resource->ceiling = fmin(held + (gpu ? gpu->free : NAN), INFINITY);
-    /* Tensors have what the job may hold, less what is not in the pool, such as the context. */
-    resource->twin->ceiling = fmin(resource_line(resource) - fmax(held - pool, 0), holding->capacity);
+    monitor_bound_tensors(resource, held - pool, holding->capacity);
     if (job->state != JOB_ENDING) {
         device->held_before = held;
         device->ownerless_before = gpu ? gpu->ownerless - (isnan(driver) ? held : 0) : NAN;

@@ -45,7 +45,7 @@ void detector_init(Detector *detector, double least_growth) {
     detector->least_growth = least_growth;
     detector->resolved_t = detector->runaway_t = -INFINITY;
     detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
-    detector->first_t = NAN;
+    detector->first_t = detector->known_plateau = NAN;
 }
 
 static void drop_trends(Finding *finding) {
@@ -190,6 +190,7 @@ static Trend surge_trend(const Detector *detector, const Rise *rise, double rate
                    .floor = now->value,
                    .peak = now->value,
                    .steps = fmax(now->step - rise->start_step, 0),
+                   .step_rate = (now->step - rise->start_step) / (now->t - rise->start_t),
                    .slowdown = NAN,
                    .part_growth = {NAN, NAN, NAN, NAN}};
 }
@@ -237,7 +238,7 @@ void detector_poll(Detector *detector, const Sample *sample, double line) {
 static void heed_known_plateau(Detector *detector, double line) {
     Assessment *assessment = &detector->assessment;
     double most = detector->known_plateau + detector->plateau_margin;
-    if (detector->now.value > most || most >= line || !assessment->trend.blocks ||
+    if (!(detector->now.value <= most) || most >= line || !assessment->trend.blocks ||
         assessment->verdict == VERDICT_RUNAWAY)
         return;
     Forecast forecast = forecast_make(&assessment->trend, &detector->now, INFINITY, NAN);

@@ -40,7 +40,7 @@ typedef struct Detector {
     double leak_block_s;                   /* the shortest time in which it has shown growth */
     double patience_s;                     /* learnt from alarms that resolved and came back */
     double resolved_t, resolved_value;
-    double known_plateau, plateau_margin; /* from inside the job; 0 if none is known */
+    double known_plateau, plateau_margin; /* from inside the job; NAN if none is known */
     double runaway_t;                     /* when it last looked like one */
 
     Finding *findings; /* one for each level that has a bucket */

@@ -58,8 +58,9 @@ static void append_outlook(Text *text, const Resource *resource) {
     }
     if (isnan(forecast->eta_s))
         return;
-    Phrase line = evidence_amount(resource, resource_line(resource));
-    if (resource->limit <= resource->ceiling)
+    const Resource *bounded = resource->meets_twins_limit ? resource->twin : resource;
+    Phrase line = evidence_amount(bounded, resource_line(bounded));
+    if (bounded->limit <= bounded->ceiling)
         text_append(text, "; it reaches its limit of %s", line.text);
     else
         text_append(text, "; it runs out of room at %s", line.text);
@@ -78,6 +79,10 @@ Text evidence_headline(const Resource *resource) {
                                            "is running away at "};
     Verdict verdict = resource->detector.assessment.verdict;
     Text text = {""};
+    if (verdict >= VERDICT_GROWING && isnan(resource->used)) {
+        text_append(&text, "was growing when it could last be read");
+        return text;
+    }
     text_append(&text, "%s", openings[verdict]);
     if (verdict >= VERDICT_GROWING) {
         append_rate(&text, resource);
@@ -106,6 +111,14 @@ static void append_steps(Text *text, const Trend *trend, double step) {
         text_append(text, "; steps are %.0f%% slower, as when a graph is rebuilt on each one", 100 * trend->slowdown);
 }
 
+/* A tensor that is made anew and larger on each step leaves a block in the cache each time. */
+static void append_cache(Text *text, const Resource *tensors) {
+    double rate = tensors->twin->detector.assessment.forecast.rate_per_s;
+    if (rate > 4 * tensors->detector.assessment.forecast.rate_per_s && resource_grows_in_cache(tensors->twin))
+        text_append(text, "; the allocator's cache grows faster, by %s/s, and other jobs cannot use that",
+                    size_phrase(rate).text);
+}
+
 Text evidence_reasons(const Resource *resource) {
     const Detector *detector = &resource->detector;
     const Trend *trend = &detector->assessment.trend;
@@ -130,6 +143,8 @@ Text evidence_reasons(const Resource *resource) {
     append_place(&text, trend);
     if (resource_grows_in_cache(resource))
         text_append(&text, "; it is the allocator's cache that grows, and not the tensors in it");
+    if (resource->kind == RESOURCE_GPU_ALLOCATED)
+        append_cache(&text, resource);
     append_steps(&text, trend, detector->now.step);
     return text;
 }

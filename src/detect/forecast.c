@@ -25,7 +25,7 @@ Forecast forecast_make(const Trend *trend, const Sample *now, double line, doubl
     }
     forecast.rate_per_s = rate;
     if (trend->steps >= 2)
-        forecast.per_step = rate * span / trend->steps;
+        forecast.per_step = rate / trend->step_rate;
 
     /* The rest of the way is doubled, since it is the least certain figure here. */
     double swing = fmax(trend->peak - trend->floor, 0);
@@ -45,6 +45,6 @@ Forecast forecast_make(const Trend *trend, const Sample *now, double line, doubl
     forecast.eta_low_s = time_to_cover(room, fastest * faster, 1.5 * acceleration);
     forecast.eta_high_s = time_to_cover(room, slowest * faster, 0);
     if (trend->steps >= 2)
-        forecast.eta_steps = forecast.eta_s * trend->steps / span;
+        forecast.eta_steps = forecast.eta_s * trend->step_rate;
     return forecast;
 }

@@ -158,6 +158,12 @@ static void discount_cache(Resource *gpu) {
         assessment->forecast = forecast_make(&assessment->trend, &gpu->detector.now, INFINITY, NAN);
 }
 
+void monitor_bound_tensors(Resource *gpu, double outside_pool, double capacity) {
+    double room = resource_line(gpu) - fmax(outside_pool, 0);
+    gpu->twin->ceiling = fmin(room, capacity);
+    gpu->twin->meets_twins_limit = gpu->limit <= gpu->ceiling && !(capacity < room);
+}
+
 void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample) {
     for (size_t i = 0; i < monitor->gpu_count; i++) {
         Sample held = sample_of(monitor, when, figures[i].held),

@@ -24,9 +24,10 @@ typedef struct Resource {
     size_t index;
     ResourceKind kind;
     DeviceName device;
-    double used, peak;     /* NAN while unknown */
-    double limit, ceiling; /* infinite if there is none */
-    double settled;        /* of a count: where it stood once the job had started */
+    double used, peak;      /* NAN while unknown */
+    double limit, ceiling;  /* infinite if there is none */
+    bool meets_twins_limit; /* its ceiling is where that is reached */
+    double settled;         /* of a count: where it stood once the job had started */
     Detector detector;
 } Resource;
 
@@ -66,6 +67,9 @@ void monitor_forget(Monitor *monitor);
 
 /* An extra look at memory between two samples. */
 void monitor_poll(Monitor *monitor, const Reading *reading);
+
+/* Tensors have what the job may hold of that GPU, less what is outside their pool, and no more than its capacity. */
+void monitor_bound_tensors(Resource *gpu, double outside_pool, double capacity);
 
 /* GPUs are read at their own times. `figures` has one for each of the job's. */
 void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample);

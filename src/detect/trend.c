@@ -156,12 +156,22 @@ static double step_time(const Bucket *first, const Bucket *last) {
     return steps >= 10 ? (last->end_t - first->start_t) / steps : NAN; /* fewer are too coarse to compare */
 }
 
+/* The first blocks may hold start-up, in which no step is taken. */
+static double step_rate(const Bucket *first, const Bucket *last) {
+    const Bucket *from = first;
+    while (from < last && from->start_step == 0)
+        from++;
+    from = last->end_step - from->start_step >= 2 ? from : first;
+    return (last->end_step - from->start_step) / (last->end_t - from->start_t);
+}
+
 static void describe(const Blocks *blocks, Trend *trend) {
     int from = blocks->count - trend->blocks;
     const Bucket *first = &blocks->at[from], *last = &blocks->at[blocks->count - 1];
     trend->start_t = first->start_t;
     trend->end_t = last->end_t;
     trend->steps = fmax(last->end_step - first->start_step, 0);
+    trend->step_rate = step_rate(first, last);
     trend->slowdown = step_time(last - 1, last) / step_time(first, first + 1) - 1;
     for (int part = 0; part < PART_COUNT; part++)
         trend->part_growth[part] = (double)last->parts[part] - first->parts[part];

@@ -31,8 +31,9 @@ typedef struct Trend {
     double floor, peak; /* carried forward to `end_t` */
     double highest;     /* as sampled */
 
-    double steps;    /* taken in this stretch */
-    double slowdown; /* 0.3 if the last steps took 30% longer than the first; NAN if unknown */
+    double steps;     /* taken in this stretch */
+    double step_rate; /* a second, since they began */
+    double slowdown;  /* 0.3 if the last steps took 30% longer than the first; NAN if unknown */
     double part_growth[PART_COUNT];
 } Trend;
 

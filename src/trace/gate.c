@@ -131,8 +131,10 @@ GateFinding gate_judge_growth(const Gate *gate, const Series *series, const Moni
     double end_t = course.end_t * (1 - TAIL_SHARE), split_t = has_steps ? fmin(course.last_step_t, end_t) : end_t;
     Stretch stretch = stretch_of(series, start_t, split_t), rest = stretch_of(series, fmax(split_t, start_t), end_t);
     GateFinding found = {.seconds = stretch_seconds(&stretch), .steps = stretch.steps, .growth_bytes = NAN};
-    text_append(&found.text, "%s and %.0f steps were left after the warm-up", duration_phrase(found.seconds).text,
-                found.steps);
+    text_append(&found.text, "%s", duration_phrase(found.seconds).text);
+    if (course.steps > 0 || gate->is_per_step)
+        text_append(&found.text, " and %.0f steps", found.steps);
+    text_append(&found.text, " were left after the warm-up");
     if (found.seconds < LEAST_S || (gate->is_per_step && found.steps < LEAST_STEPS)) {
         text_append(&found.text, ", and it takes %.0f s%s", LEAST_S, gate->is_per_step ? " and 16 steps" : "");
         found.verdict = GATE_TOO_SHORT;

@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cost
-from harness import LEAKBRAKE, SOURCE, Site, corpus_job, framework_python, hog
+from harness import LEAKBRAKE, SOURCE, Site, corpus_job, descendants, framework_python, hog
 
 LIMIT_KB = 2 << 20
 
@@ -116,6 +116,21 @@ def gate(site):
     return report("the gate on a loaded machine", figure, leaker.count(120) == twin.count(0) == runs)
 
 
+def gpu(site):
+    """Only when it is named, since it needs a GPU and a Python with PyTorch."""
+    daemon = site.start_daemon().pid
+    run = site.run("", [os.environ.get("PYTHON_WITH_TORCH", sys.executable), SOURCE / "tests/bench/gpu.py", daemon])
+    site.wait_for(run.job_id, lambda job: job["gpu_bytes"])
+    (reader,) = (pid for pid in descendants(daemon) if Path(f"/proc/{pid}/comm").read_text() == "lb-gpu\n")
+    (ms_per_s,) = cost.ms_per_s([reader])
+    pss = cost.kib(reader, "smaps_rollup", "Pss") / 1024
+    assert run.finish(600) == 0, run.err
+    slower, spread, probe_share, step_s = map(float, run.out.split())
+    figure = f"{slower:+.2%} slower, give or take {spread:.2%}; the probe's counters take {probe_share:.3%}"
+    report("lb-gpu, while the daemon runs", f"{2 * ms_per_s / 10:.2f}% of a core, PSS {pss:.0f} MiB", True)
+    return report(f"a CUDA job with steps of {1000 * step_s:.2f} ms", figure, slower + probe_share < 0.005)
+
+
 def dashboard(_):
     return subprocess.run([SOURCE / "tests/browser/run", "bench"], check=False).returncode == 0
 
@@ -140,9 +155,9 @@ def neighbours(_):
 def main():
     functions = [*map(of_cost, (cost.many, cost.moving, cost.one, cost.start, cost.loaded))]
     functions += [replay, probe, overshoot, frameworks, gate, dashboard, neighbours]
-    benchmarks = {function.__name__: function for function in functions}
+    benchmarks = {function.__name__: function for function in (*functions, gpu)}
     results = []
-    for name in sys.argv[1:] or benchmarks:
+    for name in sys.argv[1:] or [function.__name__ for function in functions]:
         with tempfile.TemporaryDirectory(dir="/tmp") as directory:
             site = Site(directory)
             try:

@@ -1,11 +1,14 @@
 """Jobs whose GPU memory grows, on the double."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from double import HERE, hold, install, resources, scene, trainer
-from harness import BUILD, MIB, alive, hog, kinds
+from harness import BUILD, MIB, alive, descendants, hog, kinds
 
 ACTIONS = {"throttle", "pause", "terminate", "kill"}
 LEAKS_IN_A_POOL = """
@@ -77,6 +80,24 @@ def test_a_leak_is_told_from_its_neighbour_a_pool_and_a_cache(bare):
     bare.start_daemon("--state-dir", bare.directory / "state")
     (after,) = bare.wait_for(pool.job_id, lambda job: job["verdict"] == "leak")["alerts"]
     assert (after["id"], after["state"]) == (before["id"], "open")
+
+
+def test_tensors_meet_the_frameworks_share_or_the_limit_and_are_gone_with_their_process(bare):
+    install(bare, "gpu 0 16000; gpu 1 16000; gpu 2 16000")
+    bare.start_daemon()
+    small = LEAKS_IN_A_POOL.replace("6000", "900")
+    shared = on_gpu(bare, 0, "--gpu-limit 8G", scene(f"\n        torch.cuda.fraction = 1 / 16{small}"))
+    limited = on_gpu(bare, 1, "--gpu-limit 2G", ["sh", "-c", '"$@"; sleep 1000', "-", *scene(small)])
+    unseen = on_gpu(bare, 2, "", scene(small.replace("kept.append(torch.Tensor(MIB))", "torch.cuda.allocate(MIB)")))
+    shared.says("of tensors on GPU 0; it runs out of room at 1000 MiB")
+    limited.says("of tensors on GPU 1; it reaches its limit of 2 GiB")
+    limited.says("of 1 MiB each")
+    assert bare.wait_for(unseen.job_id, lambda job: job["cause"])["cause"]["locations"] == []
+    assert "on the GPU" in unseen.says("No Python object.*")[0] and "MALLOC" not in unseen.err
+
+    (trainer_pid,) = (pid for pid in descendants(limited.pid) if Path(f"/proc/{pid}/comm").read_text()[:2] == "py")
+    os.kill(trainer_pid, signal.SIGKILL)
+    limited.says("has stopped growing, at 0 B of tensors on GPU 1; the alert is resolved")
 
 
 def test_a_full_device_earns_a_checkpoint_and_never_an_end(bare):

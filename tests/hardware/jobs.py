@@ -72,7 +72,9 @@ def torch_inside_its_cache():
 
 
 def torch_history():
+    """Each copy is larger than any block in the cache, which would fill the GPU but for the share."""
     model, optimizer = network()
+    torch.cuda.set_per_process_memory_fraction(20000 * MIB / torch.cuda.mem_get_info()[1])
     history = batch()
     for _ in steps():
         train(model, optimizer, batch())
@@ -117,6 +119,7 @@ def torch_loader():
 def torch_graphs():
     """A capture fails if any other thread makes an unsafe call into CUDA, and this job is nearly always in one."""
     model, optimizer = network()
+    torch.cuda.set_per_process_memory_fraction(0.5)
     x, side = batch(), torch.cuda.Stream()
     with torch.cuda.stream(side):
         for _ in range(3):
@@ -184,6 +187,11 @@ def cupy_frames():
     frames = []
     for _ in steps(0.1):
         frames.append(cupy.ones(MIB, dtype="uint8"))  # LEAK cupy_frames
+
+
+def cupy_never_freed():
+    for _ in steps(0.2):
+        cupy.cuda.runtime.malloc(2 * MIB)
 
 
 NAME, SECONDS = sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else float("inf")

@@ -97,6 +97,26 @@ def test_why_names_what_grows_and_the_line_that_adds_to_it(site, case):
     run.says("# LEAK")
 
 
+def test_items_are_weighed_whole_and_another_functions_variable_is_not_blamed(site):
+    code = """
+        import time
+        def evaluate():
+            outputs = []
+            for _ in range(3):
+                outputs.append(1)
+        def train():
+            outputs = [bytes(100 << 10) for _ in range(30)]
+            print("ready")
+            while True:
+                output = b"x" * (100 << 10)
+                outputs.append(output)
+                time.sleep(0.02)
+        train()
+    """
+    cause = ask(site, write(site, "train.py", code))[1]["cause"]
+    assert [place["line"] for place in cause["locations"]] == [12] and "of 100 KiB each" in cause["summary"]
+
+
 def test_alarms_come_with_their_causes(site):
     """One test for all that needs a verdict of `leak`, since each takes most of a minute."""
 

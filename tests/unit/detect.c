@@ -43,6 +43,25 @@ TEST(a_line_gives_its_rate_and_time_left) {
     assert_non_null(strstr(evidence_reasons(run.memory).text, "in a straight line"));
 }
 
+static double after_start_up(double t) {
+    return 20 * fmax(t - 6, 0);
+}
+
+static double line_after_start_up(double t) {
+    return GIB + after_start_up(t) * MIB;
+}
+
+TEST(start_up_does_not_count_as_slow_steps) {
+    for (int seconds = 42; seconds < 100; seconds += 3)
+        assert_near(run_curve(line_after_start_up, after_start_up, seconds, 9 * GIB).now->forecast.per_step, MIB, 0.03);
+}
+
+TEST(a_leak_that_has_let_go_of_everything_is_not_levelling_off) {
+    Run run = run_curve(line, NULL, 100, 2 * GIB);
+    detector_sample(&run.memory->detector, &(Sample){.t = 100.5}, 2 * GIB);
+    assert_int_equal(run.now->verdict, VERDICT_LEAK);
+}
+
 static double line_with_spikes(double t) {
     return line(t) + (fmod(t, 20) >= 18 ? 500 * MIB : 0);
 }
@@ -116,6 +135,8 @@ TEST(steps_add_to_the_evidence) {
 
 int test_detect(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_line_gives_its_rate_and_time_left),
+                                       cmocka_unit_test(start_up_does_not_count_as_slow_steps),
+                                       cmocka_unit_test(a_leak_that_has_let_go_of_everything_is_not_levelling_off),
                                        cmocka_unit_test(the_peaks_set_the_time_left),
                                        cmocka_unit_test(acceleration_shortens_the_time_left),
                                        cmocka_unit_test(levelling_off_is_said_and_then_resolves),

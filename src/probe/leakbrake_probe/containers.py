@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from .cause import Cause, Location, Span, size
 from .heap import Entry
-from .source import Source, locations
+from .source import Site, Source, locations
 
 _MOST_DESCRIBED = 4
 _SEQUENCES = {"list", "tuple", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "cache"}
@@ -35,6 +35,12 @@ def spoken(path: str) -> str:
     return f"`{name}` in {function}()" if function else f"`{name}`"
 
 
+def in_own_function(sites: list[Site], path: str) -> list[Site]:
+    """Those in the function whose variable it is. Elsewhere, the same name is likely another variable."""
+    function = path.rpartition("():")[0] if len(path_names(path)) == 1 else None
+    return [site for site in sites if function in (getattr(node, "name", None) for node in site.around) and function]
+
+
 def adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
     """What adds to it directly, or else what uses the nearest object on its path that the user has named."""
     names = path_names(path)
@@ -46,7 +52,8 @@ def adding_lines(path: str, entry: Entry, source: Source) -> list[Location]:
         if entry.in_library and index < len(names) - 1 and "():" not in path:
             continue
         adding = [site for site in source.additions(name, entry.owner, path_key(path)) if site.repeats]
-        found = adding or source.uses(name) or [site for site in source.assignments(name, entry.owner) if site.repeats]
+        found = in_own_function(adding, path) or adding
+        found = found or source.uses(name) or [site for site in source.assignments(name, entry.owner) if site.repeats]
         if found:
             # A method may serve many objects, so the call on this one comes next.
             holder = names[index + 1] if index + 1 < len(names) else "self"

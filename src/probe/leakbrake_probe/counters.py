@@ -25,7 +25,7 @@ in_framework = allocate_lock()
 atexit.register(lambda: in_framework.acquire(timeout=2))
 _reported: tuple[Link | None, str] = (None, "")
 _told_rank: Link | None = None
-_uuids: dict[int, str] = {}
+_known: dict[int, tuple[str, int]] = {}  # each CUDA device's hint and size
 
 
 def _renew_lock() -> None:
@@ -47,9 +47,14 @@ def _torch() -> Iterator[Device]:
         stats = cuda.memory_stats_as_nested_dict(index)
         figures = {key: stats[key]["all"]["current"] for key in ("allocated_bytes", "reserved_bytes")}
         if figures["reserved_bytes"]:
-            if index not in _uuids:
-                _uuids[index] = str(getattr(cuda.get_device_properties(index), "uuid", _visible(index)))
-            yield "torch", f"cuda:{index}", _uuids[index], figures
+            if index not in _known:
+                properties = cuda.get_device_properties(index)
+                _known[index] = str(getattr(properties, "uuid", _visible(index))), properties.total_memory
+            hint, total = _known[index]
+            share = getattr(cuda, "get_per_process_memory_fraction", lambda _: 1)(index)
+            if 0 < share < 1:
+                figures["capacity_bytes"] = int(share * total)
+            yield "torch", f"cuda:{index}", hint, figures
 
 
 def _tensorflow() -> Iterator[Device]:

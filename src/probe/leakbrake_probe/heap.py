@@ -65,13 +65,16 @@ def _label(key: object) -> str:
 
 
 def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
-    """Its length and its newest items. Only the base class's methods run, never the job's own code."""
+    """Its length and its newest items. Only the base class's methods run, never the job's own code.
+
+    A sample leaves out the very newest, which a variable often still has, and which would be counted there.
+    """
     if issubclass(cls, dict):
         length = dict.__len__(value)
-        pairs = list(islice(reversed(dict.items(value)), NAMED_ITEMS if length <= NAMED_ITEMS else SAMPLE_ITEMS))
+        pairs = list(islice(reversed(dict.items(value)), NAMED_ITEMS))
         if length <= NAMED_ITEMS:
             return length, [(_label(key), item) for key, item in pairs]
-        return length, [("", pair) for pair in pairs]
+        return length, [("", pair) for pair in pairs[1 : SAMPLE_ITEMS + 1]]
     base: Any = next((base for base in (list, tuple, deque, set, frozenset) if issubclass(cls, base)), None)
     if base is None:
         return None
@@ -81,9 +84,9 @@ def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
             (f"[{index}]", item) for index, item in enumerate(list(islice(base.__iter__(value), NAMED_ITEMS)))
         ]
     if base in (list, tuple):
-        return length, [("", item) for item in base.__getitem__(value, slice(-SAMPLE_ITEMS, None))]
+        return length, [("", item) for item in base.__getitem__(value, slice(-SAMPLE_ITEMS - 1, -1))]
     return length, [
-        ("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), SAMPLE_ITEMS))
+        ("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), 1, SAMPLE_ITEMS + 1))
     ]
 
 

@@ -26,10 +26,11 @@ LEAST_SHARE = 0.04
 
 
 class Inquiry:
-    def __init__(self, link: Link, seconds: float, rate: float, leaked: float) -> None:
-        self.link, self.seconds, self.rate, self.leaked = link, seconds, rate, leaked
+    def __init__(self, link: Link, seconds: float, rate: float, leaked: float, on_gpu: bool = False) -> None:
+        self.link, self.seconds, self.rate, self.leaked, self.on_gpu = link, seconds, rate, leaked, on_gpu
         self.started, self.first_step = time.monotonic(), steps.count()
         self.reported = self.started
+        self.censused = self.span
         self.profile = Profile()
         self.source = Source(self.profile.seen)
         self.censuses: list[dict[str, Entry]] = []
@@ -63,6 +64,7 @@ class Inquiry:
         self.profile.skip()
 
     def _observe(self) -> None:
+        self.censused = self.span  # the job's own variables are read first, and the libraries take a while
         census = take_census(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
         self.censuses = [*self.censuses[:1], *self.censuses[1:][2 - MOST_CENSUSES_KEPT :], census.entries]
         # Each of these reads a framework's private parts, and any release may move them.
@@ -73,7 +75,7 @@ class Inquiry:
             self.buffers = self.buffers or tf_data.buffers(census, self.source)
 
     def _from_censuses(self, final: bool) -> Cause | None:
-        span = self.span
+        span = self.censused
         causes: list[Cause] = []
         for specialist in self.specialists:
             if isinstance(specialist, pytorch.Autograd) and span.steps == 0 and self._counts_on_steps():
@@ -105,7 +107,7 @@ class Inquiry:
 
     def _from_stacks(self) -> Cause | None:
         span = self.span
-        if self.profile.growth < 1 << 20:
+        if self.profile.growth < 1 << 20 or self.on_gpu:  # the stacks are weighed by host memory
             return None
         taken = max(self.profile.growth, self.leaked)
         with contextlib.suppress(Exception):
@@ -120,6 +122,12 @@ class Inquiry:
         span = self.span
         grown = size(self.rate * span.seconds)
         summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
+        if self.on_gpu:
+            advice = "Try torch.cuda.memory._record_memory_history(), compute-sanitizer --leak-check full"
+            summary += "; it is probably held by a library's own code on the GPU."
+            return others.uncollected(self.source) or Cause(
+                "native", summary, f"{advice}, or `leakbrake run --restart`."
+            )
         lines = others.allocating_lines(self.profile, self.source)
         summary += "; it is probably native memory or fragmentation" + (
             ", and rose while these lines ran." if lines else "."
@@ -170,10 +178,10 @@ def message(cause: Cause | None, **more: object) -> str:
 
 
 def answer(question: str, link: Link) -> str:
-    """The question is "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES"."""
+    """The question is "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES PLACE"."""
     try:
         seconds, rate, leaked, room = map(float, question.split()[2:6])
-        inquiry = Inquiry(link, seconds, rate, leaked)
+        inquiry = Inquiry(link, seconds, rate, leaked, question.split()[6:7] == ["gpu"])
         cause = inquiry.run(with_census=room >= CENSUS_ROOM and seconds >= SHORTEST_CENSUS_S)
         return message(cause, notes=[f"tf.data's {buffer}" for buffer in inquiry.buffers[:8]], counters=counters.read())
     except Exception as error:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import heapq
+import operator
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from .cause import Cause, Span
-from .containers import path_key, path_names, spoken
+from .containers import in_own_function, path_key, path_names, spoken
 from .heap import Census
-from .source import Source, locations
+from .source import Site, Source, locations
 from .steps import loaded
 
 _MOST_TENSORS = 64
@@ -50,17 +51,21 @@ class Autograd:
             self.numbers[path] = number
 
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
-        def assignments(path: str) -> Any:
-            return source.assignments(path_names(path)[0], key=path_key(path))
+        def assignments(path: str) -> tuple[list[Site], list[Site]]:
+            """All of them, and those that are made on each pass."""
+            sites = source.assignments(path_names(path)[0], key=path_key(path))
+            own = in_own_function(sites, path)
+            looped = [site for site in own if site.in_loop]
+            return (own, looped) if looped else (sites, [site for site in sites if site.repeats])
 
         # Of several names for one tensor, the carrier is the one that was also set before the loop.
         paths = [path for path, times in self.carried.items() if times > 0]
-        paths.sort(key=lambda path: all(site.repeats for site in assignments(path)))
+        paths.sort(key=lambda path: operator.eq(*assignments(path)))
         if paths:
             summary = f"{spoken(paths[0])} still holds the autograd graph of {span.seconds:.0f} s ago"
             summary += ", and each pass adds to it."
             advice = "Carry its value and not its history: use .item() for a running total, or .detach() for a state."
-            lines = [site for path in paths for site in assignments(path) if site.repeats]
+            lines = [site for path in paths for site in assignments(path)[1]]
             yield Cause("autograd_graph", summary, advice, locations(lines))
 
 

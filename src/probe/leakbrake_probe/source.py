@@ -59,8 +59,12 @@ class Site:
         return next((getattr(node, "name", "") for node in reversed(self.inside(_FUNCTIONS))), "")
 
     @property
+    def in_loop(self) -> bool:
+        return bool(self.inside(_LOOPS))
+
+    @property
     def repeats(self) -> bool:
-        return bool(self.inside(_LOOPS)) or (bool(self.inside(_FUNCTIONS)) and self.function != "__init__")
+        return self.in_loop or (bool(self.inside(_FUNCTIONS)) and self.function != "__init__")
 
     def assigned(self) -> list[ast.expr]:
         node = self.node
@@ -134,7 +138,7 @@ class Source:
             has_key = any(
                 isinstance(node, ast.Constant) and node.value == key for part in parts for node in ast.walk(part)
             )
-            return site.repeats, key is not None and has_key, in_owner, self._was_near(site), bool(site.inside(_LOOPS))
+            return site.repeats, key is not None and has_key, in_owner, self._was_near(site), site.in_loop
 
         return sorted(filter(wanted, self._all()), key=rank, reverse=True)
 

@@ -57,6 +57,8 @@ def payload(value: Any) -> tuple[int, int] | None:
     if "numpy.ndarray" in lineage:
         base = value.base if "numpy.ndarray" in _lineage(type(value.base)) else value
         return 112 + (0 if "numpy.memmap" in lineage else base.nbytes), value.size
+    if "cupy.ndarray" in lineage:
+        return 400 + (value if value.base is None else value.base).nbytes, value.size
     if "torch.Tensor" in lineage:
         base = value if value._base is None else value._base
         return 400 + base.numel() * base.element_size(), value.numel()

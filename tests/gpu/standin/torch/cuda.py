@@ -5,7 +5,9 @@ from pathlib import Path
 MIB = 1 << 20
 CONTEXT_MIB = 300
 GPU = os.environ.get("STANDIN_GPU", "0")
+TOTAL = 16000 * MIB
 allocated = reserved = 0
+fraction = 1.0
 
 
 def reserve(size):
@@ -44,4 +46,8 @@ def memory_stats_as_nested_dict(index):
 
 
 def get_device_properties(index):
-    return types.SimpleNamespace(uuid=f"{int(GPU):08}-aaaa-bbbb")
+    return types.SimpleNamespace(uuid=f"{int(GPU):08}-aaaa-bbbb", total_memory=TOTAL)
+
+
+def get_per_process_memory_fraction(index):
+    return fraction
