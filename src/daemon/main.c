@@ -13,6 +13,7 @@
 #include "act/lease.h"
 #include "api/listen.h"
 #include "base/file.h"
+#include "base/libraries.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
@@ -134,6 +135,7 @@ static int configure(Settings *settings, Config **ret, Error *error) {
 }
 
 int main(int argc, char **argv) {
+    libraries_shed_pages();
     if (argc == 1 && strcmp(argv[0], NAME_THAWER) == 0)
         return thawer_main();
     if (argc == 1 && strcmp(argv[0], NAME_SURVEYOR) == 0)

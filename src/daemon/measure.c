@@ -21,7 +21,7 @@
 
 /* Shares of one core. */
 #define DISCOVERY_BUDGET 0.05
-#define SWEEP_BUDGET 0.01
+#define SWEEP_BUDGET 0.008 /* sweeps come in lumps, and a minute of them should stay within 1% */
 #define SWEEP_BUDGET_NEAR_LIMIT 0.1
 #define SWEEP_BUDGET_OF_ALL_JOBS 0.05
 #define MOST_ROUTINE_SWEEPS 4
