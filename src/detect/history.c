@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/macros.h"
 #include "detect/stats.h"
@@ -25,18 +26,22 @@ static uint64_t ring_size(int level) {
     return level == 0 ? HISTORY_BUCKETS : HISTORY_BUCKETS - FIRST_STORED;
 }
 
-static Bucket load(const History *history, int level, int back) {
-    const Stored *stored = &history->rings[level][((history->count >> level) - 1 - (uint64_t)back) % ring_size(level)];
-    Bucket bucket = {.start_t = stored->start_t,
-                     .end_t = stored->start_t + stored->span_s,
-                     .low = stored->low,
-                     .high = stored->high,
-                     .mean = stored->mean,
-                     .start_step = stored->start_step,
-                     .end_step = stored->start_step + stored->steps};
-    for (int part = 0; part < PART_COUNT; part++)
-        bucket.parts[part] = stored->parts[part];
-    return bucket;
+static const Stored *stored_at(const History *history, int level, int back) {
+    uint64_t index = (history->count >> level) - 1 - (uint64_t)back;
+    /* Each divisor is a constant, which spares a division. */
+    return &history->rings[level][level == 0 ? index % ring_size(0) : index % ring_size(1)];
+}
+
+/* Buckets are filled in place: copying one that has just been written field by field stalls the processor. */
+static void unpack(const Stored *stored, Bucket *bucket) {
+    bucket->start_t = stored->start_t;
+    bucket->end_t = stored->start_t + stored->span_s;
+    bucket->low = stored->low;
+    bucket->high = stored->high;
+    bucket->mean = stored->mean;
+    bucket->start_step = stored->start_step;
+    bucket->end_step = stored->start_step + stored->steps;
+    memcpy(bucket->parts, stored->parts, sizeof bucket->parts);
 }
 
 static void store(History *history, int level, int back, Bucket bucket) {
@@ -56,40 +61,46 @@ static void store(History *history, int level, int back, Bucket bucket) {
         stored->parts[part] = bucket.parts[part];
 }
 
-static Bucket merge(const Bucket *newest_first, int length) {
-    Bucket block = newest_first[0];
-    for (const Bucket *older = newest_first + 1; older < newest_first + length; older++) {
-        block.start_t = older->start_t;
-        block.start_step = older->start_step;
-        block.low = older->low < block.low ? older->low : block.low;
-        block.high = older->high > block.high ? older->high : block.high;
-        block.mean += older->mean;
+/* `ret` may be one of those that are merged. */
+static inline void merge(const Bucket *newest, int length, Bucket *ret) {
+    double low = newest->low, high = newest->high, sum = newest->mean;
+    float parts[PART_COUNT];
+    memcpy(parts, newest->parts, sizeof parts);
+    for (const Bucket *older = newest + 1; older < newest + length; older++) {
+        low = older->low < low ? older->low : low;
+        high = older->high > high ? older->high : high;
+        sum += older->mean;
         for (int part = 0; part < PART_COUNT; part++)
-            block.parts[part] += older->parts[part];
+            parts[part] += older->parts[part];
     }
-    block.mean /= length;
+    ret->start_t = newest[length - 1].start_t;
+    ret->end_t = newest->end_t;
+    ret->start_step = newest[length - 1].start_step;
+    ret->end_step = newest->end_step;
+    ret->low = low;
+    ret->high = high;
+    ret->mean = sum / length;
     for (int part = 0; part < PART_COUNT; part++)
-        block.parts[part] /= (float)length;
-    return block;
+        ret->parts[part] = parts[part] / (float)length;
 }
 
-Bucket level_block(const Level *level, int back, int length) {
-    return merge(&level->at[back], length);
+void level_block(const Level *level, int back, int length, Bucket *ret) {
+    merge(&level->at[back], length, ret);
 }
 
 void history_read_level(const History *history, int number, Level *level) {
     uint64_t complete = history->count >> number;
     int back = 0;
-    for (; number > 0 && back < level->count / 2; back++)
-        level->at[back] = level_block(level, 2 * back, 2);
+    for (const Bucket *pair = level->at; number > 0 && back < level->count / 2; back++, pair += 2)
+        merge(pair, 2, &level->at[back]);
     level->number = number;
     level->count = complete < HISTORY_BUCKETS ? (int)complete : HISTORY_BUCKETS;
     for (; back < level->count; back++)
-        level->at[back] = load(history, number, back);
+        unpack(stored_at(history, number, back), &level->at[back]);
 }
 
 double history_last_t(const History *history) {
-    return load(history, 0, 0).end_t;
+    return stored_at(history, 0, 0)->start_t; /* a single sample has no span */
 }
 
 /* A sweep that races with exiting workers reads low for a sample or two. The median of five is blind to that. */
@@ -122,8 +133,11 @@ int history_add(History *history, const Sample *sample) {
     for (; level < HISTORY_LEVELS && history->count % (UINT64_C(1) << level) == 0; level++) {
         if (history->count >> level <= FIRST_STORED)
             continue;
-        Bucket pair[] = {load(history, level - 1, HISTORY_BUCKETS - 2), load(history, level - 1, HISTORY_BUCKETS - 1)};
-        store(history, level, FIRST_STORED, merge(pair, 2));
+        Bucket pair[2];
+        for (int i = 0; i < 2; i++)
+            unpack(stored_at(history, level - 1, HISTORY_BUCKETS - 2 + i), &pair[i]);
+        merge(pair, 2, pair);
+        store(history, level, FIRST_STORED, pair[0]);
     }
     return level;
 }
@@ -131,10 +145,9 @@ int history_add(History *history, const Sample *sample) {
 /* Visits the whole past once, newest first, each part of it in the finest buckets that still hold it. */
 typedef struct Cursor {
     int level, back;
-    Bucket bucket;
 } Cursor;
 
-static const Bucket *cursor_next(const History *history, Cursor *cursor) {
+static inline const Stored *cursor_next(const History *history, Cursor *cursor) {
     uint64_t complete = history->count >> cursor->level, remaining = complete - (uint64_t)cursor->back;
     if (remaining == 0)
         return NULL;
@@ -143,19 +156,18 @@ static const Bucket *cursor_next(const History *history, Cursor *cursor) {
             return NULL;
         *cursor = (Cursor){.level = cursor->level + 1, .back = (int)(complete / 2 - remaining / 2)};
     }
-    cursor->bucket = load(history, cursor->level, cursor->back++);
-    return &cursor->bucket;
+    return stored_at(history, cursor->level, cursor->back++);
 }
 
 Range history_range(const History *history, double from_t, double to_t) {
     double low = INFINITY, high = -INFINITY, sum = 0, samples = 0;
     Cursor cursor = {0};
-    for (const Bucket *bucket; (bucket = cursor_next(history, &cursor)) && bucket->start_t >= from_t;) {
-        if (bucket->end_t > to_t)
+    for (const Stored *bucket; (bucket = cursor_next(history, &cursor)) && bucket->start_t >= from_t;) {
+        if (bucket->start_t + bucket->span_s > to_t)
             continue;
         low = bucket->low < low ? bucket->low : low;
         high = bucket->high > high ? bucket->high : high;
-        sum += bucket->mean * (1 << cursor.level);
+        sum += (double)bucket->mean * (1 << cursor.level);
         samples += 1 << cursor.level;
     }
     return samples > 0 ? (Range){low, high, sum / samples} : (Range){NAN, NAN, NAN};
@@ -165,19 +177,21 @@ Rise history_rise(const History *history, const Sample *now, double noise) {
     Rise rise = {.start_t = now->t, .start_step = now->step};
     Cursor cursor = {0};
     int stalled = 0;
-    for (const Bucket *bucket; (bucket = cursor_next(history, &cursor));) {
+    for (const Stored *stored; (stored = cursor_next(history, &cursor));) {
+        Bucket bucket;
+        unpack(stored, &bucket);
         /* Further back, a step down must be in proportion to the rise, or a creep would prolong it without end. */
         double span = now->t - rise.start_t;
-        double expected = span > 0 ? rise.amount * (rise.start_t - bucket->start_t) / span : 0;
-        double climbed = now->value - bucket_level(bucket);
+        double expected = span > 0 ? rise.amount * (rise.start_t - bucket.start_t) / span : 0;
+        double climbed = now->value - bucket_level(&bucket);
         if (climbed > rise.amount + fmax(noise, expected / 20)) {
-            rise = (Rise){.amount = climbed, .start_t = bucket->start_t, .start_step = bucket->start_step};
+            rise = (Rise){.amount = climbed, .start_t = bucket.start_t, .start_step = bucket.start_step};
             stalled = 0;
             continue;
         }
         bool earlier_spike = rise.amount > 0 && climbed < rise.amount / 2 - noise;
         if (earlier_spike ||
-            (++stalled >= RISE_STALL_BUCKETS && rise.start_t - bucket->start_t > fmax(RISE_STALL_S, span / 2)))
+            (++stalled >= RISE_STALL_BUCKETS && rise.start_t - bucket.start_t > fmax(RISE_STALL_S, span / 2)))
             break;
     }
     rise.earlier_high = fmax(history_range(history, -INFINITY, rise.start_t).high, 0);

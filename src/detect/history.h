@@ -66,7 +66,7 @@ void history_finish(History *history);
 void history_read_level(const History *history, int number, Level *level);
 
 /* `length` buckets merged into one, ending `back` buckets before the newest. */
-Bucket level_block(const Level *level, int back, int length);
+void level_block(const Level *level, int back, int length, Bucket *ret);
 
 /* Of the newest sample. There must be one. */
 double history_last_t(const History *history);

@@ -30,15 +30,15 @@ static void take_rising(const Level *level, int length, Blocks *ret) {
     int most = level->count / length, count = 0;
     bool floors = true, peaks = true;
     for (; count < most && count < BURIED_BLOCKS; count++) {
-        Bucket block = level_block(level, count * length, length);
+        Bucket *block = &newest_first[count];
+        level_block(level, count * length, length, block);
         if (count > 0) {
             const Bucket *newer = &newest_first[count - 1];
-            floors = floors && block.low < newer->low;
-            peaks = peaks && block.high < newer->high;
-            if (!(floors || peaks) || block.start_t >= newer->start_t)
+            floors = floors && block->low < newer->low;
+            peaks = peaks && block->high < newer->high;
+            if (!(floors || peaks) || block->start_t >= newer->start_t)
                 break;
         }
-        newest_first[count] = block;
     }
     ret->count = count;
     for (int i = 0; i < count; i++) {
@@ -226,7 +226,9 @@ double trend_plateau(const Level *level, int length, double least_growth) {
     /* A curve that levels off rises less in every block. Stairs can fit four points by chance, but not that. */
     double means[4] = {0}, later_mean = NAN, later_rise = 0;
     for (int i = 0; i < 8; i++) {
-        double mean = level_block(level, length * i, length).mean, rise = later_mean - mean;
+        Bucket block;
+        level_block(level, length * i, length, &block);
+        double mean = block.mean, rise = later_mean - mean;
         if (rise < later_rise)
             return NAN;
         means[3 - i / 2] += mean / 2;
