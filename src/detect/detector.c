@@ -13,6 +13,7 @@
 #define PROOF_S 35.0
 #define PROOF_SAMPLES 80.0
 #define SPARSE_PROOF_S 1800.0
+#define LEAST_STEPS 10
 
 /* malloc keeps up to 64 MiB that it may give back later, so a busy heap creeps by tens of MiB and then drops. Growth of
  * that size is proof only if it stands well clear of the noise, or has lasted three times as long. */
@@ -99,7 +100,10 @@ static bool is_proof(const Detector *detector, const Trend *trend, double line) 
     /* Long windows still see growth for a while after it has stopped. */
     bool resumed = trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t ||
                    trend->highest > detector->resolved_value + trend->growth / trend->blocks;
-    return long_enough && sustained && resumed;
+    /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
+    bool is_start_up =
+        !detector->leak.blocks && trend->steps >= LEAST_STEPS && trend->steps / trend->step_rate < span / 2;
+    return long_enough && sustained && resumed && !is_start_up;
 }
 
 static void examine_level(Detector *detector, const Level *level, double line) {

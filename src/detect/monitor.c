@@ -139,8 +139,9 @@ bool resource_grows_in_cache(const Resource *resource) {
     const Trend *trend = &detector->assessment.trend;
     if (resource->kind != RESOURCE_GPU || isnan(detector->now.parts[PART_CACHED]))
         return false;
+    /* If the trend began before the framework's first report, all of the cache has come since. */
     if (trend->blocks && trend->shape != SHAPE_SURGE)
-        return trend->part_growth[PART_CACHED] > trend->growth / 2;
+        return fmin(trend->part_growth[PART_CACHED], detector->now.parts[PART_CACHED]) > trend->growth / 2;
     return detector->now.parts[PART_CACHED] > detector_rise(detector).amount / 2;
 }
 
@@ -178,6 +179,12 @@ void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *
 
 /* One leak shows in both resources of a GPU. The driver's speaks for it, unless the pool runs out much sooner. */
 #define TWIN_MARGIN 2
+
+bool resource_outruns_twin(const Resource *resource) {
+    const Assessment *own = &resource->detector.assessment;
+    return verdict_is_alarm(own->verdict) &&
+           own->forecast.eta_s < resource->twin->detector.assessment.forecast.eta_s / TWIN_MARGIN;
+}
 
 const Resource *monitor_most_urgent(const Monitor *monitor) {
     const Resource *urgent = &monitor->resources[RESOURCE_MEMORY];

@@ -89,6 +89,9 @@ double resource_line(const Resource *resource);
 /* Whether its growth is in the framework's cache, which is given back when the device runs short. */
 bool resource_grows_in_cache(const Resource *resource);
 
+/* Whether it is in alarm, and runs out much sooner than the other resource of its GPU. */
+bool resource_outruns_twin(const Resource *resource);
+
 const char *resource_kind_name(ResourceKind kind);
 
 static inline bool resource_is_bytes(const Resource *resource) {

@@ -97,6 +97,11 @@ void alerts_update(Job *job) {
     FOR_EACH_RESOURCE (resource, live->monitor) {
         /* A leak of tensors shows in the driver's figure too, and is one leak. */
         bool is_told = resource->twin && live->alerts[resource->twin->index] && !live->alerts[resource->index];
+        if (is_told && resource_outruns_twin(resource)) {
+            live->alerts[resource->index] = live->alerts[resource->twin->index];
+            live->alerts[resource->twin->index] = NULL;
+            is_told = false;
+        }
         if (isnan(resource->used) || is_told || (job->state == JOB_ENDING && live->alerts[resource->index]))
             continue;
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {

@@ -18,6 +18,13 @@ LEAKS_IN_A_POOL = """
             kept.append(torch.Tensor(MIB))
             time.sleep(0.1)
 """
+LEAKS_UP_TO_ITS_SHARE = """
+        torch.cuda.fraction = 1 / 16
+        kept = []
+        while True:
+            kept.append(torch.Tensor(MIB))
+            time.sleep(0.1)
+"""
 CACHE_GROWS = """
         for size in range(1, 10000):
             weights = torch.Tensor(50 * MIB)
@@ -86,7 +93,7 @@ def test_tensors_meet_the_frameworks_share_or_the_limit_and_are_gone_with_their_
     install(bare, "gpu 0 16000; gpu 1 16000; gpu 2 16000")
     bare.start_daemon()
     small = LEAKS_IN_A_POOL.replace("6000", "900")
-    shared = on_gpu(bare, 0, "--gpu-limit 8G", scene(f"\n        torch.cuda.fraction = 1 / 16{small}"))
+    shared = on_gpu(bare, 0, "--gpu-limit 8G", scene(LEAKS_UP_TO_ITS_SHARE))
     limited = on_gpu(bare, 1, "--gpu-limit 2G", ["sh", "-c", '"$@"; sleep 1000', "-", *scene(small)])
     unseen = on_gpu(bare, 2, "", scene(small.replace("kept.append(torch.Tensor(MIB))", "torch.cuda.allocate(MIB)")))
     shared.says("of tensors on GPU 0; it runs out of room at 1000 MiB")

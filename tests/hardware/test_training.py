@@ -1,6 +1,7 @@
 """Real jobs, all at once on an NVIDIA GPU with 64 GiB free. Run it with a Python that has PyTorch, JAX and CuPy."""
 
 import contextlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -47,6 +48,8 @@ def gpu():
         yield site
         for name, run in site.runs.items():
             print(f"== {name}\n{run.err}")
+            if directory := os.environ.get("LEAKBRAKE_TRACES"):
+                Path(directory, f"{name}.csv").write_text(site.ok("export", run.job_id))
 
 
 def finished(gpu, name, status):
@@ -100,7 +103,7 @@ def test_the_forecast_is_to_the_share_that_pytorch_was_given(gpu):
 
 
 def test_a_cache_that_outgrows_the_tensors_is_mentioned(gpu):
-    finished(gpu, "history", 0)
+    assert kinds(finished(gpu, "history", 0)).count("leak") == 1
     assert "cache grows faster" in gpu.runs["history"].err
 
 

@@ -56,6 +56,31 @@ TEST(start_up_does_not_count_as_slow_steps) {
         assert_near(run_curve(line_after_start_up, after_start_up, seconds, 9 * GIB).now->forecast.per_step, MIB, 0.03);
 }
 
+static double slow_start_up(double t) {
+    return 25 * MIB * fmin(t, 34);
+}
+
+static double steps_after_compiling(double t) {
+    return 20 * fmax(t - 28, 0);
+}
+
+TEST(a_slow_start_up_is_no_leak_once_steps_have_begun) {
+    assert_int_equal(run_curve(slow_start_up, NULL, 120, 9 * GIB).alarms, 1);
+    assert_int_equal(run_curve(slow_start_up, steps_after_compiling, 120, 9 * GIB).alarms, 0);
+    assert_int_equal(run_curve(line, steps_after_compiling, 60, 9 * GIB).alarms, 1);
+}
+
+TEST(a_cache_that_was_unknown_at_first_is_still_no_leak) {
+    CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
+    const Resource *gpu = monitor->gpus[monitor_place_gpu(monitor, "0")];
+    for (int i = 0; i < 200; i++) {
+        GpuFigures figures = {500 * MIB + 30 * MIB * i, i < 4 ? NAN : 50 * MIB, i < 4 ? NAN : 30 * MIB * i};
+        monitor_take_gpus(monitor, &(Reading){.t = i / 2.0}, &figures, true);
+        assert_false(verdict_is_alarm(gpu->detector.assessment.verdict));
+    }
+    assert_int_equal(gpu->detector.assessment.verdict, VERDICT_GROWING);
+}
+
 TEST(a_leak_that_has_let_go_of_everything_is_not_levelling_off) {
     Run run = run_curve(line, NULL, 100, 2 * GIB);
     detector_sample(&run.memory->detector, &(Sample){.t = 100.5}, 2 * GIB);
@@ -137,6 +162,8 @@ int test_detect(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_line_gives_its_rate_and_time_left),
                                        cmocka_unit_test(start_up_does_not_count_as_slow_steps),
                                        cmocka_unit_test(a_leak_that_has_let_go_of_everything_is_not_levelling_off),
+                                       cmocka_unit_test(a_slow_start_up_is_no_leak_once_steps_have_begun),
+                                       cmocka_unit_test(a_cache_that_was_unknown_at_first_is_still_no_leak),
                                        cmocka_unit_test(the_peaks_set_the_time_left),
                                        cmocka_unit_test(acceleration_shortens_the_time_left),
                                        cmocka_unit_test(levelling_off_is_said_and_then_resolves),
