@@ -157,10 +157,12 @@ int process_open(pid_t pid, Process *ret) {
         process_close(&process);
         return r == -ENOENT ? -ESRCH : r;
     }
-    if (process.status_fd > most_fds() / 2) {
-        file_close(&process.stat_fd);
+    /* As descriptors run short, a file is opened for each read instead; first the one that is read less often. */
+    double used = process.status_fd / most_fds();
+    if (used > 1.0 / 8)
         file_close(&process.status_fd);
-    }
+    if (used > 5.0 / 8)
+        file_close(&process.stat_fd);
     *ret = process;
     return 0;
 }
