@@ -137,11 +137,10 @@ void monitor_poll(Monitor *monitor, const Reading *reading) {
 bool resource_grows_in_cache(const Resource *resource) {
     const Detector *detector = &resource->detector;
     const Trend *trend = &detector->assessment.trend;
-    if (resource->kind != RESOURCE_GPU || isnan(detector->now.parts[PART_CACHED]))
+    if (resource->kind != RESOURCE_GPU)
         return false;
-    /* If the trend began before the framework's first report, all of the cache has come since. */
     if (trend->blocks && trend->shape != SHAPE_SURGE)
-        return fmin(trend->part_growth[PART_CACHED], detector->now.parts[PART_CACHED]) > trend->growth / 2;
+        return trend->part_growth[PART_CACHED] > trend->growth / 2;
     return detector->now.parts[PART_CACHED] > detector_rise(detector).amount / 2;
 }
 
@@ -169,7 +168,7 @@ void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *
     for (size_t i = 0; i < monitor->gpu_count; i++) {
         Sample held = sample_of(monitor, when, figures[i].held),
                allocated = sample_of(monitor, when, figures[i].allocated);
-        held.parts[PART_CACHED] = figures[i].cached;
+        held.parts[PART_CACHED] = fmax(figures[i].cached, 0); /* a trend may begin before the first report */
         take(monitor->gpus[i], &held, is_sample);
         take(monitor->gpus[i]->twin, &allocated, is_sample);
         if (!isnan(held.value))

@@ -70,11 +70,12 @@ TEST(a_slow_start_up_is_no_leak_once_steps_have_begun) {
     assert_int_equal(run_curve(line, steps_after_compiling, 60, 9 * GIB).alarms, 1);
 }
 
-TEST(a_cache_that_was_unknown_at_first_is_still_no_leak) {
+TEST(a_cache_is_no_leak_before_its_first_report_or_after_a_flush) {
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     const Resource *gpu = monitor->gpus[monitor_place_gpu(monitor, "0")];
     for (int i = 0; i < 200; i++) {
-        GpuFigures figures = {500 * MIB + 30 * MIB * i, i < 4 ? NAN : 50 * MIB, i < 4 ? NAN : 30 * MIB * i};
+        double cached = 30 * MIB * (i % 190);
+        GpuFigures figures = {500 * MIB + cached, i < 4 ? NAN : 50 * MIB, i < 4 ? NAN : cached};
         monitor_take_gpus(monitor, &(Reading){.t = i / 2.0}, &figures, true);
         assert_false(verdict_is_alarm(gpu->detector.assessment.verdict));
     }
@@ -163,7 +164,7 @@ int test_detect(void) {
                                        cmocka_unit_test(start_up_does_not_count_as_slow_steps),
                                        cmocka_unit_test(a_leak_that_has_let_go_of_everything_is_not_levelling_off),
                                        cmocka_unit_test(a_slow_start_up_is_no_leak_once_steps_have_begun),
-                                       cmocka_unit_test(a_cache_that_was_unknown_at_first_is_still_no_leak),
+                                       cmocka_unit_test(a_cache_is_no_leak_before_its_first_report_or_after_a_flush),
                                        cmocka_unit_test(the_peaks_set_the_time_left),
                                        cmocka_unit_test(acceleration_shortens_the_time_left),
                                        cmocka_unit_test(levelling_off_is_said_and_then_resolves),
