@@ -308,7 +308,8 @@ soak: $(bin_PROGRAMS) tests/jobs/hog
 
 check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog
 	for feature in pidfd smaps_rollup children; do \
-		LEAKBRAKE_WITHOUT=$$feature $(PYTEST) $(srcdir)/tests/integration --ignore-glob '*replay*' || exit; done
+		LEAKBRAKE_WITHOUT=$$feature $(PYTEST) $(srcdir)/tests/integration \
+		--ignore $(srcdir)/tests/integration/test_replay.py || exit; done
 	$(WITH_CGROUP_V1) $(GUEST_PYTEST) tests/vm/cgroup_v1.py
 
 check-cluster: $(bin_PROGRAMS) tests/jobs/hog deb

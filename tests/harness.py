@@ -211,13 +211,11 @@ class Site:
                     yield int(path.parent.name)
 
     def close(self):
-        healthy = True
-        if self.daemon and self.daemon.poll() is None:
+        if self.daemon:
             self.daemon.send_signal(signal.SIGCONT)
             self.daemon.terminate()
-            healthy = self.daemon.finish() == 0
-        elif self.daemon:
-            healthy = self.daemon.returncode in (0, -signal.SIGKILL)
+        # One that a test has killed may not be reaped yet.
+        healthy = not self.daemon or self.daemon.finish() in (0, -signal.SIGKILL)
         while pids := list(self.leftovers()):
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):

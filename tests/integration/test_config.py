@@ -161,4 +161,5 @@ def test_a_rule_neither_loosens_nor_hardens_the_defaults(bare, defaults, event):
     bare.start_configured(f"[defaults]; {defaults}; [adopt a]; command = *hog*{bare.directory}*; limit = {limit}")
     bare.start(*hog(f"-b 80 -p {bare.directory}/a"))
     (job,) = until(lambda: bare.json("list"))
-    assert {"terminate", "alert"} & set(kinds(bare.wait_for(job["id"], lambda view: view["alerts"]))) == {event}
+    answers = {"terminate", "alert"}
+    assert answers & set(kinds(bare.wait_for(job["id"], lambda view: answers & set(kinds(view))))) == {event}
