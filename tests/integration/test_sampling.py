@@ -146,7 +146,8 @@ def test_leaks_are_reported_explained_and_answered(site):
     filled = site.run("", hog("-r 2 -m 110"))
     steady = site.run("--on-leak terminate", hog("-b 50 -s 80"))
 
-    assert ended.finish() == 124 and "is leaking" in ended.err and "ended for its leak" in ended.err
+    assert ended.finish() == 124, ended.err + site.daemon.err
+    assert "is leaking" in ended.err and "ended for its leak" in ended.err
     alerted.says("is leaking .* per step .* reaches its limit of 2 GiB in about")
     job = site.show(alerted.job_id)
     figures = resource(job, "memory")

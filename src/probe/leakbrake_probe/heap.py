@@ -30,6 +30,7 @@ MOST_NAMED = 10_000
 SLICE_NODES = 500
 NAMED_ITEMS = 24  # a container with more is sampled
 SAMPLE_ITEMS = 12
+SKIPPED_ITEMS = 6
 LARGEST_CACHE_SAMPLED = 200_000
 DEEPEST = 14
 
@@ -67,14 +68,14 @@ def _label(key: object) -> str:
 def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
     """Its length and its newest items. Only the base class's methods run, never the job's own code.
 
-    A sample leaves out the very newest, which a variable often still has, and which would be counted there.
+    A sample leaves out the very newest: a variable may have had one of them a moment ago, and it was counted there.
     """
     if issubclass(cls, dict):
         length = dict.__len__(value)
         pairs = list(islice(reversed(dict.items(value)), NAMED_ITEMS))
         if length <= NAMED_ITEMS:
             return length, [(_label(key), item) for key, item in pairs]
-        return length, [("", pair) for pair in pairs[1 : SAMPLE_ITEMS + 1]]
+        return length, [("", pair) for pair in pairs[SKIPPED_ITEMS : SKIPPED_ITEMS + SAMPLE_ITEMS]]
     base: Any = next((base for base in (list, tuple, deque, set, frozenset) if issubclass(cls, base)), None)
     if base is None:
         return None
@@ -84,10 +85,11 @@ def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
             (f"[{index}]", item) for index, item in enumerate(list(islice(base.__iter__(value), NAMED_ITEMS)))
         ]
     if base in (list, tuple):
-        return length, [("", item) for item in base.__getitem__(value, slice(-SAMPLE_ITEMS - 1, -1))]
-    return length, [
-        ("", item) for item in list(islice(getattr(base, "__reversed__", base.__iter__)(value), 1, SAMPLE_ITEMS + 1))
-    ]
+        return length, [
+            ("", item) for item in base.__getitem__(value, slice(-SKIPPED_ITEMS - SAMPLE_ITEMS, -SKIPPED_ITEMS))
+        ]
+    newest_first = getattr(base, "__reversed__", base.__iter__)(value)
+    return length, [("", item) for item in list(islice(newest_first, SKIPPED_ITEMS, SKIPPED_ITEMS + SAMPLE_ITEMS))]
 
 
 def _attributes(value: Any, cls: type) -> list[_Child]:
