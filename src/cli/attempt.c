@@ -22,6 +22,7 @@
 /* Helpers such as Python's resource tracker leave just after their parent. */
 #define DRAIN_S 0.5
 #define LOST_DAEMON_PATIENCE_S 5.0
+#define MOST_EXIT_REPORTS 6
 
 typedef struct Attempt {
     const Arguments *arguments;
@@ -211,15 +212,32 @@ static void wait_once(Attempt *attempt, double seconds) {
         report_refresh(attempt->report, &attempt->follower.socket, attempt->follower.job);
 }
 
+/* The answer says whether the daemon ended the job. Where it may have, a slow one is worth waiting for. */
+static void report_exit(Attempt *attempt) {
+    Follower *follower = &attempt->follower;
+    int status = attempt->outcome.status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    bool may_be_its_doing = signal == SIGTERM || signal == SIGKILL ||
+                            json_any_text_is(json_object_get(follower->job, "alerts"), "state", "open");
+    for (int tries = 1;; tries++) {
+        json_t *body =
+            signal ? json_pack("{s:i}", "signal", signal) : json_pack("{s:i}", "exit_code", WEXITSTATUS(status));
+        if (follower_post(follower, "/exited", body) != -ECONNRESET || follower->lost)
+            return;
+        take_signals(attempt);
+        if (!may_be_its_doing || attempt->outcome.interrupted || tries == MOST_EXIT_REPORTS)
+            break;
+        if (tries == 1)
+            log_line("the daemon is slow to answer; waiting to learn whether it ended the job");
+    }
+    log_line("the daemon did not answer, so its last word on %s is not known", json_get_text(follower->job, "name"));
+}
+
 static void see_out(Attempt *attempt) {
     Follower *follower = &attempt->follower;
     for (double end_s = clock_now_s() + DRAIN_S; attempt->launch.reports >= 0 && clock_now_s() < end_s;)
         wait_once(attempt, end_s - clock_now_s());
-    int status = attempt->outcome.status;
     if (attempt->exited)
-        follower_post(follower, "/exited",
-                      WIFEXITED(status) ? json_pack("{s:i}", "exit_code", WEXITSTATUS(status))
-                                        : json_pack("{s:i}", "signal", WTERMSIG(status)));
+        report_exit(attempt);
     /* When `run` says that the job was ended, none of its processes is left. */
     while (follower_state_is(follower, "ending") && !attempt->impatient && !follower_is_done(follower) &&
            !(follower->lost && clock_now_s() - follower->lost_s > LOST_DAEMON_PATIENCE_S))

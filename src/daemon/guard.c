@@ -22,6 +22,9 @@
 #define BUDGET_OF_A_USER 0.25
 #define LONGEST_NEGLECT_S 10.0
 #define TRIM_INTERVAL_S 60.0
+/* The timer comes before all else, so a round that outlasts the wait for the next would shut callers out for good. */
+#define REST_SHARE 0.25
+#define LONGEST_REST_S 0.005
 
 int guard_set_timer(sd_event_source *timer, double due_s) {
     if (isinf(due_s))
@@ -116,6 +119,8 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
             reserve_watch(guard, pool, now_s);
     gpus_tend(guard, now_s);
     adoption_tend(guard, now_s);
+    double end_s = clock_now_s();
+    guard->rests_until_s = end_s + fmin(REST_SHARE * (end_s - now_s), LONGEST_REST_S);
     if (guard->idle_exit_s > 0 && now_s >= guard->active_s + guard->idle_exit_s)
         return sd_event_exit(guard->loop, 0);
     return 0;
@@ -139,7 +144,7 @@ static int on_any_event(UNUSED sd_event_source *source, void *context) {
     if (guard->archive.failing && !guard->archive.writing && guard->archive.retry_s > clock_now_s())
         due_s = fmin(due_s, guard->archive.retry_s);
     due_s = fmin(fmin(due_s, guard->news.due_s), fmin(gpus_due_s(guard), adoption_due_s(guard)));
-    return guard_set_timer(guard->timer, due_s);
+    return guard_set_timer(guard->timer, fmax(due_s, guard->rests_until_s));
 }
 
 int guard_start(Guard *guard) {

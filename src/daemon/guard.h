@@ -40,6 +40,7 @@ typedef struct Guard {
     Config *config;
     Error config_error; /* why the last reload was refused, or empty */
     double trimmed_s;
+    double rests_until_s;  /* after a round of the jobs, so that callers get a turn */
     size_t live_jobs;      /* at the last tick */
     double adoption_due_s; /* infinite while a search is in flight */
     Surveyor surveyor;

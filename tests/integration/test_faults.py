@@ -8,7 +8,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from harness import LEAKBRAKED, PATIENCE, alive, hog, kinds, python, state, until
+from harness import LEAKBRAKE, LEAKBRAKED, PATIENCE, alive, hog, kinds, python, state, until
 
 
 def still_protects(site):
@@ -107,3 +107,25 @@ def test_it_listens_again_after_its_descriptors_ran_out(site):
         second.settimeout(PATIENCE)
         second.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
         assert b"200 OK" in second.recv(4096)
+
+
+def test_run_waits_for_a_slow_daemon_to_say_that_it_ended_the_job(site):
+    code = f"""
+        import os, signal, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        print("ready")
+        while signal.SIGTERM not in signal.sigpending():
+            time.sleep(0.01)
+        os.kill({site.daemon.pid}, signal.SIGSTOP)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    """
+    run = site.run("--no-probe --grace 1h", python(code))
+    run.says("ready")
+    run.send_signal(signal.SIGSTOP)  # so that it cannot hear of the end beforehand
+    site.ok("set", run.job_id, "--limit", "1G")  # this answers the question that it has open
+    site.start(LEAKBRAKE, "stop", run.job_id)
+    until(lambda: state(site.daemon.pid) == "T")
+    run.send_signal(signal.SIGCONT)
+    run.says("slow to answer")
+    site.daemon.send_signal(signal.SIGCONT)
+    assert run.finish() == 124
