@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/types.h>
 
 #define RANKS_MOST 256
 #define RANK_FLOORS 64
@@ -12,7 +11,7 @@ typedef enum Side { SIDE_HOST, SIDE_GPU } Side;
 
 typedef struct Rank {
     int number;
-    pid_t pid;                    /* 0 once it has gone */
+    int pid;                      /* 0 once it has gone */
     double bytes[2];              /* by side, with its workers */
     float floors[2][RANK_FLOORS]; /* the least that it held in each stretch of the job's life */
 } Rank;
