@@ -122,19 +122,15 @@ class Inquiry:
         span = self.span
         grown = size(self.rate * span.seconds)
         summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
+        lines = [] if self.on_gpu else others.allocating_lines(self.profile, self.source)
         if self.on_gpu:
-            advice = "Try torch.cuda.memory._record_memory_history(), compute-sanitizer --leak-check full"
-            summary += "; it is probably held by a library's own code on the GPU."
-            return others.uncollected(self.source) or Cause(
-                "native", summary, f"{advice}, or `leakbrake run --restart`."
-            )
-        lines = others.allocating_lines(self.profile, self.source)
-        summary += "; it is probably native memory or fragmentation" + (
-            ", and rose while these lines ran." if lines else "."
-        )
-        advice = (
-            "Try MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack, or `leakbrake run --restart`."
-        )
+            likely = "held by a library's own code on the GPU"
+            tools = "torch.cuda.memory._record_memory_history(), compute-sanitizer --leak-check full"
+        else:
+            likely = "native memory or fragmentation"
+            tools = "MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack"
+        summary += f"; it is probably {likely}" + (", and rose while these lines ran." if lines else ".")
+        advice = f"Try {tools}, or `leakbrake run --restart`."
         return others.uncollected(self.source) or Cause("native", summary, advice, lines)
 
     def run(self, with_census: bool) -> Cause | None:
