@@ -211,11 +211,14 @@ class Site:
                     yield int(path.parent.name)
 
     def close(self):
-        if self.daemon:
+        healthy = True
+        # One that a test has killed cannot be reaped until its last thread has gone.
+        if self.daemon and self.daemon.poll() is None and alive(self.daemon.pid):
             self.daemon.send_signal(signal.SIGCONT)
             self.daemon.terminate()
-        # One that a test has killed may not be reaped yet.
-        healthy = not self.daemon or self.daemon.finish() in (0, -signal.SIGKILL)
+            healthy = self.daemon.finish() == 0
+        elif self.daemon:
+            healthy = self.daemon.finish() in (0, -signal.SIGKILL)
         while pids := list(self.leftovers()):
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
