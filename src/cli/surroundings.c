@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "job/options.h"
@@ -54,17 +55,20 @@ void surroundings_check_command(char *const *words) {
 }
 
 void surroundings_requeue(int64_t most) {
-    char *allocation = getenv("SLURM_JOB_ID");
+    const char *allocation = getenv("SLURM_JOB_ID");
     long long done = strtoll(getenv("SLURM_RESTART_COUNT") ?: "0", NULL, 10);
     if (!allocation || done >= most) {
         log_line("not requeueing it: %s",
                  allocation ? "that has been done as often as --requeue allows" : "this is not a Slurm job");
         return;
     }
-    log_line("requeueing Slurm job %s (%lld of %lld)", allocation, done + 1, (long long)most);
+    /* One task of each array has the array's own id, and by that all of its tasks would be requeued. */
+    const char *array = getenv("SLURM_ARRAY_JOB_ID"), *task = getenv("SLURM_ARRAY_TASK_ID");
+    Path id = array && task ? path_format("%s_%s", array, task) : path_format("%s", allocation);
+    log_line("requeueing Slurm job %s (%lld of %lld)", id.text, done + 1, (long long)most);
     AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     pid_t pid =
-        spawn_program("scontrol", (char *[]){"scontrol", "requeue", allocation, NULL}, environ, null, STDERR_FILENO);
+        spawn_program("scontrol", (char *[]){"scontrol", "requeue", id.text, NULL}, environ, null, STDERR_FILENO);
     int status = 0;
     if (pid < 0)
         log_line("scontrol cannot be started: %s", strerror(-pid));
