@@ -65,16 +65,32 @@ static int connect_manager(const Scope *scope, sd_bus **ret, Error *error) {
     return sd_bus_set_method_call_timeout(*ret, PATIENCE_S * UINT64_C(1000000));
 }
 
-/* The scope stays in our slice, and is stopped with our service. */
-static int append_place(sd_bus_message *call, bool user_manager) {
+/* Release it with free(). NULL if it cannot be read. */
+static char *unit_property(sd_bus *bus, const char *unit, const char *interface, const char *name) {
+    AUTO_FREE char *object = NULL;
+    char *value = NULL;
+    if (sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &object) >= 0)
+        sd_bus_get_property_string(bus, "org.freedesktop.systemd1", object, interface, name, NULL, &value);
+    return value;
+}
+
+/* cron and sshd have KillMode=process, so that what they have started outlives their restart. */
+static bool ends_its_processes(sd_bus *bus, const char *unit) {
+    const char *suffix = strrchr(unit, '.');
+    bool is_service = suffix && strcmp(suffix, ".service") == 0;
+    AUTO_FREE char *mode = is_service ? unit_property(bus, unit, "org.freedesktop.systemd1.Service", "KillMode") : NULL;
+    return mode && (strcmp(mode, "control-group") == 0 || strcmp(mode, "mixed") == 0);
+}
+
+/* The scope stays in our slice, and is stopped with our service if the job would have been without it. */
+static int append_place(sd_bus *bus, sd_bus_message *call, bool user_manager) {
     AUTO_FREE char *slice = NULL, *unit = NULL;
     int r = 0;
     if ((user_manager ? sd_pid_get_user_unit(0, &unit) : sd_pid_get_unit(0, &unit)) < 0)
         return 0;
     if ((user_manager ? sd_pid_get_user_slice(0, &slice) : sd_pid_get_slice(0, &slice)) >= 0)
         r = sd_bus_message_append(call, "(sv)", "Slice", "s", slice);
-    const char *suffix = strrchr(unit, '.');
-    if (r >= 0 && suffix && strcmp(suffix, ".service") == 0)
+    if (r >= 0 && ends_its_processes(bus, unit))
         r = sd_bus_message_append(call, "(sv)", "PartOf", "as", 1, unit);
     return r;
 }
@@ -94,7 +110,7 @@ static int start_unit(sd_bus *bus, const Scope *scope, pid_t pid, bool with_oom_
     if (r >= 0 && with_oom_policy) /* or one worker lost to the kernel would stop the whole job */
         r = sd_bus_message_append(call, "(sv)", "OOMPolicy", "s", "continue");
     if (r >= 0)
-        r = append_place(call, scope->user_manager);
+        r = append_place(bus, call, scope->user_manager);
     if (r >= 0)
         r = sd_bus_message_close_container(call);
     if (r >= 0)
@@ -154,12 +170,11 @@ int scope_set_hard_limit(const Scope *scope, double bytes, Error *error) {
 
 static bool ask_for_cgroup(bool user_manager, const char *unit, const char *interface, Path *ret) {
     AUTO_BUS sd_bus *bus = NULL;
-    AUTO_FREE char *object = NULL, *cgroup = NULL;
     Error ignored;
-    if (connect_manager(&(Scope){.user_manager = user_manager}, &bus, &ignored) < 0 ||
-        sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &object) < 0 ||
-        sd_bus_get_property_string(bus, "org.freedesktop.systemd1", object, interface, "ControlGroup", NULL, &cgroup) <
-            0)
+    if (connect_manager(&(Scope){.user_manager = user_manager}, &bus, &ignored) < 0)
+        return false;
+    AUTO_FREE char *cgroup = unit_property(bus, unit, interface, "ControlGroup");
+    if (!cgroup)
         return false;
     *ret = path_format("%s", cgroup);
     return *cgroup != '\0';
