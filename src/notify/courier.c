@@ -23,14 +23,20 @@
 
 #define TRIES 4
 #define TRY_S 10L
+#define MAX_RETRY_AFTER_S 600.0
 #define COMMAND_S 30.0
 
-/* Slack reads <...> as a link or a mention, and a job's name must not be able to call a whole channel. */
+/* Slack reads <...> as a link or a mention, and Mattermost @name and [text](address). A job's name must not be able to
+ * call a whole channel, so a space of no width goes where it breaks those. */
 static json_t *slack_message(const json_t *notice) {
+    static const char special[] = "&<>@]";
+    static const char *const safe[] = {"&amp;", "&lt;", "&gt;", "@\u200b", "]\u200b"};
     char escaped[5 * sizeof(Text)] = "", *end = escaped;
     Text text = text_printable(json_get_text(notice, "text"));
-    for (const char *at = text.text; *at; at++)
-        end = stpcpy(end, *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : *at == '>' ? "&gt;" : (char[]){*at, '\0'});
+    for (const char *at = text.text; *at; at++) {
+        const char *found = *at == ']' && at[1] != '(' ? NULL : strchr(special, *at);
+        end = stpcpy(end, found ? safe[found - special] : (char[]){*at, '\0'});
+    }
     return json_pack("{s:o, s:b, s:b}", "text", json_text(escaped), "mrkdwn", false, "unfurl_links", false);
 }
 
@@ -62,7 +68,7 @@ static void trust_host_certificates(CURL *easy) {
 }
 
 /* Returns -EAGAIN if another try may work. libcurl's own messages may quote the address, so they are not used. */
-static int post_once(const char *address, const char *body, Error *error) {
+static int post_once(const char *address, const char *body, double *ret_retry_after_s, Error *error) {
     CURL *easy = must(curl_easy_init());
     struct curl_slist *headers =
         curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), "Expect:");
@@ -76,6 +82,9 @@ static int post_once(const char *address, const char *body, Error *error) {
     CURLcode result = curl_easy_perform(easy);
     long status = 0;
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_off_t retry_after_s = 0;
+    curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+    *ret_retry_after_s = clamp((double)retry_after_s, 0, MAX_RETRY_AFTER_S);
     curl_easy_cleanup(easy);
     curl_slist_free_all(headers);
     if (result != CURLE_OK)
@@ -89,9 +98,10 @@ static int post(const json_t *receiver, json_t *notice, Error *error) {
     json_auto_t *message = json_text_is(receiver, "kind", "slack") ? slack_message(notice) : json_incref(notice);
     AUTO_FREE char *body = must(json_dumps(message, JSON_COMPACT | JSON_DIGITS));
     int tries = json_text_is(notice, "change", "test") ? 1 : TRIES, r = -EAGAIN;
+    double retry_after_s = 0;
     for (int done = 0; r == -EAGAIN && done < tries; done++) {
-        clock_sleep(done > 0 ? pow(4, done - 1) : 0);
-        r = post_once(json_get_text(receiver, "target"), body, error);
+        clock_sleep(done > 0 ? fmax(pow(4, done - 1), retry_after_s) : 0);
+        r = post_once(json_get_text(receiver, "target"), body, &retry_after_s, error);
     }
     return r;
 }
@@ -178,6 +188,7 @@ static int shed_capabilities(Error *error) {
 
 int courier_main(void) {
     prctl(PR_SET_NAME, NAME_COURIER);
+    signal(SIGTERM, SIG_IGN); /* a service's stop sends it to us too, and the daemon waits a moment for us */
     file_close_from(STDERR_FILENO + 1, -1);
     /* The daemon's privileges are for guarding, and a hook must not inherit them. */
     if (file_number_at(AT_FDCWD, "/proc/self/oom_score_adj") < 0)
