@@ -13,6 +13,15 @@ groups:
           summary: "{{ $labels.job_name }} of {{ $labels.user }} is leaking or at its limit"
           description: "On {{ $labels.instance }}, at level {{ $value }} of 3. See: leakbrake show {{ $labels.job_id }}"
 
+      # Alertmanager sends nothing for an alert that is over within its group_wait, as that of a runaway is.
+      - alert: LeakbrakeJobEnded
+        expr: leakbrake_job_ended == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} of {{ $labels.user }} was ended ({{ $labels.reason }})"
+          description: "On {{ $labels.instance }}. See: leakbrake show {{ $labels.job_id }}"
+
       - alert: LeakbrakeJobLeftPaused
         expr: (leakbrake_job_paused == 1) * on (instance, job_id) group_left (job_name, user, run) leakbrake_job_info
         for: 1h

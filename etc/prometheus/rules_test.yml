@@ -21,6 +21,20 @@ tests:
               description: "On a, at level 3 of 3. See: leakbrake show j-1"
       - {eval_time: 6m, alertname: LeakbrakeJobInTrouble}
 
+  - name: a job that was ended is told of, though it was never scraped while it ran
+    interval: 1m
+    input_series:
+      - {series: 'leakbrake_job_ended{instance="a",job_id="j-1",job_name="train.py",user="ada",run="j-1",reason="limit"}', values: 1x14 stale}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: LeakbrakeJobEnded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, job_id: j-1, job_name: train.py, user: ada, run: j-1, reason: limit}
+            exp_annotations:
+              summary: train.py of ada was ended (limit)
+              description: "On a. See: leakbrake show j-1"
+      - {eval_time: 16m, alertname: LeakbrakeJobEnded}
+
   - name: a pause is told of after an hour
     interval: 1m
     input_series:

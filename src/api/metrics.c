@@ -9,6 +9,9 @@
 #include "daemon/gpus.h"
 #include "job/alerts.h"
 
+/* Far longer than a scrape's interval and Alertmanager's group_wait together. */
+#define ENDED_SHOWN_S 900.0
+
 typedef struct Page {
     FILE *out;
     const Job **jobs; /* ends with NULL */
@@ -125,14 +128,21 @@ static void put_alerts(Page *page) {
     }
 }
 
+static const char *run_of(const Job *job) {
+    const char *run = json_string_value(json_object_get(json_object_get(job->facts, "labels"), "run"))
+                          ?: json_get_text(job->facts, "run");
+    return *run ? run : job->id;
+}
+
+static bool is_shown(const Guard *guard, const Caller *caller, const Job *job) {
+    return access_owns(caller, job->owner) || access_gives_summary(guard, caller);
+}
+
 static void put_jobs(Page *page) {
     begin(page, "job_info", "gauge", "A running job. The parts of one distributed run have the same run.");
-    for (const Job **job = page->jobs; *job; job++) {
-        const char *run = json_string_value(json_object_get(json_object_get((*job)->facts, "labels"), "run"))
-                              ?: json_get_text((*job)->facts, "run");
+    for (const Job **job = page->jobs; *job; job++)
         PUT(page, 1, "job_id", (*job)->id, "job_name", job_name(*job), "user", json_get_text((*job)->facts, "user"),
-            "run", *run ? run : (*job)->id);
-    }
+            "run", run_of(*job));
     begin(page, "job_paused", "gauge", "1 while it is paused.");
     for (const Job **job = page->jobs; *job; job++)
         PUT(page, (*job)->state == JOB_PAUSED, "job_id", (*job)->id);
@@ -143,17 +153,33 @@ static void put_jobs(Page *page) {
     put_alerts(page);
 }
 
+static bool was_ended_lately(const Job *job) {
+    const char *reason = json_get_text(job->facts, "ended_by");
+    return *reason && strcmp(reason, "request") != 0 &&
+           !(clock_unix_s() - json_get_number(job->facts, "finished_unix_s") > ENDED_SHOWN_S);
+}
+
+/* A job's other series go when it does, and a runaway may come and go between two scrapes. */
+static void put_ended(Page *page, const Guard *guard, const Caller *caller) {
+    begin(page, "job_ended", "gauge", "1 for a quarter of an hour after a job was ended by leakbrake or the kernel.");
+    FOR_EACH_JOB (job, &guard->registry)
+        if (was_ended_lately(job) && is_shown(guard, caller, job))
+            PUT(page, 1, "job_id", job->id, "job_name", job_name(job), "user", json_get_text(job->facts, "user"), "run",
+                run_of(job), "reason", json_get_text(job->facts, "ended_by"));
+}
+
 char *metrics_render(Guard *guard, const Caller *caller) {
     AUTO_FREE const Job **jobs = must(calloc(guard->registry.pools->users + 1, sizeof(const Job *)));
     size_t count = 0, size;
     FOR_EACH_LIVE_JOB (job, &guard->registry)
-        if (access_owns(caller, job->owner) || access_gives_summary(guard, caller))
+        if (is_shown(guard, caller, job))
             jobs[count++] = job;
     char *text;
     Page page = {must(open_memstream(&text, &size)), jobs, ""};
     put_machine(&page, guard);
     put_gpus(&page, guard);
     put_jobs(&page);
+    put_ended(&page, guard, caller);
     fclose(page.out);
     return must(text);
 }

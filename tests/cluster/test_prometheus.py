@@ -74,3 +74,13 @@ def test_one_run_on_two_machines_is_one_notification(site, receiver):
             run.terminate()
         until(lambda: receiver.got["/hook"][-1]["status"] == "resolved")
         assert {notification["groupKey"] for notification in receiver.got["/hook"]} == {firing["groupKey"]}
+
+        # This one is gone long before Alertmanager's group_wait is over.
+        brief = site.run("--limit 20M", hog("-b 30"))
+        assert brief.finish() == 124
+        ended = until(
+            lambda: [n for n in receiver.got["/hook"] if n["groupLabels"]["alertname"] == "LeakbrakeJobEnded"]
+        )
+        assert [(alert["labels"]["job_id"], alert["status"]) for alert in ended[0]["alerts"]] == [
+            (brief.job_id, "firing")
+        ]
