@@ -31,7 +31,8 @@ typedef struct Attempt {
     Launch launch;
     Follower follower;
     Outcome outcome;
-    Path python_path; /* empty if the job gets no probe */
+    Path python_path;   /* empty if the job gets no probe */
+    char named_job[16]; /* the id that the keeper has been told */
     bool exited;
     bool impatient;     /* the user asked again after that */
     int stop_signal;    /* that the command is stopped by, or 0 */
@@ -86,6 +87,15 @@ static void register_job(Attempt *attempt, int64_t restarts) {
         log_line("running the command unwatched, with no limit: %s", error.text);
     else
         follower_update(follower, job);
+}
+
+/* A job that is registered again with a new daemon has a new id. */
+static void name_job_to_keeper(Attempt *attempt) {
+    const char *id = json_get_text(attempt->follower.job, "id");
+    if (attempt->exited || strcmp(id, attempt->named_job) == 0)
+        return;
+    snprintf(attempt->named_job, sizeof attempt->named_job, "%s", id);
+    launch_name_job(&attempt->launch, &attempt->follower.socket, id);
 }
 
 static void announce(const json_t *job) {
@@ -203,6 +213,7 @@ static void wait_once(Attempt *attempt, double seconds) {
     int fds[] = {attempt->relay->signals, attempt->launch.reports};
     follower_wait(&attempt->follower, fds, attempt->launch.reports >= 0 ? 2 : 1, seconds);
     read_reports(attempt);
+    name_job_to_keeper(attempt);
     take_signals(attempt);
     reap_strangers(attempt);
     attempt->outcome.was_lost =
@@ -219,9 +230,7 @@ static void report_exit(Attempt *attempt) {
     bool may_be_its_doing = signal == SIGTERM || signal == SIGKILL ||
                             json_any_text_is(json_object_get(follower->job, "alerts"), "state", "open");
     for (int tries = 1;; tries++) {
-        json_t *body =
-            signal ? json_pack("{s:i}", "signal", signal) : json_pack("{s:i}", "exit_code", WEXITSTATUS(status));
-        if (follower_post(follower, "/exited", body) != -ECONNRESET || follower->lost)
+        if (follower_post(follower, "/exited", launch_describe_exit(status)) != -ECONNRESET || follower->lost)
             return;
         take_signals(attempt);
         if (!may_be_its_doing || attempt->outcome.interrupted || tries == MOST_EXIT_REPORTS)
@@ -298,6 +307,7 @@ int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_
         log_line("the probe cannot be loaded, so no leaking line can be named: it is not installed, or PYTHONPATH is "
                  "over 4000 bytes");
     register_job(&attempt, restarts);
+    name_job_to_keeper(&attempt);
     if (attempt.follower.job && !arguments->quiet)
         announce(attempt.follower.job);
     int failure = open_gate(&attempt, restarts);

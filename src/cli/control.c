@@ -81,10 +81,13 @@ int command_stop(Arguments *arguments, Error *error) {
     return print_if_asked(arguments, follower.job, r);
 }
 
-static bool awaits_status(const json_t *job) {
+static bool lacks_status(const json_t *job) {
     return json_text_is(job, "mode", "run") && isnan(json_get_number(job, "exit_code")) &&
-           isnan(json_get_number(job, "exit_signal")) &&
-           clock_unix_s() - json_get_number(job, "finished_unix_s") < STATUS_PATIENCE_S;
+           isnan(json_get_number(job, "exit_signal"));
+}
+
+static bool awaits_status(const json_t *job) {
+    return lacks_status(job) && clock_unix_s() - json_get_number(job, "finished_unix_s") < STATUS_PATIENCE_S;
 }
 
 int command_wait(Arguments *arguments, Error *error) {
@@ -97,5 +100,9 @@ int command_wait(Arguments *arguments, Error *error) {
             follower_update(&follower, job);
     }
     r = print_if_asked(arguments, follower.job, r);
+    if (r >= 0 && lacks_status(follower.job) && output_exit_status(follower.job) == EXIT_SUCCESS)
+        return error_set(error, -ENODATA,
+                         "%s has finished, but its exit status is not known: nothing was left to report it",
+                         json_get_text(follower.job, "id"));
     return r < 0 ? r : output_exit_status(follower.job);
 }

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "cli/arguments.h"
+#include "cli/client.h"
 #include "sample/roots.h"
 
 #define LONGEST_VARIABLES 16384
@@ -47,14 +48,51 @@ static _Noreturn void become_command(char **command, const Inheritance *inherita
     _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
+typedef struct JobAddress {
+    Path socket;
+    char id[16];
+} JobAddress;
+
+void launch_name_job(const Launch *launch, const Path *socket, const char *job_id) {
+    JobAddress address = {*socket, ""};
+    snprintf(address.id, sizeof address.id, "%s", job_id);
+    send(launch->reports, &address, sizeof address, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+json_t *launch_describe_exit(int status) {
+    return WIFSIGNALED(status) ? json_pack("{s:i}", "signal", WTERMSIG(status))
+                               : json_pack("{s:i}", "exit_code", WEXITSTATUS(status));
+}
+
+/* The latest that `run` has sent. Its id is empty if there is none. Leaving one unread would reset the connection. */
+static JobAddress read_address(int reports) {
+    JobAddress address = {0}, next;
+    for (ssize_t length;
+         (length = recv(reports, &next, sizeof next, MSG_DONTWAIT)) > 0 || (length < 0 && errno == ECONNRESET);)
+        if (length == sizeof next)
+            address = next;
+    return address;
+}
+
+static void report_exit(int reports, int status) {
+    JobAddress address = read_address(reports);
+    if (send(reports, &status, sizeof status, MSG_NOSIGNAL) > 0 || !address.id[0])
+        return;
+    json_auto_t *body = launch_describe_exit(status);
+    Error ignored;
+    client_call(&address.socket, "POST", client_job_path(address.id, "/exited").text, body, NULL, &ignored);
+}
+
 static _Noreturn void keep(pid_t front, pid_t command, int reports) {
     bool front_is_stopped = false;
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WUNTRACED | WCONTINUED)) > 0 || errno == EINTR;) {
         if (pid != command)
             continue;
-        bool is_exit = WIFEXITED(status) || WIFSIGNALED(status);
-        send(reports, &status, sizeof status, MSG_NOSIGNAL | (is_exit ? 0 : MSG_DONTWAIT));
+        if (WIFEXITED(status) || WIFSIGNALED(status))
+            report_exit(reports, status);
+        else
+            send(reports, &status, sizeof status, MSG_NOSIGNAL | MSG_DONTWAIT);
         /* `run` stops along with the command, and must go on even if only the command was continued. */
         if (front_is_stopped && !WIFSTOPPED(status) && getppid() == front)
             kill(front, SIGCONT);

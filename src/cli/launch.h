@@ -6,6 +6,8 @@
 #include <signal.h>
 
 #include "base/error.h"
+#include "base/json.h"
+#include "base/paths.h"
 
 /* What `run` inherited and has changed for itself. The command gets it back. */
 typedef struct Inheritance {
@@ -27,8 +29,14 @@ int launch_prepare(char **command, const Inheritance *inheritance, Launch *ret, 
 /* Opens the gate, adding `variables` (KEY=VALUE, ending with NULL) to the environment. Returns the errno of exec. */
 int launch_release(Launch *launch, const char *const *variables);
 
+/* Tells the keeper which job this is, so that it can report the command's status itself if we are killed. */
+void launch_name_job(const Launch *launch, const Path *socket, const char *job_id);
+
 void launch_signal(const Launch *launch, int signal);
 void launch_finish(Launch *launch);
+
+/* A status from waitpid, as the API takes it. */
+json_t *launch_describe_exit(int status);
 
 /* For a forked helper: takes its own name in `ps`, and lets go of every descriptor but `keep_fd`. */
 void launch_become_helper(const char *name, int keep_fd);
