@@ -40,8 +40,11 @@ static const char *runtime_base(void) {
 }
 
 unsigned long path_pid_namespace(void) {
-    struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE ? status.st_ino : 0;
+    struct stat own, thread;
+    if (stat("/proc/self/ns/pid", &own) < 0 || own.st_ino == FIRST_PID_NAMESPACE)
+        return 0;
+    /* gVisor makes up a number for each path, and no two processes would agree on it. */
+    return stat("/proc/thread-self/ns/pid", &thread) == 0 && thread.st_ino != own.st_ino ? 1 : own.st_ino;
 }
 
 int path_private_directory(bool create, Path *ret, Error *error) {
