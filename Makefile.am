@@ -36,8 +36,13 @@ libleakbrake_a_SOURCES = \
 	src/sample/nvml_abi.h \
 	src/sample/process.c src/sample/process.h \
 	src/sample/roots.c src/sample/roots.h \
+	src/sample/scan.c src/sample/scan.h \
+	src/sample/share.c src/sample/share.h \
+	src/sample/shm_files.c src/sample/shm_files.h \
+	src/sample/smaps.c src/sample/smaps.h \
 	src/sample/survey.c src/sample/survey.h \
 	src/sample/tree.c src/sample/tree.h \
+	src/sample/xe.c src/sample/xe.h \
 	src/detect/detector.c src/detect/detector.h \
 	src/detect/evidence.c src/detect/evidence.h \
 	src/detect/forecast.c src/detect/forecast.h \
@@ -49,10 +54,12 @@ libleakbrake_a_SOURCES = \
 	src/detect/trend.c src/detect/trend.h \
 	src/policy/culprit.c src/policy/culprit.h \
 	src/policy/ladder.c src/policy/ladder.h \
+	src/policy/leak_check.c src/policy/leak_check.h \
 	src/act/brake.c src/act/brake.h \
 	src/act/lease.c src/act/lease.h \
 	src/act/scope.c src/act/scope.h \
 	src/act/signals.c src/act/signals.h \
+	src/act/terminate.c src/act/terminate.h \
 	src/act/thawer.c \
 	src/trace/cells.c src/trace/cells.h \
 	src/trace/gate.c src/trace/gate.h \
@@ -69,6 +76,7 @@ libleakbrake_a_SOURCES = \
 	src/job/options.c src/job/options.h \
 	src/job/pool.c src/job/pool.h \
 	src/job/registry.c src/job/registry.h \
+	src/job/room.c src/job/room.h \
 	src/notify/notice.c src/notify/notice.h \
 	src/notify/outbox.c src/notify/outbox.h \
 	src/notify/receiver.c src/notify/receiver.h \
@@ -85,6 +93,7 @@ FORCE:
 leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
 leakbraked_SOURCES = \
 	src/store/store.c src/store/store.h \
+	src/store/unsaved.c src/store/unsaved.h \
 	src/notify/journal.c src/notify/journal.h \
 	src/api/access.c src/api/access.h \
 	src/api/listen.c src/api/listen.h \
@@ -114,10 +123,12 @@ leakbraked_SOURCES = \
 	src/daemon/measure.c src/daemon/measure.h \
 	src/daemon/news.c src/daemon/news.h \
 	src/daemon/outsiders.c src/daemon/outsiders.h \
+	src/daemon/phases.c src/daemon/phases.h \
 	src/daemon/probes.c src/daemon/probes.h \
 	src/daemon/reload.c src/daemon/reload.h \
 	src/daemon/reserve.c src/daemon/reserve.h \
 	src/daemon/restore.c src/daemon/restore.h \
+	src/daemon/scans.c src/daemon/scans.h \
 	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
 	src/daemon/steps.c src/daemon/steps.h \
@@ -173,6 +184,7 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/jax.py \
 	src/probe/leakbrake_probe/others.py \
 	src/probe/leakbrake_probe/peak.py \
+	src/probe/leakbrake_probe/process.py \
 	src/probe/leakbrake_probe/pytorch.py \
 	src/probe/leakbrake_probe/source.py \
 	src/probe/leakbrake_probe/stacks.py \
@@ -229,7 +241,7 @@ uninstall-hook:
 	! cmp -s $(srcdir)/etc/leakbrake.conf '$(DESTDIR)$(configdir)/leakbrake.conf' || rm '$(DESTDIR)$(configdir)/leakbrake.conf'
 	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__ $(DESTDIR)$(moduledir)/__pycache__
 
-check_PROGRAMS = tests/simulate/simulate tests/jobs/hog
+check_PROGRAMS = tests/simulate/simulate tests/jobs/hog tests/jobs/tree
 tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
 EXTRA_PROGRAMS = tests/bench/crowd tests/bench/aging
@@ -237,12 +249,15 @@ tests_bench_aging_SOURCES = tests/bench/aging.c
 tests_bench_aging_LDADD = $(COMMON_LIBS)
 tests_bench_crowd_SOURCES = tests/bench/crowd.c
 tests_jobs_hog_SOURCES = tests/jobs/hog.c
-# Never with sanitizers, whose own memory would spoil its figures.
+tests_jobs_tree_SOURCES = tests/jobs/tree.c
+# Never with sanitizers, whose own memory would spoil their figures.
 tests_jobs_hog_CFLAGS = -std=gnu11 -Wall -Wextra
+tests_jobs_tree_CFLAGS = $(tests_jobs_hog_CFLAGS)
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/units
 tests_unit_units_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+tests_unit_units_LDFLAGS = -Wl,--wrap=ioctl
 tests_unit_units_SOURCES = \
 	tests/unit/base.c \
 	tests/unit/detect.c \
@@ -258,15 +273,27 @@ endif
 # Each suite takes more options for pytest in TESTFLAGS, as in: make check-vm TESTFLAGS='-k scope'
 WITH_BUILD = LEAKBRAKE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
 PYTEST = $(WITH_BUILD) $(TEST_PYTHON) -m pytest -q -p no:cacheprovider $(TESTFLAGS)
+# Most tests wait on real jobs, so more run side by side than there are cores.
+TEST_JOBS = 5
+PARALLEL_PYTEST = $(PYTEST) -n $(TEST_JOBS) --dist loadgroup
 GUEST_PYTEST = $(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider $(TESTFLAGS)
 WITH_SLURM = VM_MORE_PACKAGES=slurmctld,slurmd,slurm-client,munge,iproute2
 WITH_CGROUP_V1 = VM_KERNEL_OPTIONS=systemd.unified_cgroup_hierarchy=0
 
 check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	@test -x tests/unit/units || { echo 'cmocka is missing: install libcmocka-dev and configure again' >&2; exit 1; }
-	@$(TEST_PYTHON) -c 'import pytest' || { echo 'pytest is missing: install python3-pytest' >&2; exit 1; }
+	@$(TEST_PYTHON) -c 'import xdist' || { echo 'pytest-xdist is missing: install python3-pytest-xdist' >&2; exit 1; }
 	tests/unit/units
-	$(PYTEST) $(srcdir)/tests/integration
+	$(PARALLEL_PYTEST) $(srcdir)/tests/integration
+
+TREES = 500
+check-trees: $(bin_PROGRAMS) tests/jobs/tree
+	LEAKBRAKE_TREES=$(TREES) $(PARALLEL_PYTEST) $(srcdir)/tests/integration/test_trees.py
+
+HARMLESS = $(srcdir)/tests/harmless/measuring
+check-harmless: $(bin_PROGRAMS)
+	$(TEST_PYTHON) $(srcdir)/tests/harmless/run $(abs_builddir)/leakbrake \
+		"$$($(srcdir)/tests/frameworks/environments data torch tf)" $(HARMLESS)
 
 check-simulations: tests/simulate/simulate
 	$(srcdir)/tests/simulate/run $< healthy 1000 1
@@ -306,9 +333,9 @@ SOAK_MINUTES = 20
 soak: $(bin_PROGRAMS) tests/jobs/hog
 	$(WITH_BUILD) $(TEST_PYTHON) $(srcdir)/tests/soak.py $(SOAK_MINUTES)
 
-check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog
+check-fallbacks: $(bin_PROGRAMS) tests/jobs/hog tests/jobs/tree
 	for feature in pidfd smaps_rollup children; do \
-		LEAKBRAKE_WITHOUT=$$feature $(PYTEST) $(srcdir)/tests/integration \
+		LEAKBRAKE_WITHOUT=$$feature $(PARALLEL_PYTEST) $(srcdir)/tests/integration \
 		--ignore $(srcdir)/tests/integration/test_replay.py || exit; done
 	$(WITH_CGROUP_V1) $(GUEST_PYTEST) tests/vm/cgroup_v1.py
 
@@ -330,7 +357,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
+.PHONY: FORCE check-trees check-harmless deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -343,7 +370,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/hardware tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/hardware tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:

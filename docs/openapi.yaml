@@ -242,6 +242,7 @@ components:
         restarts: {type: integer}
         checkpoints: {type: integer}
         survivors: {type: integer, description: Processes that outlived SIGKILL}
+        settings_stale: {type: boolean, description: "Present while it is only watched, because a change may have been lost in a crash"}
         probe_offered: {type: boolean}
         probes: {type: integer}
         probe_asked: {type: boolean}
@@ -427,8 +428,10 @@ components:
               free_bytes: *whole
               utilisation_ratio: *figure
               unavailable: {type: [string, "null"], description: Why total or free is missing}
+              unified: {type: boolean, description: It has no memory of its own and takes the machine's}
               processes_unavailable: {type: [string, "null"], description: Why the jobs' memory on it is}
         gpus_unavailable: *text
+        jetson: {type: boolean, description: Its GPU is a unified one even if it is not listed}
         gpus_pending: {type: boolean, description: The driver has been asked and has yet to answer}
         nvidia_version: *text
         nvidia_unavailable: *text

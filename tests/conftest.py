@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -18,6 +19,11 @@ from harness import Site  # noqa: E402
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests run side by side, and a long one that began last would keep the rest waiting."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture
@@ -39,6 +45,14 @@ def site(bare):
 
 
 @pytest.fixture
+def quick(bare):
+    """A daemon on a simulated clock, for tests that only wait for a verdict."""
+    bare.simulate_clock()
+    bare.start_daemon("--state-dir", bare.directory / "state")
+    return bare
+
+
+@pytest.fixture
 def receiver():
     """It keeps what is posted to each path, and first answers with the statuses in `refusals`."""
 
@@ -48,7 +62,10 @@ def receiver():
             status = server.refusals.pop(0) if server.refusals else 200
             if status == 200:
                 server.got.setdefault(self.path, []).append(body)
+            server.times.append(time.time())
             self.send_response(status)
+            if status == 429 and server.retry_after:
+                self.send_header("Retry-After", server.retry_after)
             self.end_headers()
 
         def log_message(self, *_):
@@ -56,6 +73,7 @@ def receiver():
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.got, server.refusals, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+    server.times, server.retry_after = [], None
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
     server.shutdown()

@@ -21,6 +21,7 @@ CORPUS = SOURCE / "tests" / "corpus"
 LEAKBRAKE, LEAKBRAKED, HOG = (str(BUILD / name) for name in ("leakbrake", "leakbraked", "tests/jobs/hog"))
 MIB = 1 << 20
 NOBODY = 65534
+SPEED = 4
 PATIENCE = int(os.environ.get("LEAKBRAKE_PATIENCE", "120"))
 
 
@@ -66,6 +67,19 @@ def hog(options):
     return [HOG, *options.split()]
 
 
+def leaks_until_told(mib_per_s):
+    """On the simulated clock. It stops growing when the file "enough" exists."""
+    return python(f"""
+        import os, time
+        kept, start = [], time.monotonic()
+        while not os.path.exists("enough"):
+            while len(kept) < (time.monotonic() - start) * {SPEED * mib_per_s * 16}:
+                kept.append(b"x" * (64 << 10))
+            time.sleep(0.02)
+        time.sleep(1000)
+    """)
+
+
 def kinds(job):
     return [event["kind"] for event in job["events"]]
 
@@ -79,7 +93,7 @@ def peer_pid(path):
 def needs_root(test):
     import pytest
 
-    return pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="acts as a second user")(test)
+    return pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="needs root")(test)
 
 
 def as_nobody(site):
@@ -150,8 +164,12 @@ class Site:
         self.processes.append(Process(command, self.directory / f"p{len(self.processes)}", **options))
         return self.processes[-1]
 
-    def start_daemon(self, *flags):
-        self.daemon = self.start(LEAKBRAKED, "--socket", self.socket, "--listen", "127.0.0.1:0", *flags)
+    def simulate_clock(self):
+        """Daemons that start after this see SPEED seconds pass in each real one."""
+        self.env["LEAKBRAKE_CLOCK_SPEED"] = str(SPEED)
+
+    def start_daemon(self, *flags, **options):
+        self.daemon = self.start(LEAKBRAKED, "--socket", self.socket, "--listen", "127.0.0.1:0", *flags, **options)
         self.port = int(self.daemon.says(r"127\.0\.0\.1:(\d+)")[1])
         self.daemon.says("is ready")
         self.env["LEAKBRAKE_SOCKET"] = str(self.socket)

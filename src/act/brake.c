@@ -4,6 +4,7 @@
 
 #include "act/lease.h"
 #include "act/signals.h"
+#include "act/terminate.h"
 #include "base/file.h"
 
 /* A stopped process cannot fork, so each round leaves less to find. */
@@ -116,6 +117,10 @@ void brake_release(Brake *brake) {
     end_lease(brake);
 }
 
+bool brake_is_frozen(const Brake *brake) {
+    return brake->cgroup >= 0 && file_number_at(brake->cgroup, "cgroup.freeze") == 1;
+}
+
 void brake_end(Brake *brake, int signal) {
     if (signal == SIGKILL && brake->cgroup >= 0)
         file_write_at(brake->cgroup, "cgroup.kill", "1");
@@ -123,8 +128,12 @@ void brake_end(Brake *brake, int signal) {
     else if (signal != 0 && !brake->held && brake_objection(brake) != loses_terminal)
         brake_hold(brake);
     tree_discover(brake->tree);
+    if (signal == SIGTERM) {
+        terminate_begin(brake->tree);
+        terminate_continue(brake->tree, brake->owner);
+    }
     FOR_EACH_MEMBER (member, brake->tree) {
-        if (signal == SIGKILL || (signal != 0 && !member_is_ours(member)))
+        if (signal == SIGKILL || (signal != 0 && signal != SIGTERM && !member_is_ours(member)))
             signal_process(&member->process, brake->owner, signal);
         member->stopped = member->stopped || member->process.stat.state == 'T';
     }

@@ -22,5 +22,9 @@ void brake_pause(Brake *brake);
 
 void brake_release(Brake *brake);
 
-/* Sends `signal` to every process, and lets them run so that they can act on it. Signal 0 only lets them run. */
+/* Whether its cgroup is, whoever froze it. */
+bool brake_is_frozen(const Brake *brake);
+
+/* Sends `signal` to every process, and lets them run so that they can act on it. Signal 0 only lets them run. SIGTERM
+ * spares some for now: see terminate.h. */
 void brake_end(Brake *brake, int signal);

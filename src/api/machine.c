@@ -18,12 +18,12 @@ static json_t *text_or_null(const char *text) {
 }
 
 static json_t *view_gpu(const Gpu *gpu, const char *expiry) {
-    return json_pack("{s:s, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "device", gpu->device.text, "model",
-                     text_or_null(gpu->model), "address", text_or_null(gpu->address), "driver", gpu->driver,
-                     "total_bytes", json_whole(gpu->total), "free_bytes", json_whole(expiry ? NAN : gpu->free),
-                     "utilisation_ratio", json_figure(expiry ? NAN : gpu->utilisation), "unavailable",
-                     text_or_null(expiry ?: gpu->trouble), "processes_unavailable",
-                     text_or_null(expiry ?: gpu->blindness));
+    return json_pack("{s:s, s:b, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "device", gpu->device.text, "unified",
+                     gpu->is_unified, "model", text_or_null(gpu->model), "address", text_or_null(gpu->address),
+                     "driver", gpu->driver, "total_bytes", json_whole(gpu->total), "free_bytes",
+                     json_whole(expiry ? NAN : gpu->free), "utilisation_ratio",
+                     json_figure(expiry ? NAN : gpu->utilisation), "unavailable", text_or_null(expiry ?: gpu->trouble),
+                     "processes_unavailable", text_or_null(expiry ?: gpu->blindness));
 }
 
 static void add_gpus(json_t *view, const Surveyor *surveyor) {
@@ -32,6 +32,7 @@ static void add_gpus(json_t *view, const Surveyor *surveyor) {
     json_t *gpus = json_array();
     for (size_t i = 0; latest && i < latest->gpu_count; i++)
         json_array_append_new(gpus, view_gpu(&latest->gpus[i], absence));
+    json_object_set_new(view, "jetson", json_boolean(latest && latest->is_jetson));
     json_object_update_new(view, json_pack("{s:o, s:o, s:b, s:o, s:o}", "gpus", gpus, "gpus_unavailable",
                                            text_or_null(absence), "gpus_pending",
                                            !surveyor_fresh(surveyor, clock_now_s()) && !surveyor->failure[0],
@@ -44,7 +45,8 @@ static json_t *view_kernel(void) {
     CgroupPath cgroup;
     struct utsname names;
     uname(&names);
-    return json_pack("{s:o, s:b, s:b, s:b, s:s?, s:b, s:b}", "release", json_text(names.release), "pidfd",
+    return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:s?, s:b, s:b}", "release", json_text(names.release), "pss",
+                     feature_is_there(FEATURE_PSS), "signal_masks", feature_is_there(FEATURE_SIGNAL_MASKS), "pidfd",
                      feature_is_there(FEATURE_PIDFD), "smaps_rollup", feature_is_there(FEATURE_SMAPS_ROLLUP),
                      "children", feature_is_there(FEATURE_CHILDREN), "cgroup",
                      cgroup_of_process(self, &cgroup) < 0 ? NULL

@@ -13,6 +13,7 @@ typedef struct Caller {
     bool is_on_tcp;
     uid_t uid;
     pid_t pid;        /* 0 over TCP, and if it is outside our PID namespace */
+    int socket;       /* its connection, unless that is over TCP */
     double expires_s; /* of its token; infinite without one */
 } Caller;
 

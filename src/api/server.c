@@ -246,7 +246,7 @@ static Client *greet(Server *server, struct MHD_Connection *connection) {
                        .fd = fd,
                        .account = account,
                        .since_s = clock_now_s(),
-                       .caller = {known, server->is_tcp, peer.uid, peer.pid, INFINITY}};
+                       .caller = {known, server->is_tcp, peer.uid, peer.pid, fd, INFINITY}};
     account->connections++;
     server->client_count++;
     return server->clients = client;

@@ -74,7 +74,7 @@ static json_t *view_brakes(const Job *job) {
                                : "signals",
                      "no_throttle_reason", objection, "tracking",
                      json_text_is(job->facts, "mode", "run") || live->tree.cgroup ? "complete" : "best_effort",
-                     "inexact_processes", (json_int_t)live->exactness.unreadable);
+                     "inexact_processes", (json_int_t)live->scan.unreadable);
 }
 
 static int by_footprint(const void *left, const void *right) {
@@ -135,7 +135,7 @@ static json_t *view_with_figures(const Job *job) {
         json_t *value;
     } fields[] = {
         {"processes", json_integer((json_int_t)tree_count_alive(&live->tree))},
-        {"mem_bytes", json_whole(memory->used)},
+        {"mem_bytes", json_whole(fmax(memory->used, live->best_bytes ?: NAN))},
         {"peak_bytes", json_whole(memory->peak)},
         {"limit_bytes", json_whole(memory->limit)},
         {"gpu_bytes", json_whole(gpu_bytes)},

@@ -15,6 +15,7 @@
 #include "notify/outbox.h"
 
 #define GPU_PATIENCE_S 65.0
+#define UNIFIED_ADVICE "it takes the machine's own memory, which --limit does not count, so give each job a --gpu-limit"
 
 /* `limited` is a fallback or a thing that this machine does not have. Only `failed` needs mending. */
 typedef enum Health { HEALTH_OK, HEALTH_LIMITED, HEALTH_FAILED } Health;
@@ -39,8 +40,14 @@ static void check_kernel(json_t *checks, const json_t *kernel) {
          "no smaps_rollup: from smaps, which is slower"},
         {"children", "process trees", "from the kernel's lists of children",
          "no lists of children: from a scan of all processes"},
+        {"pss", "forked pages", "divided among the processes that share them",
+         "no true PSS, as under gVisor: pages that workers copy, and shared mappings, are not counted"},
+        {"signal_masks", "handlers", "read from /proc",
+         "not in /proc, as under gVisor: without the probe, the checkpoint signal comes only when the job is ended"},
     };
     for (size_t i = 0; i < COUNT_OF(features); i++) {
+        if (!json_object_get(kernel, features[i].key)) /* an older daemon */
+            continue;
         bool has = json_get_flag(kernel, features[i].key);
         note(checks, has ? HEALTH_OK : HEALTH_LIMITED, features[i].subject, "%s",
              has ? features[i].with : features[i].without);
@@ -57,6 +64,7 @@ static void check_gpu(json_t *checks, const json_t *gpu) {
     const char *trouble = json_get_text(gpu, "unavailable"), *blindness = json_get_text(gpu, "processes_unavailable");
     Text text = {""};
     text_append(&text, "%s: ", json_string_value(json_object_get(gpu, "model")) ?: json_get_text(gpu, "driver"));
+    bool is_unified = json_get_flag(gpu, "unified");
     if (*trouble)
         text_append(&text, "no free memory, because %s", trouble);
     else
@@ -67,10 +75,12 @@ static void check_gpu(json_t *checks, const json_t *gpu) {
         text_append(&text, "; no memory by process, because %s", blindness);
     if (*blindness)
         text_append(&text, "; the frameworks' own counters stand in, under `leakbrake run`");
+    if (is_unified)
+        text_append(&text, "; " UNIFIED_ADVICE);
     note(checks,
-         *trouble && *blindness   ? HEALTH_FAILED
-         : *trouble || *blindness ? HEALTH_LIMITED
-                                  : HEALTH_OK,
+         *trouble && *blindness                 ? HEALTH_FAILED
+         : *trouble || *blindness || is_unified ? HEALTH_LIMITED
+                                                : HEALTH_OK,
          subject.text, "%s", text.text);
 }
 
@@ -90,6 +100,8 @@ static void check_gpus(json_t *checks, const json_t *machine) {
              json_get_flag(kernel, "pid_namespace")
                  ? "; this is a PID namespace, where some drivers hide memory by process"
                  : "");
+    if (json_get_flag(machine, "jetson") && json_array_size(gpus) == 0)
+        note(checks, HEALTH_LIMITED, "Jetson's GPU", UNIFIED_ADVICE);
     for (size_t i = 0; i < json_array_size(gpus); i++)
         check_gpu(checks, json_array_get(gpus, i));
 }

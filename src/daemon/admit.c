@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "daemon/archive.h"
+#include "daemon/scans.h"
 #include "daemon/users.h"
 #include "job/naming.h"
 #include "sample/roots.h"
@@ -90,7 +92,7 @@ Text admit_try_options(const Guard *guard, const Job *job, json_t *settings, Job
         json_object_set(terms, current_terms[i], json_object_get(current, current_terms[i]));
     Text changes = {""};
     job_options_under_terms(settings, terms, ret, &changes);
-    ret->dry_run = ret->dry_run || guard->dry_run;
+    ret->dry_run = ret->dry_run || guard->dry_run || json_get_flag(job->facts, "settings_stale");
     return changes;
 }
 
@@ -147,14 +149,13 @@ static json_t *first_facts(const char *id, uid_t owner, const Target *target, co
     return facts;
 }
 
-/* `groups_of` is a process that has the owner's groups. */
-static Job *create(Guard *guard, uid_t owner, pid_t groups_of, Target *target, json_t *settings, const json_t *run) {
+static Job *create(Guard *guard, uid_t owner, json_t *gids, Target *target, json_t *settings, const json_t *run) {
     char id[16];
     registry_new_id(&guard->registry, id);
     Job *job = job_create(id, registry_account(&guard->registry, owner), first_facts(id, owner, target, run),
                           json_incref(settings));
     admit_processes(guard, job, target);
-    job->live->gids = target_gids(groups_of);
+    job->live->gids = json_incref(gids);
     json_t *terms = config_terms(guard->config, owner, job->live->gids);
     for (size_t i = 0; i < COUNT_OF(current_terms); i++)
         json_object_del(terms, current_terms[i]);
@@ -200,7 +201,13 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error
     if (options.hard_limit && !run)
         return error_set(error, -EINVAL, "--hard-limit needs a job that `leakbrake run` started");
 
-    Job *job = *ret = create(guard, caller->uid, caller->pid, &target, settings, run);
+    json_auto_t *gids = target_gids_of_peer(caller->socket);
+    if (!gids && json_object_size(guard->config->groups) > 0)
+        return error_set(error, -EPERM, "your groups cannot be read, and the administrator's limits depend on them");
+
+    Job *job = *ret = create(guard, caller->uid, gids, &target, settings, run);
+    if (run && job->live->tree.members[0].process.stat.forked)
+        scans_skip_first(job);
     Text changes = admit_options(guard, job);
     double limit = job_memory(job)->limit;
     if (json_object_get(settings, "limit") && limit < limit_resolve(options.limit, job_total_memory(job)))
@@ -214,27 +221,45 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error
     return 0;
 }
 
-int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_name, json_t *settings, Error *error) {
-    int r = check_room(guard, owner, target, error);
-    if (r < 0)
-        return r;
-    Job *job = create(guard, owner, target->main.pid, target, settings, NULL);
-    json_t *terms = json_object_get(job->facts, "terms");
+/* Whether a rule with these settings only reports what it would do. */
+static bool rule_observes(json_t *settings, json_t *terms) {
     json_auto_t *unbound = json_copy(terms);
     json_object_del(unbound, "max_limit");
     json_object_del(unbound, "max_gpu_limit");
-    JobOptions options, bound;
+    JobOptions options;
     job_options_under_terms(settings, unbound, &options, &(Text){""});
-    job_options_under_terms(settings, terms, &bound, &(Text){""});
-    bool observes = options.dry_run || options.policy.on_limit == RESPONSE_ALERT;
-    if (observes) {
-        json_object_set_new(unbound, "observe", json_true());
-        job_set_fact(job, "terms", json_incref(unbound));
-    } else { /* its owner cannot lift what the rule has set */
-        if (limit_is_below(options.limit, bound.max_limit, job_total_memory(job)))
-            json_object_set(terms, "max_limit", json_object_get(settings, "limit"));
-        if (limit_is_below(options.gpu_limit, bound.max_gpu_limit, NAN))
-            json_object_set(terms, "max_gpu_limit", json_object_get(settings, "gpu_limit"));
+    return !job_options_enforce(&options);
+}
+
+/* The rule's limits become maxima, so that the job's owner cannot lift them. Returns whether any is lower now. */
+static bool bind_to_rule(Job *job, json_t *settings) {
+    json_t *terms = json_object_get(job->facts, "terms");
+    JobOptions options;
+    job_options_under_terms(settings, terms, &options, &(Text){""});
+    bool binds_host =
+        json_object_get(settings, "limit") && limit_is_below(options.limit, options.max_limit, job_total_memory(job));
+    bool binds_gpu =
+        json_object_get(settings, "gpu_limit") && limit_is_below(options.gpu_limit, options.max_gpu_limit, NAN);
+    if (binds_host)
+        json_object_set(terms, "max_limit", json_object_get(settings, "limit"));
+    if (binds_gpu)
+        json_object_set(terms, "max_gpu_limit", json_object_get(settings, "gpu_limit"));
+    return binds_host || binds_gpu;
+}
+
+int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_name, json_t *settings, Error *error) {
+    int r = check_room(guard, owner, target, error);
+    json_auto_t *gids = r < 0 ? NULL : target_gids(target->main.pid);
+    if (!gids)
+        return r < 0 ? r : error_set(error, -ESRCH, "it has exited");
+    Job *job = create(guard, owner, gids, target, settings, NULL);
+    json_t *terms = json_object_get(job->facts, "terms");
+    if (rule_observes(settings, terms)) {
+        json_object_del(terms, "max_limit");
+        json_object_del(terms, "max_gpu_limit");
+        json_object_set_new(terms, "observe", json_true());
+    } else {
+        bind_to_rule(job, settings);
     }
     job_set_fact(job, "mode", json_string("adopted"));
     job_set_fact(job, "rule", json_text(rule_name));
@@ -242,4 +267,32 @@ int admit_adopted(Guard *guard, uid_t owner, Target *target, const char *rule_na
     job_event(job, "adopted", "is watched under the rule '%s'%s", rule_name,
               job->options.dry_run ? ", as a dry run" : "");
     return 0;
+}
+
+void admit_rule(Guard *guard, Job *job, const char *rule_name, json_t *settings) {
+    if (*json_get_text(job->facts, "rule") || rule_observes(settings, json_object_get(job->facts, "terms")) ||
+        !bind_to_rule(job, settings))
+        return;
+    double limit = job_memory(job)->limit;
+    job_set_fact(job, "rule", json_text(rule_name));
+    Text changes = admit_options(guard, job);
+    if (job->state == JOB_RUNNING && changes.text[0])
+        job->live->ladder = (Ladder){0}; /* a dry run's stands where the job would have been, not where it is */
+    if (job_memory(job)->limit < limit)
+        text_append(&changes, "; the limit is at most %s", size_phrase(job_memory(job)->limit).text);
+    job_event(job, "adopted", "is also under the administrator's rule '%s'%s", rule_name, changes.text);
+    archive_keep_unsaved(job);
+}
+
+bool admit_is_within_rule(const Job *job, json_t *settings) {
+    json_t *terms = json_object_get(job->facts, "terms");
+    if (*json_get_text(job->facts, "rule") || rule_observes(settings, terms))
+        return true;
+    JobOptions rule;
+    job_options_under_terms(settings, NULL, &rule, &(Text){""});
+    const JobOptions *own = &job->options;
+    bool enforces = job_options_enforce(own);
+    double total = job_total_memory(job);
+    return limit_resolve(rule.limit, total) >= (enforces ? job_memory(job)->limit : INFINITY) &&
+           !limit_is_below(rule.gpu_limit, enforces ? own->gpu_limit : (Size){0}, NAN);
 }

@@ -111,29 +111,40 @@ static void run_search(void *context) {
     search->cpu_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
 }
 
-static bool is_taken(const Guard *guard, const json_t *find) {
+/* The job that already has what was found, or NULL. */
+static Job *job_of(const Guard *guard, const json_t *find) {
     const char *cgroup = json_get_text(find, "cgroup");
     if (!*cgroup)
-        return registry_find_process(&guard->registry, (pid_t)json_get_number(find, "pid"), NULL) != NULL;
+        return registry_find_process(&guard->registry, (pid_t)json_get_number(find, "pid"), NULL);
     FOR_EACH_LIVE_JOB (job, &guard->registry)
         if (json_text_is(job->facts, "cgroup", cgroup))
-            return true;
-    return false;
+            return job;
+    return NULL;
 }
 
 static void adopt(Guard *guard, const json_t *find, json_t *rule) {
     static const char *const matchers[] = {"user", "command", "cgroup", "min_memory", "place"};
+    json_auto_t *settings = json_deep_copy(rule);
+    for (size_t i = 0; i < COUNT_OF(matchers); i++)
+        json_object_del(settings, matchers[i]);
+    Job *known = job_of(guard, find);
+    bool is_same = known && known->live->tree.main_pid == json_get_number(find, "pid");
+    if (known && (*json_get_text(find, "cgroup") || (is_same && job_options_enforce(&known->options)))) {
+        admit_rule(guard, known, json_get_text(find, "rule"), settings);
+        return;
+    }
+    /* The rule must neither limit all that a script has started, nor make a dry run's own options real. So the
+     * process gets a job of its own, inside the other. */
+    if (known && admit_is_within_rule(known, settings))
+        return;
     uid_t owner = (uid_t)json_get_number(find, "uid");
     CLEANUP(target_finish) Target target = TARGET_NONE;
     Error error;
-    if (is_taken(guard, find) || target_open_process(owner, json_object_get(find, "pid"), &target.main, &error) < 0 ||
+    if (target_open_process(owner, json_object_get(find, "pid"), &target.main, &error) < 0 ||
         (double)target.main.stat.start_ticks != json_get_number(find, "start_ticks"))
         return;
     if (*json_get_text(find, "cgroup") && target_of_cgroup(json_get_text(find, "cgroup"), &target, &error) < 0)
         return;
-    json_auto_t *settings = json_deep_copy(rule);
-    for (size_t i = 0; i < COUNT_OF(matchers); i++)
-        json_object_del(settings, matchers[i]);
     static double warned_s = -INFINITY;
     if (admit_adopted(guard, owner, &target, json_get_text(find, "rule"), settings, &error) == -EDQUOT &&
         clock_now_s() - warned_s > 600) {

@@ -8,9 +8,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/background.h"
+#include "daemon/news.h"
 #include "daemon/restore.h"
 #include "job/alerts.h"
 #include "sample/machine.h"
+#include "store/unsaved.h"
 
 #define SERIES_INTERVAL_S 60.0
 #define RETRY_S 30.0
@@ -28,14 +30,18 @@ typedef struct Batch {
     Error error;
 } Batch;
 
-void archive_open(Guard *guard, const char *path) {
+void archive_open(Guard *guard, const char *path, const char *socket) {
     Archive *archive = &guard->archive;
     Error error;
+    unsaved_init(guard->private ? NULL : getenv("RUNTIME_DIRECTORY"), socket);
     if (store_open(path, &archive->store, &error) >= 0 && store_each(archive->store, restore_job, guard, &error) >= 0) {
-        AUTO_FREE char *machine = store_read_machine(archive->store);
+        AUTO_FREE char *machine = store_read_other(archive->store, STORE_MACHINE);
         restore_machine(guard, machine);
+        news_send_stored(guard);
+        unsaved_remove(UNSAVED_ALL);
         return;
     }
+    unsaved_write(UNSAVED_ALL, "");
     error_set(&archive->trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path, error.text);
     log_line("%s", archive->trouble.text);
     store_close(archive->store);
@@ -62,10 +68,22 @@ static char *document_of(const Job *job) {
                                          job->live->ladder.doom, "leak_answered", job->live->ladder.leak_answered,
                                          "limit_answered", job->live->ladder.limit_answered, "checkpointed",
                                          job->live->ladder.checkpointed));
+    if (tree && isfinite(job_memory(job)->detector.excused_until_t))
+        json_object_set_new(document, "excused_until_s", json_figure(job_memory(job)->detector.excused_until_t));
     struct stat status;
     if (tree && tree->cgroup && fstat(tree->cgroup->directory, &status) == 0)
         json_object_set_new(document, "cgroup_inode", json_integer((json_int_t)status.st_ino));
     return must(json_dumps(document, JSON_COMPACT | JSON_DIGITS));
+}
+
+int archive_keep_unsaved(Job *job) {
+    job->unsaved_revision = ++job->revision;
+    AUTO_FREE char *document = document_of(job);
+    return unsaved_write(job->id, document);
+}
+
+void archive_keep_forgotten(const Job *job) {
+    unsaved_write(job->id, "{\"forgotten\": true}");
 }
 
 static Record *add_record(Batch *batch, const char *id) {
@@ -115,6 +133,11 @@ static void finish_batch(void *context) {
             json_array_append_new(batch->guard->registry.removed, json_string(record->id));
         if (batch->result >= 0 && job)
             job->stored_revision = batch->revisions[i];
+        bool has_caught_up = job && job->unsaved_revision > 0 && job->stored_revision >= job->unsaved_revision;
+        if (has_caught_up)
+            job->unsaved_revision = 0;
+        if (has_caught_up || (batch->result >= 0 && !record->document))
+            unsaved_remove(record->id);
         if (batch->result >= 0 && job && job->stored_revision == job->revision) {
             free(job->csv);
             job->csv = NULL;

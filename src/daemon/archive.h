@@ -4,7 +4,14 @@
 #include "daemon/guard.h"
 
 /* Loads the finished jobs, and takes up those that still run. If it fails, the guard works without a store. */
-void archive_open(Guard *guard, const char *path);
+void archive_open(Guard *guard, const char *path, const char *socket);
+
+/* Call it when a job's settings change, or it is paused or resumed. A daemon that comes after a crash then does not
+ * act on the stored record, even if the store has failed meanwhile. */
+int archive_keep_unsaved(Job *job);
+
+/* The same, for a running job that is about to be forgotten. */
+void archive_keep_forgotten(const Job *job);
 
 /* Starts writing whatever has changed, unless a write is in flight. */
 void archive_save(Guard *guard);

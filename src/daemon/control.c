@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "daemon/admit.h"
+#include "daemon/archive.h"
 #include "daemon/enforce.h"
 #include "daemon/explain.h"
 #include "daemon/news.h"
@@ -104,6 +105,10 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
         return error_set(error, -EBUSY, "%s is %s; only a running job can become a dry run", job->id,
                          job_state_name(job->state));
 
+    if (guard->archive.failing && archive_keep_unsaved(job) < 0)
+        return error_set(error, -EIO, "nothing is changed, since a crash would undo it: %s",
+                         guard->archive.trouble.text);
+
     double old_limit = job_memory(job)->limit, old_gpu_limit = gpu_limit_of(job);
     Response old_on_leak = job->options.policy.on_leak;
     json_decref(job->settings);
@@ -111,6 +116,8 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
     size_t cosmetic = (json_object_get(changes, "name") != NULL) + (json_object_get(changes, "labels") != NULL);
     if (job->options.dry_run && job->state == JOB_RUNNING && json_object_size(changes) > cosmetic)
         live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
+    if (json_object_size(changes) > cosmetic)
+        json_object_del(job->facts, "settings_stale");
     if (by_root)
         lift_terms(job, changes);
     admit_options(guard, job);
@@ -124,6 +131,7 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
     }
     note_limit(job, "limit", old_limit, job_memory(job)->limit);
     note_limit(job, "GPU limit", old_gpu_limit, gpu_limit_of(job));
+    archive_keep_unsaved(job);
     live->due_s = clock_now_s();
     return 0;
 }
@@ -139,11 +147,15 @@ int control_pause(Guard *guard, Job *job, Error *error) {
 
 int control_resume(Guard *guard, Job *job, Error *error) {
     int r = check_live(job, error);
+    /* A daemon that kept no record of it may have paused it. */
+    if (r >= 0 && job->state == JOB_RUNNING && !job->live->brake.held && !guard->dry_run &&
+        (job->live->suspended || brake_is_frozen(&job->live->brake)))
+        brake_end(&job->live->brake, 0);
     if (r < 0 || job->state != JOB_PAUSED)
         return r;
     admit_options(guard, job); /* a dry run that was overruled at the reserve is one again */
     const Resource *memory = monitor_over_limit(job->live->monitor);
-    if (memory && job->options.policy.on_limit != RESPONSE_ALERT && !job->options.dry_run)
+    if (memory && job_options_enforce(&job->options))
         return error_set(error, -EBUSY,
                          "%s holds %s%s, which is not below its limit of %s; first: leakbrake set %s %s %s", job->id,
                          size_phrase(memory->used).text, evidence_place(memory).text, size_phrase(memory->limit).text,
@@ -173,6 +185,8 @@ int control_forget(Guard *guard, Job *job, bool by_root, Error *error) {
                              "%s is under the administrator's maximum, so it stays watched while it runs", job->id);
     }
     if (job->live) {
+        if (guard->archive.store)
+            archive_keep_forgotten(job);
         brake_release(&job->live->brake);
         alerts_end(job);
         job->revision++;

@@ -5,12 +5,16 @@
 
 #include "act/lease.h"
 #include "act/signals.h"
+#include "act/terminate.h"
 #include "base/clock.h"
+#include "daemon/archive.h"
 #include "daemon/explain.h"
 #include "daemon/inquiry.h"
 #include "daemon/measure.h"
 #include "daemon/reserve.h"
+#include "daemon/scans.h"
 #include "job/alerts.h"
+#include "sample/features.h"
 
 /* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
  * slices matter more. */
@@ -26,14 +30,14 @@
 
 static void end_confirmation(Job *job) {
     Live *live = job->live;
-    if (live->exactness.confirming_since_s > 0 && job->state != JOB_PAUSED)
+    if (live->scan.confirming_since_s > 0 && job->state != JOB_PAUSED)
         brake_release(&live->brake);
-    live->exactness.confirming_since_s = 0;
+    live->scan.confirming_since_s = 0;
 }
 
 bool enforce_keeps_holding(Job *job, double now_s) {
     Live *live = job->live;
-    double confirming_since_s = live->exactness.confirming_since_s;
+    double confirming_since_s = live->scan.confirming_since_s;
     if (confirming_since_s > 0 && now_s - confirming_since_s < LONGEST_CONFIRMATION_S) {
         if (live->brake.held)
             brake_hold(&live->brake);
@@ -70,12 +74,12 @@ static void carry_out(Job *job, Decision decision, int term_signal) {
         brake_end(&live->brake, decision.action == ACTION_KILL ? SIGKILL : term_signal);
     else
         brake_release(&live->brake);
-    live->exactness.confirming_since_s = live->slice_end_s = 0;
-    live->exactness.ticket = 0; /* a sweep in flight is of a state that has passed */
+    live->scan.confirming_since_s = live->slice_end_s = 0;
+    live->scan.ticket = 0; /* a scan in flight is of a state that has passed */
 
     if (decision.action == ACTION_CHECKPOINT) {
         if (job->options.checkpoint_signal)
-            signal_handlers(&live->tree, job->owner, job->options.checkpoint_signal, true);
+            signal_handlers(&live->tree, job->owner, job->options.checkpoint_signal, live->ladder.doom);
         job_set_fact(job, "checkpoints", json_whole(json_get_number(job->facts, "checkpoints") + 1));
     }
     bool ending = ladder_is_ending(&live->ladder);
@@ -100,6 +104,7 @@ static void tell_twins(const Job *job, Action action) {
 void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
     bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
+    bool was_paused = job->state == JOB_PAUSED;
     Text text = explain_decision(job, decision, dry_run);
     if (live->ladder.limit_answered)
         inquiry_publish(job);
@@ -124,6 +129,18 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
     if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST &&
         live->row.t > tape_last_t(&live->series.tape) + 0.01)
         series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
+    if (was_paused != (job->state == JOB_PAUSED))
+        archive_keep_unsaved(job);
+}
+
+static void take_python_handlers(Live *live) {
+    FOR_EACH_MEMBER (member, &live->tree)
+        member->python_handlers = 0;
+    for (const Probe *probe = live->probes; probe; probe = probe->next) {
+        Member *member = tree_find(&live->tree, probe->pid);
+        if (member)
+            member->python_handlers = probe->handlers;
+    }
 }
 
 /* An unhandled SIGUSR1 kills. A job often installs its handler late, so it is looked for every time. */
@@ -134,13 +151,18 @@ static bool can_checkpoint(Job *job) {
     bool is_calm = monitor_most_urgent(live->monitor)->detector.assessment.verdict < VERDICT_GROWING &&
                    isinf(memory->detector.assessment.sprint_s) && !monitor_over_limit(live->monitor) &&
                    !live->blamed_by && job->state != JOB_PAUSED;
-    if (!signal || is_calm || signal_handlers(&live->tree, job->owner, signal, false) > 0)
+    if (signal && !is_calm && !feature_is_there(FEATURE_SIGNAL_MASKS))
+        take_python_handlers(live);
+    if (!signal || is_calm || signal_is_handled(&live->tree, signal))
         return !signal || !is_calm;
     bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
                   monitor_over_limit(live->monitor) || live->blamed_by ||
                   verdict_is_alarm(memory->detector.assessment.verdict);
     if (needed && !live->warned_of_handler && !live->ladder.checkpointed)
-        job_event(job, "warning", "has no handler for %s, which would kill it, so the checkpoint signal is not sent",
+        job_event(job, "warning",
+                  feature_is_there(FEATURE_SIGNAL_MASKS)
+                      ? "has no handler for %s, which would kill it, so the checkpoint signal is not sent"
+                      : "is not known to handle %s, which could kill it, so that is sent only if it has to be ended",
                   signal_phrase(signal).text);
     live->warned_of_handler = live->warned_of_handler || needed;
     return job->options.checkpoint_command;
@@ -192,8 +214,8 @@ static void begin_confirmation(Guard *guard, Job *job, double now_s) {
     Live *live = job->live;
     if (!job->options.dry_run && !brake_objection(&live->brake))
         brake_hold(&live->brake);
-    live->exactness.confirming_since_s = now_s;
-    if (measure_confirm(guard, job) < 0)
+    live->scan.confirming_since_s = now_s;
+    if (scans_start(guard, job) < 0)
         end_confirmation(job);
 }
 
@@ -211,6 +233,8 @@ static void maintain(Job *job, double now_s) {
     }
     if (job->state == JOB_THROTTLED)
         live->due_s = fmin(live->due_s, live->slice_end_s);
+    if (job->state == JOB_ENDING && ladder->stage == STAGE_TERMINATED)
+        terminate_continue(&live->tree, job->owner);
     if (job->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
         return;
     brake_end(&live->brake, SIGKILL); /* for whatever was born since */
@@ -233,9 +257,10 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
     Situation situation = {
         .t = now_s,
         .next_look_s = next_look_s(job),
-        .exact = confirmed || !live->footprint.needs_sweeps || live->footprint.at_least >= memory->limit,
+        .exact = confirmed || live->footprint.certain >= memory->limit,
         .can_throttle = can_throttle(guard, job),
         .can_checkpoint = can_checkpoint(job),
+        .may_checkpoint = !feature_is_there(FEATURE_SIGNAL_MASKS),
         .blamed = live->blamed_by != NULL,
         .machine_room = machine_room(live),
     };

@@ -6,7 +6,7 @@
 /* Runs the held part of a throttle's slice or of a confirmation. True while there is nothing to measure. */
 bool enforce_keeps_holding(Job *job, double now_s);
 
-/* Asks the ladder about the latest reading. `confirmed` says that a sweep has just verified it. */
+/* Asks the ladder about the latest reading. `confirmed` says that a scan has just verified it. */
 void enforce_policy(Guard *guard, Job *job, bool confirmed);
 
 /* Records a decision, and carries it out unless it is the policy's and this is a dry run. */

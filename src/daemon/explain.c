@@ -27,7 +27,14 @@ static void append_time_left(Text *text, const Resource *memory) {
 
 static void append_reserve(Text *text, const Job *job) {
     const Pool *pool = job->live->blamed_by;
-    if (pool)
+    if (pool && pool->guilty_jobs > 1)
+        text_append(
+            text,
+            "is one of %zu jobs that together have brought %s down to %s free (the reserve is %s); it grew %s to %s",
+            pool->guilty_jobs, pool_name(pool), size_phrase(pool->supply.available).text,
+            size_phrase(pool->reserve).text, size_phrase(detector_rise(&job_memory(job)->detector).amount).text,
+            size_phrase(job_memory(job)->used).text);
+    else if (pool)
         text_append(text, "has brought %s down to %s free (the reserve is %s), by growing %s to %s", pool_name(pool),
                     size_phrase(pool->supply.available).text, size_phrase(pool->reserve).text,
                     size_phrase(detector_rise(&job_memory(job)->detector).amount).text,

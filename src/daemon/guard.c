@@ -13,6 +13,7 @@
 #include "daemon/measure.h"
 #include "daemon/news.h"
 #include "daemon/reserve.h"
+#include "daemon/scans.h"
 #include "job/alerts.h"
 #include "sample/machine.h"
 
@@ -29,7 +30,7 @@
 int guard_set_timer(sd_event_source *timer, double due_s) {
     if (isinf(due_s))
         return sd_event_source_set_enabled(timer, SD_EVENT_OFF);
-    int r = sd_event_source_set_time(timer, (uint64_t)ceil(due_s * 1e6));
+    int r = sd_event_source_set_time(timer, clock_to_timer_us(due_s));
     return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
@@ -69,7 +70,7 @@ void guard_step(Guard *guard, Job *job) {
     double room =
         (double)guard->config->processes_per_user - (double)(job->account->processes - job->live->booked_processes);
     job->live->tree.most = (size_t)clamp(room, 1, TREE_MOST_MEMBERS);
-    bool alive = measure_job(job, now_s);
+    bool alive = measure_job(guard, job, now_s);
     job_book_processes(job, job->live->tree.count);
     enforce_note_kernel_kills(guard, job, alive);
     if (!alive) {
@@ -82,7 +83,7 @@ void guard_step(Guard *guard, Job *job) {
     series_share_room(&job->live->series, guard->live_jobs);
     measure_feed(job);
     enforce_policy(guard, job, false);
-    measure_plan_sweep(guard, job, now_s);
+    scans_plan(guard, job, now_s);
     identify_members(guard, job);
 }
 
@@ -168,6 +169,7 @@ void guard_finish(Guard *guard) {
             brake_release(&job->live->brake);
     surveyor_finish(&guard->surveyor);
     news_publish(guard);
+    news_deliver_rest(guard);
     archive_close(guard);
     news_finish(guard);
     registry_finish(&guard->registry);

@@ -49,8 +49,8 @@ typedef struct Guard {
     double idle_exit_s; /* 0 to stay for ever */
     double active_s;    /* when it last had a job or a caller */
 
-    unsigned routine_sweeps; /* in flight */
-    double next_routine_sweep_s;
+    unsigned routine_scans; /* in flight */
+    double next_routine_scan_s;
     double oom_kills, oom_killed_s; /* the kernel's count, and when it last rose */
 } Guard;
 

@@ -86,7 +86,7 @@ static void take_frameworks(Live *live, const Survey *known, Holding *holdings) 
     }
 }
 
-static void settle(Job *job, size_t place, const Gpu *gpu, const Holding *holding) {
+static void settle(Job *job, size_t place, const Gpu *gpu, const Holding *holding, bool is_jetson) {
     Live *live = job->live;
     Resource *resource = live->monitor->gpus[place];
     typeof(live->gpus.devices[0]) *device = &live->gpus.devices[place];
@@ -100,8 +100,14 @@ static void settle(Job *job, size_t place, const Gpu *gpu, const Holding *holdin
 
     device->is_frameworks_word = isnan(driver) && !isnan(held);
     device->total = gpu && !isnan(gpu->total) ? gpu->total : device->total;
+    /* Unified memory is charged to no cgroup, so only the machine limits it. */
+    const Pool *machine = live->pools[0];
+    device->is_unified = gpu ? gpu->is_unified : device->is_unified || is_jetson;
+    if (device->is_unified && !(device->total > 0))
+        device->total = machine->supply.total;
     job_apply_limits(job);
-    resource->ceiling = fmin(held + (gpu ? gpu->free : NAN), INFINITY);
+    resource->ceiling =
+        fmin(held + fmin(gpu ? gpu->free : NAN, device->is_unified ? pool_room(machine) : NAN), INFINITY);
     monitor_bound_tensors(resource, held - pool, holding->capacity);
     if (job->state != JOB_ENDING) {
         device->held_before = held;
@@ -132,6 +138,19 @@ static void warn_of_idle_limit(Job *job, const Surveyor *surveyor) {
     live->gpus.warned_of_limit = cause != NULL;
 }
 
+static void warn_of_unified_memory(Job *job) {
+    Live *live = job->live;
+    for (size_t i = 0; i < live->monitor->gpu_count && !live->gpus.warned_of_unified; i++) {
+        const Resource *gpu = live->monitor->gpus[i];
+        live->gpus.warned_of_unified = live->gpus.devices[i].is_unified && gpu->used > 0 && isinf(gpu->limit);
+        if (live->gpus.warned_of_unified)
+            job_event(job, "warning",
+                      "uses GPU %s, whose memory is the machine's own. --limit does not count that, and if it runs "
+                      "out the machine may hang; give a --gpu-limit",
+                      gpu->device.text);
+    }
+}
+
 void holdings_measure(Job *job, const Surveyor *surveyor, double now_s) {
     Live *live = job->live;
     GpuWatch *watch = &live->gpus;
@@ -149,7 +168,8 @@ void holdings_measure(Job *job, const Surveyor *surveyor, double now_s) {
     take_frameworks(live, surveyor->latest, holdings);
     note_blindness(job, survey, surveyor_absence(surveyor, now_s));
     for (size_t i = 0; i < live->monitor->gpu_count; i++)
-        settle(job, i, survey ? survey_find(survey, live->monitor->gpus[i]->device.text) : NULL, &holdings[i]);
+        settle(job, i, survey ? survey_find(survey, live->monitor->gpus[i]->device.text) : NULL, &holdings[i],
+               surveyor->latest && surveyor->latest->is_jetson);
 
     Reading when = row_to_reading(&live->row);
     bool is_sample = when.t - watch->sampled_t >= SAMPLE_INTERVAL_S && !live->brake.held && !live->suspended &&
@@ -157,4 +177,5 @@ void holdings_measure(Job *job, const Surveyor *surveyor, double now_s) {
     watch->sampled_t = is_sample ? when.t : watch->sampled_t;
     monitor_take_gpus(live->monitor, &when, live->row.gpus, is_sample);
     warn_of_idle_limit(job, surveyor);
+    warn_of_unified_memory(job);
 }

@@ -17,6 +17,7 @@ typedef struct Identity {
     uint64_t start_ticks;
     int rank;
     char run[128];
+    Role role;
 } Identity;
 
 typedef struct Roll {
@@ -50,10 +51,24 @@ static void read_identity(Identity *identity) {
         snprintf(identity->run, sizeof identity->run, "%s:%s", values[ADDRESS], values[PORT]);
 }
 
+/* A worker that multiprocessing or joblib spawns is another Python, with one of their modules among its arguments. */
+static Role read_role(pid_t pid) {
+    static const char *const marks[] = {"from multiprocessing.", "loky.backend"};
+    char arguments[1024];
+    ssize_t length =
+        file_read_at(AT_FDCWD, path_format("%s/%d/cmdline", proc_root, pid).text, arguments, sizeof arguments);
+    for (size_t i = 0; length > 0 && i < COUNT_OF(marks); i++)
+        if (memmem(arguments, (size_t)length, marks[i], strlen(marks[i])))
+            return ROLE_PYTHON_WORKER;
+    return ROLE_PROGRAM;
+}
+
 static void read_roll(void *context) {
     Roll *roll = context;
-    for (size_t i = 0; i < roll->count; i++)
-        read_identity(&roll->identities[i]);
+    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+        read_identity(identity);
+        identity->role = read_role(identity->pid);
+    }
 }
 
 static void take_roll(void *context) {
@@ -61,8 +76,11 @@ static void take_roll(void *context) {
     Job *job = registry_find_key(&roll->guard->registry, roll->key);
     Live *live = job ? job->live : NULL;
     for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
-        Member *member = live && identity->rank >= 0 ? tree_find(&live->tree, identity->pid) : NULL;
+        Member *member = live ? tree_find(&live->tree, identity->pid) : NULL;
         if (!member || member->process.stat.start_ticks != identity->start_ticks)
+            continue;
+        member->role = identity->role;
+        if (identity->rank < 0)
             continue;
         tree_set_rank(&live->tree, member, identity->rank);
         if (identity->run[0] && !json_object_get(job->facts, "run"))
@@ -75,16 +93,18 @@ static void take_roll(void *context) {
 void identify_members(Guard *guard, Job *job) {
     Live *live = job->live;
     Roll *roll = NULL;
+    bool is_young = live->row.t < LEAST_AGE_S && job->state != JOB_ENDING;
     FOR_EACH_MEMBER (member, &live->tree) {
         const Process *process = &member->process;
-        if (member->is_identified || process->stat.forked || live->is_identifying || live->row.t < LEAST_AGE_S ||
+        if (member->is_identified || process->stat.forked || live->is_identifying || is_young ||
             (roll && roll->count == MOST_AT_ONCE))
             continue;
         member->is_identified = true;
         if (!process_belongs_to(process, job->owner))
             continue;
         roll = roll ?: must(calloc(1, sizeof *roll));
-        roll->identities[roll->count++] = (Identity){process->pid, process->stat.start_ticks, -1, ""};
+        roll->identities[roll->count++] =
+            (Identity){.pid = process->pid, .start_ticks = process->stat.start_ticks, .rank = -1};
     }
     if (!roll)
         return;

@@ -81,15 +81,15 @@ static void ask(Job *job, Question question, double seconds) {
     double rate =
         question == QUESTION_SPRINT ? pace_rate(&memory->detector.pace, 1, 3) : assessment->forecast.rate_per_s;
     Text text = {""};
-    text_append(&text, "1 why %.2f %.0f %.0f %.0f %s", seconds, fmax(rate, 0) * inquiry->share,
-                detector_rise(&memory->detector).amount * inquiry->share,
+    text_append(&text, "1 why %.2f %.0f %.0f %.0f %s", seconds / clock_speed,
+                fmax(rate, 0) * clock_speed * inquiry->share, detector_rise(&memory->detector).amount * inquiry->share,
                 fmin(resource_line(job_memory(job)) - job_memory(job)->used, 1e18), memory->twin ? "gpu" : "host");
     if (!probe ||
         send(sd_event_source_get_io_fd(probe->source), text.text, strlen(text.text), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         return;
     inquiry->probe = probe;
     inquiry->question = question;
-    inquiry->deadline_s = inquiry->asked_s + seconds + LATE_S;
+    inquiry->deadline_s = inquiry->asked_s + seconds + LATE_S * clock_speed;
     job->revision++;
 }
 

@@ -12,6 +12,7 @@
 
 #include "act/lease.h"
 #include "api/listen.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/libraries.h"
 #include "base/log.h"
@@ -25,6 +26,7 @@
 #include "daemon/sockets.h"
 
 #define EXIT_USAGE 2
+#define MAX_CLOCK_SPEED 100
 
 typedef struct Daemon {
     Settings settings;
@@ -42,6 +44,25 @@ static void claim_resources(void) {
     /* Under a finite limit, locking future pages would make allocations fail. */
     bool unlimited = setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) == 0;
     mlockall(MCL_CURRENT | MCL_ONFAULT | (unlimited ? MCL_FUTURE : 0));
+}
+
+/* A private daemon inherits the limits of whichever shell started it, and outlives that shell. */
+static void lift_inherited_limits(void) {
+    static const int kinds[] = {RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA};
+    signal(SIGXFSZ, SIG_IGN); /* a write past a hard limit then fails, as on a full disk */
+    struct rlimit limit;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (getrlimit(kinds[i], &limit) == 0)
+            setrlimit(kinds[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* For tests that would otherwise only wait for a verdict. */
+static void simulate_clock(void) {
+    double speed = strtod(getenv("LEAKBRAKE_CLOCK_SPEED") ?: "1", NULL);
+    if (!(speed > 1 && speed <= MAX_CLOCK_SPEED))
+        return;
+    clock_speed = speed;
+    log_line("its clock runs %g times as fast as the real one, since LEAKBRAKE_CLOCK_SPEED is set", speed);
 }
 
 /* The lock is held until exit. On a private daemon's directory it also keeps systemd-tmpfiles away. */
@@ -103,7 +124,7 @@ static int run(Daemon *daemon, Error *error) {
     if (!settings->dry_run && (r = lease_start()) < 0)
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
     if (*state)
-        archive_open(&daemon->guard, path_format("%s/" DATABASE_NAME, state).text);
+        archive_open(&daemon->guard, path_format("%s/" DATABASE_NAME, state).text, settings->socket.text);
     log_line("version " PACKAGE_VERSION " is ready on %s%s", settings->socket.text,
              settings->dry_run ? ", as a dry run" : "");
     log_never_wait();
@@ -143,6 +164,8 @@ int main(int argc, char **argv) {
     static Daemon daemon;
     Error error;
     umask(077);
+    lift_inherited_limits();
+    simulate_clock();
     int r = settings_parse(argc, argv, &daemon.settings, &error);
     if (r < 0)
         log_line("%s", error.text);

@@ -11,6 +11,7 @@
 
 #define MOST_IN_FEED 256
 #define MOST_FOR_JOURNAL 4096
+#define LAST_DELIVERY_S 3.0
 
 typedef struct Mailing {
     News *news;
@@ -120,6 +121,32 @@ void news_publish(Guard *guard) {
     news->alert_changes = alert_changes;
     flush_journal(news);
     news->due_s = outbox_tend(&news->outbox) ? clock_now_s() + OUTBOX_POLL_S : INFINITY;
+}
+
+static int store_notices(const Guard *guard, const json_t *notices) {
+    AUTO_FREE char *document = must(json_dumps(notices, JSON_COMPACT | JSON_DIGITS));
+    Error ignored;
+    return store_write(guard->archive.store, &(Record){STORE_NOTICES, document, NULL}, 1, &ignored);
+}
+
+void news_send_stored(Guard *guard) {
+    AUTO_FREE char *document = store_read_other(guard->archive.store, STORE_NOTICES);
+    json_auto_t *notices = document ? json_loads(document, 0, NULL) : NULL, *none = json_object();
+    if (json_object_size(notices) == 0)
+        return;
+    outbox_post_undelivered(&guard->news.outbox, notices);
+    store_notices(guard, none);
+}
+
+void news_deliver_rest(Guard *guard) {
+    Outbox *outbox = &guard->news.outbox;
+    for (double end_s = clock_now_s() + LAST_DELIVERY_S; outbox_tend(outbox) && clock_now_s() < end_s;)
+        clock_sleep(0.01);
+    if (!outbox_tend(outbox) || !guard->archive.store || background_drain(LAST_DELIVERY_S) > 0)
+        return;
+    json_auto_t *undelivered = outbox_take_undelivered(outbox);
+    if (store_notices(guard, undelivered) < 0)
+        outbox_post_undelivered(outbox, undelivered);
 }
 
 void news_finish(Guard *guard) {

@@ -49,14 +49,47 @@ static bool append_fastest(Text *text, const Guard *guard, const Pool *pool, con
     return fastest != NULL;
 }
 
-static void raise_alert(Guard *guard, Pool *pool, const Census *now) {
-    Text text = {""};
-    text_append(&text, "%s has only %s of %s free. No registered job is to blame, so none is touched.", pool_name(pool),
-                size_phrase(pool->short_available).text, size_phrase(pool->supply.total).text);
+/* Unified memory is in no process's counters, so it passes for nobody's. Names the job that has taken most of late. */
+static bool append_unified(Text *text, const Guard *guard, const Pool *pool) {
+    const Job *taker = NULL;
+    const Resource *taken = NULL;
+    double most = pool->reserve / 2;
+    FOR_EACH_LIVE_JOB (job, &guard->registry) {
+        for (size_t i = 0; i < job->live->monitor->gpu_count && pool->directory < 0; i++) {
+            const Resource *gpu = job->live->monitor->gpus[i];
+            /* One large allocation is over too soon to show as a rise. */
+            double amount =
+                fmax(detector_rise(&gpu->detector).amount, gpu->used > pool->supply.total / 2 ? pool->reserve : 0);
+            if (job->live->gpus.devices[i].is_unified && amount > most) {
+                taker = job;
+                taken = gpu;
+                most = amount;
+            }
+        }
+    }
+    if (taker)
+        text_append(text,
+                    " %s (%s) holds %s of it through GPU %s. No job is ended for that without a limit: leakbrake set "
+                    "%s --gpu-limit SIZE",
+                    job_name(taker), taker->id, size_phrase(taken->used).text, taken->device.text, taker->id);
+    return taker != NULL;
+}
+
+static void append_blame(Text *text, const Guard *guard, const Pool *pool, const Census *now) {
     /* If the shortage is already over, the kernel may have killed it, and then the census before still knows it. */
     const Census *latest = pool_is_at_reserve(pool) ? now : pool->censuses[POOL_CENSUSES - 1];
-    if (!append_fastest(&text, guard, pool, latest) && !append_fastest(&text, guard, pool, now))
-        text_append(&text, " No unregistered process is growing either.");
+    if (append_unified(text, guard, pool))
+        return;
+    text_append(text, " No registered job is to blame, so none is touched.");
+    if (!append_fastest(text, guard, pool, latest) && !append_fastest(text, guard, pool, now))
+        text_append(text, " No unregistered process is growing either.");
+}
+
+static void raise_alert(Guard *guard, Pool *pool, const Census *now) {
+    Text text = {""};
+    text_append(&text, "%s has only %s of %s free.", pool_name(pool), size_phrase(pool->short_available).text,
+                size_phrase(pool->supply.total).text);
+    append_blame(&text, guard, pool, now);
     pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
     pool->wants_alert = false;
     FOR_EACH_LIVE_JOB (job, &guard->registry)

@@ -2,22 +2,43 @@
 
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/inquiry.h"
+#include "daemon/phases.h"
 #include "daemon/steps.h"
 #include "job/cause.h"
 
 #define LONGEST_MESSAGE (32 << 10)
 #define MOST_MESSAGES_PER_S 500
+#define ADDRESS_PREFIX "leakbrake-probe-"
+
+static void take_surroundings(Probe *probe, const json_t *message) {
+    Tree *tree = &probe->job->live->tree;
+    if (json_get_flag(message, "importing"))
+        phases_note_import(probe->job, probe->pid);
+    const json_t *inodes = json_object_get(message, "shm_inodes"), *signals = json_object_get(message, "signals");
+    for (size_t i = 0; i < json_array_size(inodes); i++)
+        shm_owner_add(&tree->shm_owner, (ino_t)json_integer_value(json_array_get(inodes, i)));
+    if (json_is_array(signals))
+        probe->handlers = 0;
+    for (size_t i = 0; i < json_array_size(signals); i++) {
+        json_int_t signal = json_integer_value(json_array_get(signals, i));
+        probe->handlers |= signal >= 1 && signal <= 64 ? UINT64_C(1) << (signal - 1) : 0;
+    }
+}
 
 static void take_message(Probe *probe, const json_t *message) {
     Job *job = probe->job;
     if (json_get_number(message, "version") != 1)
         return;
     steps_from_probe(job, probe->pid, json_get_number(message, "step"));
+    take_surroundings(probe, message);
     double rank = json_get_number(message, "rank");
     Member *member = rank >= 0 && rank < INT32_MAX ? tree_find(&job->live->tree, probe->pid) : NULL;
     if (member)
@@ -55,9 +76,18 @@ static int wake_listener(sd_event_source *timer, UNUSED uint64_t usec, void *lis
 /* A connection that cannot be accepted stays pending, and would keep the loop spinning. */
 static void rest_listener(const Guard *guard, sd_event_source *listener) {
     sd_event_source *timer;
-    if (sd_event_add_time(guard->loop, &timer, CLOCK_MONOTONIC, (uint64_t)((clock_now_s() + 1) * 1e6), 0, wake_listener,
+    if (sd_event_add_time(guard->loop, &timer, CLOCK_MONOTONIC, clock_to_timer_us(clock_now_s() + 1), 0, wake_listener,
                           listener) >= 0)
         sd_event_source_set_enabled(listener, SD_EVENT_OFF);
+}
+
+/* gVisor gives our own credentials as the peer's, so there the probe's word is taken: it has its PID in its address.
+ * Only a private daemon may do that, since only its own user can reach its socket. */
+static pid_t pid_in_address(int fd) {
+    struct sockaddr_un address = {0};
+    getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address - 1});
+    const char *name = address.sun_path + 1;
+    return text_starts_with(name, ADDRESS_PREFIX) ? (pid_t)strtol(name + strlen(ADDRESS_PREFIX), NULL, 10) : 0;
 }
 
 static int on_connection(sd_event_source *source, int listener, UNUSED uint32_t events, void *context) {
@@ -71,6 +101,8 @@ static int on_connection(sd_event_source *source, int listener, UNUSED uint32_t 
         return 0;
     if (!account_takes_message(registry_account(&guard->registry, peer.uid), clock_now_s()))
         return 0;
+    if (peer.pid == getpid() && guard->private)
+        peer.pid = pid_in_address(fd);
     Job *job = registry_find_process(&guard->registry, peer.pid, NULL);
     Probe *probe =
         job && (int64_t)job->account->probes < guard->config->processes_per_user ? job_add_probe(job, peer.pid) : NULL;

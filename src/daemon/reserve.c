@@ -59,7 +59,10 @@ static size_t list_suspects(const Guard *guard, const Pool *pool, Suspect *suspe
         bool stands_still =
             job->state == JOB_PAUSED || job->live->suspended || json_get_number(job->facts, "survivors") > 0;
         if (job_is_in_pool(job, pool) && !stands_still && !isnan(memory->used))
-            suspects[count++] = (Suspect){job, detector_rise(&memory->detector), memory->used, is_nested(job, pool)};
+            suspects[count++] = (Suspect){.job = job,
+                                          .rise = detector_rise(&memory->detector),
+                                          .used = memory->used,
+                                          .nested = is_nested(job, pool)};
     }
     return count;
 }
@@ -80,12 +83,17 @@ bool reserve_is_drained_by(const Guard *guard, const Job *job) {
     if (!pool->others)
         return false;
     AUTO_FREE Suspect *suspects = must(calloc(pool->users + 1, sizeof *suspects));
-    const Suspect *culprit = culprit_choose(suspects, list_suspects(guard, pool, suspects), pool->reserve);
-    return culprit && culprit->job == job;
+    size_t count = list_suspects(guard, pool, suspects);
+    culprit_choose(suspects, count, pool->reserve);
+    for (size_t i = 0; i < count; i++)
+        if (suspects[i].job == job)
+            return suspects[i].is_guilty;
+    return false;
 }
 
 static void blame(Guard *guard, Job *job, const Pool *pool) {
     job->live->blamed_by = pool;
+    job->live->slice_end_s = 0; /* no waiting out a throttle's slice */
     guard_step(guard, job);
     if (job->live)
         job->live->blamed_by = NULL;
@@ -94,14 +102,17 @@ static void blame(Guard *guard, Job *job, const Pool *pool) {
 static void judge(Guard *guard, Pool *pool) {
     AUTO_FREE Suspect *suspects = must(calloc(pool->users + 1, sizeof *suspects));
     size_t count = list_suspects(guard, pool, suspects);
-    const Suspect *culprit = culprit_choose(suspects, count, pool->reserve);
-    Job *job = culprit ? culprit->job : NULL;
-    if (job && !job->live->ladder.limit_answered)
+    size_t guilty = culprit_choose(suspects, count, pool->reserve);
+    bool is_news = false;
+    for (size_t i = 0; i < count; i++)
+        is_news = is_news || (suspects[i].is_guilty && !((Job *)suspects[i].job)->live->ladder.limit_answered);
+    if (is_news)
         log_suspects(pool, suspects, count);
-    if (job) {
-        job->live->slice_end_s = 0; /* no waiting out a throttle's slice */
-        blame(guard, job, pool);
-    } else if (!pool->alert && !pool->wants_alert) {
+    pool->guilty_jobs = guilty;
+    for (size_t i = 0; i < count; i++)
+        if (suspects[i].is_guilty)
+            blame(guard, suspects[i].job, pool);
+    if (guilty == 0 && !pool->alert && !pool->wants_alert) {
         log_suspects(pool, suspects, count);
         pool->wants_alert = true;
         pool->short_available = pool->supply.available;

@@ -8,10 +8,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "daemon/admit.h"
+#include "daemon/archive.h"
 #include "daemon/news.h"
 #include "daemon/target.h"
 #include "job/alerts.h"
 #include "sample/machine.h"
+#include "store/unsaved.h"
 
 /* A PID alone may have been reused since. */
 static Process reopen(const json_t *identity) {
@@ -22,11 +24,12 @@ static Process reopen(const json_t *identity) {
     return process;
 }
 
-static void replay_series(Guard *guard, Job *job) {
+static void replay_series(Guard *guard, Job *job, const json_t *stored) {
     Live *live = job->live;
     AUTO_FREE char *csv = store_read_series(guard->archive.store, job->id);
     series_from_csv(&live->series, live->monitor, csv);
     job_apply_limits(job);
+    job_memory(job)->detector.excused_until_t = fmax(json_get_number(stored, "excused_until_s"), -INFINITY);
     FOR_EACH_ON_TAPE (cursor, &live->series.tape) {
         live->row = tape_row(&cursor);
         Reading reading = row_to_reading(&live->row);
@@ -43,6 +46,7 @@ static void replay_series(Guard *guard, Job *job) {
         live->row.gpus[i] = (GpuFigures){NAN, NAN, NAN};
     monitor_take_gpus(live->monitor, &(Reading){0}, live->row.gpus, false);
     job_memory(job)->peak = fmax(job_memory(job)->peak, json_get_number(job->facts, "peak_bytes"));
+    live->scan.sure_peak = fmax(job_memory(job)->peak, 0);
 }
 
 /* An alert that was open stays the same alert, if the job and the growth are still there. */
@@ -73,13 +77,23 @@ static double paused_for_s(const Job *job) {
     return 0;
 }
 
-static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target) {
+static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target, bool is_stale) {
     bool paused = json_text_is(job->facts, "state", "paused"), ending = json_text_is(job->facts, "state", "ending");
     bool throttled = json_text_is(job->facts, "state", "throttled");
     admit_processes(guard, job, target);
+    if (is_stale) { /* only what can be seen counts */
+        paused = job->live->tree.members[0].process.stat.state == 'T' || brake_is_frozen(&job->live->brake);
+        ending = throttled = false;
+        job_set_fact(job, "ended_by", json_null());
+        job_set_fact(job, "settings_stale", json_true());
+        job_event(job, "warning",
+                  "is only watched, as in a dry run: its settings may have been changed while they could not be saved. "
+                  "To have them enforced again: leakbrake set %s --limit SIZE",
+                  job->id);
+    }
     job->live->gids = json_incref(json_object_get(stored, "gids"));
     admit_options(guard, job);
-    replay_series(guard, job);
+    replay_series(guard, job, stored);
     Live *live = job->live;
     if (live->brake.cgroup >= 0)
         live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
@@ -90,7 +104,7 @@ static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target
                        .checkpointed = json_get_flag(stored, "checkpointed"),
                        .over_t = live->clock_s,
                        .troubled_t = live->clock_s};
-    bool is_real = ending && !guard->dry_run, is_imagined = !ending && !paused && job->options.dry_run;
+    bool is_real = ending && !guard->dry_run, is_imagined = !ending && !paused && job->options.dry_run && !is_stale;
     Stage stage = (Stage)clamp(fmax(json_get_number(stored, "stage"), STAGE_FREE), STAGE_FREE, STAGE_KILLED);
     if (is_real || (is_imagined && stage >= STAGE_PAUSED)) {
         ladder->cause =
@@ -132,9 +146,27 @@ void restore_machine(Guard *guard, const char *document) {
         alert_close(&(json_t *){json_text_is(alert, "state", "open") ? json_incref(alert) : NULL}, "ended");
 }
 
+static double revision_of(const json_t *document) {
+    return json_get_number(json_object_get(document, "job"), "revision");
+}
+
+/* The stored record, or a later one that did not reach the store. `*ret_is_stale` says that a later one was lost. */
+static json_t *latest_record(const char *id, const char *document, bool *ret_has_copy, bool *ret_is_stale) {
+    json_auto_t *stored = json_loads(document, 0, NULL), *copy = NULL, *unused = NULL;
+    bool is_live = json_object_get(stored, "boot_id") != NULL;
+    *ret_has_copy = is_live && unsaved_read(id, &copy);
+    *ret_is_stale = (*ret_has_copy && !copy) || (is_live && unsaved_read(UNSAVED_ALL, &unused));
+    return json_incref(copy && !(revision_of(copy) < revision_of(stored)) ? copy : stored);
+}
+
 void restore_job(const char *id, const char *document, void *context) {
     Guard *guard = context;
-    json_auto_t *stored = json_loads(document, 0, NULL);
+    bool has_copy, is_stale;
+    json_auto_t *stored = latest_record(id, document, &has_copy, &is_stale);
+    if (json_get_flag(stored, "forgotten")) {
+        json_array_append_new(guard->registry.removed, json_string(id));
+        return;
+    }
     json_t *facts = json_object_get(stored, "job"), *settings = json_object_get(stored, "settings");
     const json_t *owner = json_object_get(facts, "owner_uid");
     JobOptions options;
@@ -158,7 +190,7 @@ void restore_job(const char *id, const char *document, void *context) {
         target.main = reopen(json_array_get(members, next++));
     if (target.main.directory >= 0) {
         target.keeper = reopen(json_object_get(stored, "keeper"));
-        take_up(guard, job, stored, &target);
+        take_up(guard, job, stored, &target, is_stale);
         while (next < json_array_size(members))
             tree_include(&job->live->tree, reopen(json_array_get(members, next++)));
     } else {
@@ -172,4 +204,6 @@ void restore_job(const char *id, const char *document, void *context) {
         }
     }
     reopen_alerts(job);
+    if (has_copy || is_stale)
+        archive_keep_unsaved(job);
 }

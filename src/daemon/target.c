@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "sample/roots.h"
 
 #define LONGEST_STATUS (1 << 20)
-#define MOST_GIDS 1024
+#define MAX_GIDS 65536
 
 void target_finish(Target *target) {
     process_close(&target->main);
@@ -38,10 +39,23 @@ int target_check_namespace(pid_t caller, Error *error) {
 json_t *target_gids(pid_t pid) {
     AUTO_FREE char *text = read_status(pid);
     const char *real = file_field(text, "Gid:");
-    json_t *gids = real ? json_pack("[I]", strtoll(real, NULL, 10)) : json_array();
-    for (char *at = (char *)file_field(text, "Groups:");
-         at && *(at += strspn(at, " \t")) >= '0' && *at <= '9' && json_array_size(gids) < MOST_GIDS;)
+    json_t *gids = real ? json_pack("[I]", strtoll(real, NULL, 10)) : NULL;
+    for (char *at = (char *)file_field(text, "Groups:"); gids && at && *(at += strspn(at, " \t")) >= '0' && *at <= '9';)
         json_array_append_new(gids, json_integer(strtoll(at, &at, 10)));
+    return gids;
+}
+
+json_t *target_gids_of_peer(int socket) {
+    struct ucred peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return NULL;
+    socklen_t size = MAX_GIDS * sizeof(gid_t);
+    AUTO_FREE gid_t *groups = must(malloc(size));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0) /* before Linux 4.13 */
+        return target_gids(peer.pid);
+    json_t *gids = json_pack("[I]", (json_int_t)peer.gid);
+    for (size_t i = 0; i < size / sizeof(gid_t); i++)
+        json_array_append_new(gids, json_integer(groups[i]));
     return gids;
 }
 

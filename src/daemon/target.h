@@ -27,5 +27,8 @@ int target_of_cgroup(const char *path, Target *target, Error *error);
 /* Whether `uid` could itself freeze and kill all that is in the cgroup. */
 bool target_cgroup_belongs_to(int directory, uid_t uid);
 
-/* The real group and the supplementary ones. */
+/* The real group and the supplementary ones. NULL if the process has gone. */
 json_t *target_gids(pid_t pid);
+
+/* Those of whoever connected, even if that process has exited since. NULL if they cannot be read. */
+json_t *target_gids_of_peer(int socket);

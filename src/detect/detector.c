@@ -44,7 +44,7 @@ const char *verdict_name(Verdict verdict) {
 
 void detector_init(Detector *detector, double least_growth) {
     detector->least_growth = least_growth;
-    detector->resolved_t = detector->runaway_t = -INFINITY;
+    detector->resolved_t = detector->runaway_t = detector->excused_until_t = -INFINITY;
     detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
     detector->first_t = detector->known_plateau = NAN;
 }
@@ -103,7 +103,7 @@ static bool is_proof(const Detector *detector, const Trend *trend, double line) 
     /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
     bool is_start_up =
         !detector->leak.blocks && trend->steps >= LEAST_STEPS && trend->steps / trend->step_rate < span / 2;
-    return long_enough && sustained && resumed && !is_start_up;
+    return long_enough && sustained && resumed && !is_start_up && trend->start_t >= detector->excused_until_t;
 }
 
 static void examine_level(Detector *detector, const Level *level, double line) {
@@ -215,7 +215,8 @@ static void look_for_runaway(Detector *detector, double line) {
     bool is_the_leak = detector->leak.blocks && rate < 4 * detector->leak.rate.value;
     bool lone_jump =
         pace_rate(&detector->pace, 0.25, 1) < rate / 4 || (detector->leak.blocks && rise.amount < line / 2);
-    if (is_the_leak || lone_jump || rise.amount < line / 4 || room > rise.amount / 7)
+    bool is_near = room <= rise.amount / 7 && (!detector->is_polled || now->value >= NEAR_LINE_SHARE * line);
+    if (is_the_leak || lone_jump || rise.amount < line / 4 || !is_near)
         return;
     detector->runaway_t = now->t;
     assessment->verdict = VERDICT_RUNAWAY;
@@ -255,6 +256,17 @@ void detector_expect_plateau(Detector *detector, double plateau, double margin, 
     detector->known_plateau = plateau;
     detector->plateau_margin = margin + SLACK_GROWTHS * detector->least_growth;
     heed_known_plateau(detector, line);
+}
+
+void detector_excuse(Detector *detector) {
+    detector->excused_until_t = detector->now.t;
+    detector->leak.blocks = 0;
+    for (int level = 0; level < detector->level_count; level++) {
+        free(detector->findings[level].proven);
+        detector->findings[level].proven = NULL;
+    }
+    if (detector->assessment.verdict == VERDICT_LEAK)
+        detector->assessment.verdict = VERDICT_GROWING;
 }
 
 static void assess(Detector *detector, double line) {

@@ -4,6 +4,10 @@
 #include "detect/forecast.h"
 #include "detect/pace.h"
 
+/* A limit a tenth above a job's peak leaves it at 91%, and every start-up is a sprint. So a job that is watched closely
+ * is not called a runaway, or slowed, below this share of its line. */
+#define NEAR_LINE_SHARE 0.92
+
 /* In order of urgency. */
 typedef enum Verdict { VERDICT_STARTING, VERDICT_STEADY, VERDICT_GROWING, VERDICT_LEAK, VERDICT_RUNAWAY } Verdict;
 
@@ -32,6 +36,7 @@ typedef struct Detector {
     Sample now;
     Assessment assessment;
     Pace pace;
+    bool is_polled;      /* it is read between samples, ever more often as it nears its line */
     bool takes_lumps;    /* it is reserved whole and not page by page, so one leap says nothing of the next */
     double leap, leap_t; /* the largest of late, between two readings */
 
@@ -40,6 +45,7 @@ typedef struct Detector {
     double leak_block_s;                   /* the shortest time in which it has shown growth */
     double patience_s;                     /* learnt from alarms that resolved and came back */
     double resolved_t, resolved_value;
+    double excused_until_t;               /* growth that began before this is known to be no leak */
     double known_plateau, plateau_margin; /* from inside the job; NAN if none is known */
     double runaway_t;                     /* when it last looked like one */
 
@@ -65,6 +71,9 @@ void detector_poll(Detector *detector, const Sample *sample, double line);
 
 /* What grows is known to stop at `plateau`, give or take `margin`. While that holds and fits, growth is no leak. */
 void detector_expect_plateau(Detector *detector, double plateau, double margin, double line);
+
+/* The growth so far is known to be no leak. It takes back a verdict of `leak`, and a new proof must begin after now. */
+void detector_excuse(Detector *detector);
 
 /* The climb that the resource is in, or the whole of a standing leak if that is more. */
 Rise detector_rise(const Detector *detector);

@@ -131,6 +131,7 @@ void monitor_forget(Monitor *monitor) {
 }
 
 void monitor_poll(Monitor *monitor, const Reading *reading) {
+    monitor->resources[RESOURCE_MEMORY].detector.is_polled = true;
     take_host(monitor, RESOURCE_MEMORY, reading, false);
 }
 

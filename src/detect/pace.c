@@ -1,5 +1,7 @@
 #include "detect/pace.h"
 
+#include <math.h>
+
 #define MARK_SPACING_S 0.05
 
 void pace_add(Pace *pace, double t, double value) {
@@ -10,6 +12,16 @@ void pace_add(Pace *pace, double t, double value) {
         pace->marks[pace->count++ % PACE_MARKS] = pace->last;
     pace->last.t = t;
     pace->last.value = value;
+}
+
+static double share_by(double t, double since_t, double now_t) {
+    return isinf(since_t) || now_t <= since_t ? t > since_t : fmax(t - since_t, 0) / (now_t - since_t);
+}
+
+void pace_correct(Pace *pace, double amount, double since_t, double now_t) {
+    for (unsigned i = 0; i < PACE_MARKS && i < pace->count; i++)
+        pace->marks[i].value += amount * share_by(pace->marks[i].t, since_t, now_t);
+    pace->last.value += amount * share_by(pace->last.t, since_t, now_t);
 }
 
 double pace_rate(const Pace *pace, double span_s, unsigned least_marks) {

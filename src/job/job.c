@@ -36,7 +36,7 @@ void job_go_live(Job *job, Process main, Process keeper, int cgroup) {
     live->brake = (Brake){.tree = &live->tree, .owner = job->owner, .key = job->key, .cgroup = cgroup};
     live->monitor = monitor_create();
     live->start_s = live->clock_s = live->stored_s = clock_now_s();
-    live->exactness.copy_share = 1;
+    live->scan = (ScanState){.is_first = true, .taken_t = -INFINITY, .confirmed_share = 1};
     live->row.descriptors = NAN;
     live->gpus.sampled_t = -INFINITY;
     job_set_state(job, JOB_RUNNING);

@@ -19,19 +19,32 @@
 
 typedef enum JobState { JOB_RUNNING, JOB_THROTTLED, JOB_PAUSED, JOB_ENDING, JOB_FINISHED } JobState;
 
-/* When the exact figure was last taken, and may be taken next. */
-typedef struct Exactness {
-    uint64_t ticket;  /* of the sweep that is awaited, or 0 */
-    uint64_t changes; /* of the tree, at the last sweep */
-    double taken_s, cost_s;
-    double faults;     /* of the job, at the last sweep */
-    double copy_share; /* how much of the doubt turned out to be growth, last time */
-    int discarded;     /* sweeps in a row that raced with a fork or an exit */
-    bool wanted;       /* it waits for its turn */
+/* When the job's memory was last scanned, and may be scanned next. */
+typedef struct ScanState {
+    uint64_t ticket;  /* of the scan that is awaited, or 0 */
+    uint64_t changes; /* of the tree, at the last scan */
+    bool is_first;    /* the job was already running when we came, and has not been scanned yet */
+    double taken_s, taken_t, cost_s;
+    double faults;          /* of the job, at the last scan */
+    double confirmed_share; /* how much of the gap between the bounds the last scan found to be held */
+    bool wanted;            /* it waits for its turn */
     size_t unreadable;
-    double confirming_since_s; /* 0 unless the job is held for a confirmation */
-    double trusted_peak;       /* the peak before a reading that awaits confirmation */
-} Exactness;
+    double confirming_since_s;                  /* 0 unless the job is held for a confirmation */
+    double sure_peak;                           /* the part of the peak that no scan can take back */
+    double untied_since_s, warned_untied_bytes; /* of files in /dev/shm */
+} ScanState;
+
+/* What tells a leak from growth that is none. Times are of the job's own clock. */
+typedef struct Phases {
+    struct {
+        double t, departed_bytes;
+        size_t processes;
+    } past[MEMBER_PAST_SIZES]; /* when each of the members' past sizes was taken */
+    uint64_t ticks;
+    double libraries; /* of the largest member */
+    double first_import_t, last_import_t;
+    unsigned imports; /* in that time */
+} Phases;
 
 /* What a framework says of one of its devices. NAN stands for what it does not know. */
 typedef struct FrameworkGpu {
@@ -48,6 +61,7 @@ typedef struct Probe {
     sd_event_source *source; /* owns the socket */
     double counted_second;
     unsigned messages; /* in that second */
+    uint64_t handlers; /* the signals that its Python handles, as a mask */
     FrameworkGpu *gpus;
     size_t gpu_count;
 } Probe;
@@ -74,13 +88,14 @@ typedef struct GpuWatch {
     struct {
         double total;
         bool is_frameworks_word;              /* the driver gives no figure, so the framework's stands in */
+        bool is_unified;                      /* its memory is the machine's */
         double held_before, ownerless_before; /* the job's end */
     } devices[MONITOR_MOST_GPUS];
     char blindness[160]; /* why some of its GPU memory may be unseen, or empty */
     uint64_t generation; /* of the last survey that was taken in */
     double taken_s, sampled_t;
     double gone_s; /* when its last process went, or 0 */
-    bool warned_of_limit;
+    bool warned_of_limit, warned_of_unified;
 } GpuWatch;
 
 /* How the numbers that a job reports become one count that never goes back. */
@@ -99,7 +114,9 @@ typedef struct Live {
     Series series;
     Row row; /* the latest reading */
     Footprint footprint;
-    Exactness exactness;
+    double best_bytes; /* the last estimate while it had any memory */
+    ScanState scan;
+    Phases phases;
     GpuWatch gpus;
     Ranks ranks;
     bool is_identifying; /* its members' environments are being read */
@@ -145,6 +162,7 @@ typedef struct Job {
     char *csv;         /* the series of a finished job, until the store has it */
     uint64_t revision; /* rises with everything that a waiting client should hear of */
     uint64_t stored_revision, published_revision;
+    uint64_t unsaved_revision; /* of its copy beside the store, or 0 if there is none */
     double published_event;
     json_t *told; /* what has been said of each of its alerts */
 } Job;

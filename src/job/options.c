@@ -170,6 +170,10 @@ bool job_options_are_bound(const JobOptions *options) {
     return isfinite(limit_resolve(options->max_limit, GIB)) || isfinite(limit_resolve(options->max_gpu_limit, GIB));
 }
 
+bool job_options_enforce(const JobOptions *options) {
+    return !options->dry_run && options->policy.on_limit != RESPONSE_ALERT;
+}
+
 void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, Text *changes) {
     json_auto_t *all = json_object();
     json_object_update(all, terms);
@@ -186,7 +190,7 @@ void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, T
         text_append(changes, "; the grace is at most %s", duration_phrase(max_grace_s).text);
     options.policy.grace_s = fmin(options.policy.grace_s, max_grace_s);
     options.policy.has_maximum = job_options_are_bound(&options);
-    if (options.policy.has_maximum && (options.dry_run || options.policy.on_limit == RESPONSE_ALERT)) {
+    if (options.policy.has_maximum && !job_options_enforce(&options)) {
         if (options.dry_run || json_object_get(settings, "on_limit"))
             text_append(changes, "; %s is not allowed under a maximum",
                         options.dry_run ? "--dry-run" : "--on-limit alert");

@@ -32,6 +32,9 @@ int job_options_check(const char *key, const char *value, Error *error);
 /* Whether a maximum holds, which the owner may not lift or get round. */
 bool job_options_are_bound(const JobOptions *options);
 
+/* False for a dry run, and for a job that gets only an alert at its limit. */
+bool job_options_enforce(const JobOptions *options);
+
 /* Infinite if there is none. A percentage is of `total_bytes`, and is no limit while that is not known. */
 double limit_resolve(Size limit, double total_bytes);
 

@@ -22,6 +22,7 @@ typedef struct Pool {
 
     double others_rise, others_rose_s; /* their growth during this shortage */
     double due_s, sampled_s, judged_s, judged_free;
+    size_t guilty_jobs;   /* at the last judgement */
     struct json_t *alert; /* the open one, or NULL */
 
     Census *censuses[POOL_CENSUSES]; /* oldest first */

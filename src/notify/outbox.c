@@ -28,6 +28,8 @@ static void note_result(Route *route, const char *failure) {
 static void dispatch(Route *route) {
     json_auto_t *order = json_pack("{s:i, s:O, s:O}", "after_pid", route->courier, "receiver", route->receiver,
                                    "notice", json_array_get(route->queue, 0));
+    json_decref(route->in_flight);
+    route->in_flight = json_incref(json_array_get(route->queue, 0));
     json_array_remove(route->queue, 0);
     AUTO_FREE char *text = must(json_dumps(order, JSON_COMPACT | JSON_DIGITS));
     AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -62,6 +64,7 @@ static void close_route(Route *route) {
     file_close(&route->socket);
     json_decref(route->receiver);
     json_decref(route->queue);
+    json_decref(route->in_flight);
 }
 
 void outbox_set_receivers(Outbox *outbox, const json_t *receivers) {
@@ -104,6 +107,37 @@ bool outbox_tend(Outbox *outbox) {
         is_busy = is_busy || route->courier || json_array_size(route->queue) > 0;
     }
     return is_busy;
+}
+
+/* An address is a secret, so a receiver is known by a hash of it (FNV-1a). */
+static Path key_of(const Route *route) {
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (const char *at = json_get_text(route->receiver, "target"); *at; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x100000001b3U;
+    return path_format("%016llx", (unsigned long long)hash);
+}
+
+json_t *outbox_take_undelivered(Outbox *outbox) {
+    json_t *undelivered = json_object();
+    for (Route *route = outbox->routes; route < outbox->routes + outbox->count; route++) {
+        int status = 0;
+        if (route->courier && kill(route->courier, SIGKILL) == 0 && waitpid(route->courier, &status, 0) > 0 &&
+            status != 0)
+            json_array_insert(route->queue, 0, route->in_flight);
+        route->courier = 0;
+        if (json_array_size(route->queue) > 0)
+            json_object_set_new(undelivered, key_of(route).text, json_copy(route->queue));
+        json_array_clear(route->queue);
+    }
+    return undelivered;
+}
+
+void outbox_post_undelivered(Outbox *outbox, const json_t *undelivered) {
+    for (Route *route = outbox->routes; route < outbox->routes + outbox->count; route++) {
+        const json_t *notices = json_object_get(undelivered, key_of(route).text);
+        for (size_t i = 0; i < json_array_size(notices); i++)
+            json_push_bounded(route->queue, json_incref(json_array_get(notices, i)), MOST_QUEUED);
+    }
 }
 
 void outbox_finish(Outbox *outbox) {

@@ -10,7 +10,8 @@
 
 typedef struct Route {
     json_t *receiver, *queue;
-    pid_t courier; /* 0 if there is none */
+    json_t *in_flight; /* the courier's notice, or NULL */
+    pid_t courier;     /* 0 if there is none */
     int socket;
     size_t failures;
     Error last_failure; /* empty if the last notice arrived */
@@ -28,6 +29,12 @@ void outbox_post(Outbox *outbox, json_t *notice);
 
 /* Never waits. Returns whether to call again after OUTBOX_POLL_S. Failures are logged. */
 bool outbox_tend(Outbox *outbox);
+
+/* Ends the couriers, and gives back all that has not been delivered, for each receiver. No address is in it. */
+json_t *outbox_take_undelivered(Outbox *outbox);
+
+/* Queues those again, for the receivers that are still there. */
+void outbox_post_undelivered(Outbox *outbox, const json_t *undelivered);
 
 /* What is still queued is handed to couriers that outlive us. */
 void outbox_finish(Outbox *outbox);

@@ -1,5 +1,9 @@
 #include "policy/culprit.h"
 
+#include <math.h>
+
+#define MIN_SHARE_OF_FASTEST 0.33
+
 double culprit_default_reserve(double total_bytes) {
     return clamp(total_bytes / 20, clamp(total_bytes / 10, 0, 64 * MIB), GIB);
 }
@@ -16,21 +20,56 @@ static int by_growth(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-const Suspect *culprit_choose(Suspect *suspects, size_t count, double reserve) {
+/* A validation spike that the job has come back from before is not growth. */
+static bool is_growing_job(const Suspect *suspect) {
+    return suspect->job && suspect->used > suspect->rise.earlier_high + suspect->rise.amount / 4;
+}
+
+static bool is_enough(double rise, double fall, double reserve) {
+    return rise > fall / 2 && rise >= reserve / 2;
+}
+
+/* Only jobs that enclose each other can each have caused most of the fall. The smallest is the innermost. */
+static Suspect *choose_one(Suspect *suspects, size_t count, double fall, double reserve) {
+    Suspect *culprit = NULL;
+    for (Suspect *suspect = suspects; suspect < suspects + count; suspect++)
+        if (is_growing_job(suspect) && is_enough(suspect->rise.amount, fall, reserve) &&
+            (!culprit || suspect->used < culprit->used || (suspect->used == culprit->used && suspect->nested)))
+            culprit = suspect;
+    return culprit;
+}
+
+/* As with the ranks of one run, which all have the same leak. A job that grows far less than the fastest is spared. */
+static size_t choose_several(Suspect *suspects, size_t count, double fall, double reserve, bool nested) {
+    double fastest = 0, together = 0;
+    size_t guilty = 0;
+    for (Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+        if (!is_growing_job(suspect) || suspect->nested != nested)
+            continue;
+        fastest = fmax(fastest, suspect->rise.amount);
+        suspect->is_guilty = suspect->rise.amount >= MIN_SHARE_OF_FASTEST * fastest;
+        together += suspect->is_guilty ? suspect->rise.amount : 0;
+        guilty += suspect->is_guilty;
+    }
+    if (guilty > 1 && is_enough(together, fall, reserve))
+        return guilty;
+    for (size_t i = 0; i < count; i++)
+        suspects[i].is_guilty = false;
+    return 0;
+}
+
+size_t culprit_choose(Suspect *suspects, size_t count, double reserve) {
     qsort(suspects, count, sizeof *suspects, by_growth);
     double fall = 0;
     for (size_t i = 0; i < count; i++)
         fall += suspects[i].nested ? 0 : suspects[i].rise.amount;
-
-    /* Only jobs that enclose each other can each have caused most of the fall. The smallest is the innermost. */
-    const Suspect *culprit = NULL;
-    for (const Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-        bool caused_most = suspect->rise.amount > fall / 2 && suspect->rise.amount >= reserve / 2;
-        /* A validation spike that the job has come back from before is not growth. */
-        bool beyond_its_past = suspect->used > suspect->rise.earlier_high + suspect->rise.amount / 4;
-        if (suspect->job && caused_most && beyond_its_past &&
-            (!culprit || suspect->used < culprit->used || (suspect->used == culprit->used && suspect->nested)))
-            culprit = suspect;
-    }
-    return culprit;
+    Suspect *culprit = choose_one(suspects, count, fall, reserve);
+    /* A script that starts several jobs has all of their growth, but is not the one that leaks. */
+    size_t guilty = culprit && culprit->nested ? 0 : choose_several(suspects, count, fall, reserve, true);
+    if (guilty > 0)
+        return guilty;
+    if (!culprit)
+        return choose_several(suspects, count, fall, reserve, false);
+    culprit->is_guilty = true;
+    return 1;
 }

@@ -8,7 +8,8 @@ typedef struct Suspect {
     void *job; /* NULL for everything that is not a registered job */
     Rise rise;
     double used;
-    bool nested; /* its memory is also counted in another suspect's */
+    bool nested;    /* its memory is also counted in another suspect's */
+    bool is_guilty; /* set by culprit_choose */
 } Suspect;
 
 /* The memory that is kept free: a twentieth, within bounds. */
@@ -17,5 +18,6 @@ double culprit_default_reserve(double total_bytes);
 /* Free swap puts this off only until `swapped_lately` shows that the machine is being pushed out to it. */
 bool culprit_at_reserve(const Supply *supply, double reserve, double swapped_lately);
 
-/* Ranks the suspects by their growth, and returns the one to act on, or NULL if no job is to blame. */
-const Suspect *culprit_choose(Suspect *suspects, size_t count, double reserve);
+/* Ranks the suspects by their growth, and marks the jobs to act on: the one that caused most of the fall, or else those
+ * that caused it together. Returns how many there are. */
+size_t culprit_choose(Suspect *suspects, size_t count, double reserve);

@@ -6,8 +6,11 @@
 /* "Within moments": two seconds, or three looks if those are further apart. */
 #define MOMENTS_S 2.0
 #define MOMENTS_LOOKS 3
-/* Every start-up is a sprint. With the limit that we suggest, a quarter above the peak, it ends short of this. */
-#define CLOSE_SHARE 0.82
+/* Every start-up is a sprint. With the limit that we suggest, a quarter above the peak, it ends short of this. Saving
+ * takes time, so it is asked for earlier than a throttle begins. */
+#define CHECKPOINT_SHARE 0.82
+/* With looks further apart than this, a job can pass from far below its line to beyond it between two of them. */
+#define SLOW_LOOK_S 0.1
 #define LONGEST_THROTTLE_S 30.0
 #define LEAST_RUNNING_SHARE 0.1
 #define LEAK_RUNNING_SHARE 0.25
@@ -81,6 +84,7 @@ typedef struct Moment {
     const Monitor *monitor;
     const Resource *pressed, *urgent;
     Verdict leak_verdict;
+    bool still_leaks;
 } Moment;
 
 static const Decision nothing = {ACTION_NONE, REASON_NONE};
@@ -97,7 +101,9 @@ static bool is_saving(const Moment *moment) {
 }
 
 static bool owes_checkpoint(const Moment *moment) {
-    return moment->policy->checkpoints && moment->situation->can_checkpoint && !moment->ladder->checkpointed;
+    const Situation *situation = moment->situation;
+    return moment->policy->checkpoints && !moment->ladder->checkpointed &&
+           (situation->can_checkpoint || (situation->may_checkpoint && moment->ladder->doom));
 }
 
 static Decision checkpoint(const Moment *moment, Reason reason) {
@@ -183,6 +189,12 @@ static Decision interrupt(const Moment *moment, const Resource *memory, Reason r
     return (Decision){ACTION_INTERRUPT, reason};
 }
 
+static int severity(Response response) {
+    static const int ranks[] = {[RESPONSE_ALERT] = 0, [RESPONSE_THROTTLE] = 1,  [RESPONSE_INTERRUPT] = 2,
+                                [RESPONSE_PAUSE] = 3, [RESPONSE_TERMINATE] = 4, [RESPONSE_KILL] = 5};
+    return ranks[response];
+}
+
 static Decision answer_limit(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     const Resource *over = monitor_over_limit(moment->monitor);
@@ -197,7 +209,7 @@ static Decision answer_limit(const Moment *moment) {
     }
     ladder->over_t = moment->situation->t;
     bool overruled = moment->situation->blamed && moment->policy->overrules_at_reserve &&
-                     (!over || moment->policy->at_reserve > moment->policy->on_limit);
+                     (!over || severity(moment->policy->at_reserve) > severity(moment->policy->on_limit));
     Response response = overruled ? moment->policy->at_reserve : moment->policy->on_limit;
     over = overruled ? NULL : over;
     const Resource *memory = over ?: moment->monitor->resources;
@@ -222,8 +234,7 @@ static Decision answer_leak(const Moment *moment) {
     Response response = moment->policy->on_leak;
     if (!verdict_is_alarm(moment->leak_verdict))
         moment->ladder->leak_answered = false;
-    if (moment->leak_verdict != VERDICT_LEAK || moment->ladder->leak_answered || response < RESPONSE_PAUSE ||
-        moment->situation->explaining)
+    if (!moment->still_leaks || moment->ladder->leak_answered || severity(response) < severity(RESPONSE_PAUSE))
         return nothing;
     moment->ladder->leak_answered = true;
     moment->ladder->subject = moment->urgent;
@@ -234,17 +245,18 @@ static double moments_s(const Moment *moment) {
     return fmax(MOMENTS_S, MOMENTS_LOOKS * moment->situation->next_look_s);
 }
 
-static bool runs_out_in_moments(const Moment *moment) {
-    double left_s = moment->pressed->detector.assessment.sprint_s;
-    bool close = moment->pressed->used >= CLOSE_SHARE * resource_line(moment->pressed);
-    return left_s < (close ? moments_s(moment) : 2 * moment->situation->next_look_s);
+static bool runs_out_in_moments(const Moment *moment, double close_share) {
+    double left_s = moment->pressed->detector.assessment.sprint_s, next_look_s = moment->situation->next_look_s;
+    if (moment->pressed->used >= close_share * resource_line(moment->pressed))
+        return left_s < moments_s(moment);
+    return next_look_s > SLOW_LOOK_S && left_s < 2 * next_look_s;
 }
 
 static Decision answer_time_left(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     const Assessment *assessment = &moment->pressed->detector.assessment;
     double lead_s = moment->policy->checkpoint_lead_s, eta_s = assessment->forecast.eta_s;
-    bool sprinting = runs_out_in_moments(moment);
+    bool sprinting = runs_out_in_moments(moment, CHECKPOINT_SHARE);
     ladder->subject = moment->pressed;
     if (sprinting || eta_s < 2 * lead_s || is_saving(moment))
         ladder->troubled_t = moment->situation->t;
@@ -259,8 +271,8 @@ static Decision adjust_throttle(const Moment *moment) {
     Ladder *ladder = moment->ladder;
     bool throttled = ladder->stage == STAGE_THROTTLED;
     bool allowed = moment->situation->can_throttle && !is_saving(moment);
-    if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && verdict_is_alarm(moment->leak_verdict) &&
-        !moment->situation->explaining) {
+    bool runs_away = moment->leak_verdict == VERDICT_RUNAWAY && !moment->situation->explaining;
+    if (allowed && moment->policy->on_leak == RESPONSE_THROTTLE && (moment->still_leaks || runs_away)) {
         ladder->running_share = LEAK_RUNNING_SHARE;
         ladder->subject = moment->urgent;
         return throttled && ladder->reason == REASON_LEAK ? nothing : enter(moment, STAGE_THROTTLED, REASON_LEAK);
@@ -271,8 +283,10 @@ static Decision adjust_throttle(const Moment *moment) {
     allowed = allowed && (ladder->tolerated == 0 || ladder->has_yielded);
     double left_s = moment->pressed->detector.assessment.sprint_s, moments = moments_s(moment);
     ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
+    double close_share = moment->pressed->detector.is_polled ? NEAR_LINE_SHARE : CHECKPOINT_SHARE;
     if (!throttled)
-        return allowed && runs_out_in_moments(moment) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT) : nothing;
+        return allowed && runs_out_in_moments(moment, close_share) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT)
+                                                                   : nothing;
     if (!allowed || left_s > 2 * moments || ladder->reason == REASON_LEAK)
         return enter(moment, STAGE_FREE, REASON_RECOVERED);
     if (moment->situation->t - ladder->since_t < fmax(LONGEST_THROTTLE_S, 2 * moments))
@@ -297,8 +311,12 @@ static Decision bound_pause(const Moment *moment) {
 Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation) {
     static Decision (*const rungs[])(const Moment *) = {answer_limit, answer_leak, answer_time_left, adjust_throttle};
     const Resource *urgent = monitor_most_urgent(monitor);
-    Moment moment = {
-        ladder, policy, situation, monitor, monitor_most_pressed(monitor), urgent, urgent->detector.assessment.verdict};
+    Verdict verdict = urgent->detector.assessment.verdict;
+    if (verdict != VERDICT_LEAK || ladder->stage == STAGE_PAUSED || policy->on_leak == RESPONSE_ALERT)
+        ladder->leak_check = (LeakCheck){0};
+    bool still_leaks =
+        verdict == VERDICT_LEAK && !situation->explaining && leak_check_passes(&ladder->leak_check, &urgent->detector);
+    Moment moment = {ladder, policy, situation, monitor, monitor_most_pressed(monitor), urgent, verdict, still_leaks};
     if (ladder->stage == STAGE_KILLED || ladder->stage == STAGE_PAUSED)
         return ladder->stage == STAGE_PAUSED ? bound_pause(&moment) : nothing;
     if (ladder_is_ending(ladder))

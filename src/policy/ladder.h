@@ -2,6 +2,7 @@
 #pragma once
 
 #include "detect/monitor.h"
+#include "policy/leak_check.h"
 
 /* A job that is saving or shutting down may pass its limit by this factor, and no more. */
 #define LADDER_OVERDRAFT 1.05
@@ -70,6 +71,7 @@ typedef struct Situation {
     bool exact;         /* the reading of host memory is confirmed; a GPU's always is */
     bool can_throttle;
     bool can_checkpoint; /* something is there to take the request */
+    bool may_checkpoint; /* that cannot be told, so the request is risked only on a job that is being ended */
     bool explaining;     /* it is being asked about its leak, and could not answer once braked */
     bool blamed;         /* the machine is at its reserve, through this job */
     double machine_room; /* what the machine can give before its last resort; infinite if unknown */
@@ -89,6 +91,7 @@ typedef struct Ladder {
     bool doom;    /* it will be terminated once it has saved */
     bool leak_answered, limit_answered, throttle_spent;
     bool checkpointed;
+    LeakCheck leak_check;
     double over_t; /* when it was last at a limit */
     double saving_until_t;
     double interrupted_t, tolerated; /* what it may hold since an interrupt; 0 if there has been none */

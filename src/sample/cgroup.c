@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
-#include "sample/footprint.h"
 #include "sample/roots.h"
 
 /* v1 writes "no limit" as the largest number that it has. */
@@ -62,10 +62,24 @@ int cgroup_open(const CgroupPath *cgroup) {
     return file_open_at(AT_FDCWD, path);
 }
 
+/* In a container, a limit on a cgroup above the topmost that we can see shows only in memory.stat. */
+static double v1_limit(int directory, const char *file, const char *inherited_key) {
+    char stat[8192] = "";
+    if (!file_exists_at(directory, "../memory.limit_in_bytes"))
+        file_read_at(directory, "memory.stat", stat, sizeof stat);
+    return fmin(file_number_at(directory, file), file_field_number(stat, inherited_key, NAN));
+}
+
 double cgroup_limit(int directory, bool v1) {
-    double limit = v1 ? file_number_at(directory, "memory.limit_in_bytes")
+    double limit = v1 ? v1_limit(directory, "memory.limit_in_bytes", "hierarchical_memory_limit ")
                       : fmin(file_number_at(directory, "memory.max"), file_number_at(directory, "memory.high"));
     return limit < V1_UNLIMITED ? limit : INFINITY;
+}
+
+/* With a swappiness of 0, a cgroup at its limit kills rather than swaps. In v2 it has the machine's setting. */
+static bool may_swap(int directory, bool v1) {
+    return (v1 ? file_number_at(directory, "memory.swappiness")
+               : file_number_at(AT_FDCWD, path_format("%s/sys/vm/swappiness", proc_root).text)) != 0;
 }
 
 int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *ret) {
@@ -81,27 +95,26 @@ int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *re
                        file_field_number(stat, "slab_reclaimable ", 0);
     double swap_used =
         v1 ? file_field_number(stat, "total_swap ", 0) : file_number_at(directory, "memory.swap.current");
-    double swap_limit = v1 ? file_number_at(directory, "memory.memsw.limit_in_bytes") - limit
+    double swap_limit = v1 ? v1_limit(directory, "memory.memsw.limit_in_bytes", "hierarchical_memsw_limit ") - limit
                            : file_number_at(directory, "memory.swap.max");
+    double machine_swap = machine->swap_free > 0 && may_swap(directory, v1) ? machine->swap_free : 0;
     *ret = (Supply){.total = limit,
                     .available = clamp(limit - charged + droppable, 0, limit),
                     .swap_used = fmax(swap_used, 0),
-                    .swap_free = fmax(fmin(swap_limit - swap_used, machine->swap_free), 0)};
+                    .swap_free = fmax(fmin(swap_limit - swap_used, machine_swap), 0)};
     return 0;
 }
 
-int cgroup_read_footprint(int directory, Footprint *footprint) {
+int cgroup_read_charge(int directory, Charge *ret) {
     char stat[8192];
     if (file_read_at(directory, "memory.stat", stat, sizeof stat) <= 0)
         return -ENODATA;
     /* A page in the swap cache is counted both as resident and as swapped. */
     double swapped = file_number_at(directory, "memory.swap.current") - file_field_number(stat, "swapcached ", 0);
-    footprint->swapped = fmax(swapped, 0);
-    footprint->shared = file_field_number(stat, "shmem ", 0);
-    footprint->bytes = footprint->at_least =
-        file_field_number(stat, "anon ", 0) + footprint->shared + footprint->swapped;
-    footprint->doubt = 0;
-    footprint->needs_sweeps = false;
+    *ret = (Charge){.anonymous = file_field_number(stat, "anon ", 0),
+                    .shmem = file_field_number(stat, "shmem ", 0),
+                    .swapped = fmax(swapped, 0),
+                    .frees_lazily = file_field_number(stat, "pglazyfree ", 0) > 0};
     return 0;
 }
 

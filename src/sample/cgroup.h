@@ -29,9 +29,14 @@ double cgroup_limit(int directory, bool v1);
 /* What is left under its limit. -ENODATA if that is no tighter than the machine. */
 int cgroup_read_supply(int directory, bool v1, const Supply *machine, Supply *ret);
 
-/* Replaces the estimate by the kernel's own account, with files in /dev/shm that nobody maps. v2 only. */
-struct Footprint;
-int cgroup_read_footprint(int directory, struct Footprint *footprint);
+/* The kernel's own account of a cgroup, with files in /dev/shm that nobody maps. */
+typedef struct Charge {
+    double anonymous, shmem, swapped;
+    bool frees_lazily; /* it has used MADV_FREE, and `anonymous` counts such pages */
+} Charge;
+
+/* v2 only. */
+int cgroup_read_charge(int directory, Charge *ret);
 
 bool cgroup_is_populated(int directory);
 double cgroup_oom_kills(int directory);

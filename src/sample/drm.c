@@ -12,10 +12,12 @@
 #include "base/units.h"
 #include "sample/process.h"
 #include "sample/roots.h"
+#include "sample/xe.h"
 
 #define MOST_FDS 64
 #define MOST_REGIONS 16
 #define MOST_TILES 4
+#define MAX_CARVE_OUT (48 * GIB)
 /* A process opens its GPUs as it starts, so its descriptors are gone through ever more rarely. */
 #define SHORTEST_RESCAN_S 1.0
 #define LONGEST_RESCAN_S 30.0
@@ -81,10 +83,17 @@ bool drm_parse_fdinfo(char *text, DrmClient *ret) {
     return has_id;
 }
 
-/* An APU has a small carve-out with no maker's name, and keeps most of its memory in the GTT. */
+/* An APU has a small carve-out, and keeps most of its memory in the GTT. A server's GTT is larger than its card's
+ * memory too, and the card may not name the maker of that. */
 static bool read_amd(Gpu *gpu, int device) {
+    static const char *const only_on_cards[] = {"mem_info_vram_vendor", "mem_busy_percent", "product_name"};
     double vram = file_number_at(device, "mem_info_vram_total"), gtt = file_number_at(device, "mem_info_gtt_total");
-    bool integrated = gtt > vram && !file_exists_at(device, "mem_info_vram_vendor");
+    bool integrated = gtt > vram && vram <= MAX_CARVE_OUT;
+    for (size_t i = 0; i < COUNT_OF(only_on_cards); i++) {
+        char text[8];
+        integrated = integrated && file_read_at(device, only_on_cards[i], text, sizeof text) <= 1;
+    }
+    gpu->is_unified = integrated;
     double used = file_number_at(device, "mem_info_vram_used");
     gpu->total = vram + (integrated ? gtt : 0);
     gpu->free = gpu->total - used - (integrated ? file_number_at(device, "mem_info_gtt_used") : 0);
@@ -92,6 +101,7 @@ static bool read_amd(Gpu *gpu, int device) {
     return integrated;
 }
 
+/* These files are only in Intel's own builds of the drivers. */
 static void read_intel(Gpu *gpu, int card, int device) {
     gpu->total = file_number_at(card, "lmem_total_bytes");
     gpu->free = file_number_at(card, "lmem_avail_bytes");
@@ -129,6 +139,8 @@ static bool read_card(Survey *survey, int cards, const char *name) {
     bool is_apu = known == 0 && read_amd(gpu, device);
     if (known > 0)
         read_intel(gpu, card, device);
+    if (strcmp(driver, "xe") == 0 && isnan(gpu->total))
+        gpu->total = xe_capacity(device, gpu->address);
     if (isnan(gpu->free))
         snprintf(gpu->trouble, sizeof gpu->trouble, "%s does not publish its %s in sysfs", driver,
                  isnan(gpu->total) ? "capacity" : "free memory");

@@ -1,201 +1,161 @@
 #include "sample/footprint.h"
 
-#include <errno.h>
 #include <math.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "sample/features.h"
-#include "sample/roots.h"
 
-typedef struct Rollup {
-    pid_t pid, parent;
-    uint64_t start_ticks;
-    bool forked;
-    double faults;
+/* Desktops and databases move the machine's shared memory by this much all the time. */
+#define SHMEM_NOISE (4 * MIB)
 
-    int result;
-    double resident, private_dirty; /* to recognise two processes with one address space */
-    double held, shared, proportional;
-} Rollup;
+/* One member's anonymous memory. A family is the processes that descend from one exec; only they can share it. */
+typedef struct Holding {
+    uint64_t family;
+    double proportional, private;
+    double shared; /* the rest of what it holds; 0 where another member may count those pages as private */
+} Holding;
 
-struct Sweep {
-    uint64_t changes;
-    double cpu_s;
-    size_t count;
-    Rollup rollups[];
-};
+/* Sums over all members. */
+typedef struct Totals {
+    size_t holders;
+    bool needs_scan;
+    double counted, not_held, repeated, largest, main;
+    double copied, copyable;
+    double shmem_claims, largest_shmem, newly_mapped;
+    double swapped, cpu_s;
+} Totals;
 
 double footprint_of_member(const Member *member) {
-    return fmax(process_held(&member->process.status) - member->overcount, 0);
+    const ProcessStatus *status = &member->process.status;
+    return share_proportional(&member->share, status) + fmax(status->shared - member->share.shmem_overcount, 0);
 }
 
-Footprint footprint_estimate(const Tree *tree) {
-    Footprint footprint = {.bytes = tree->inherited};
-    double page = (double)sysconf(_SC_PAGESIZE), copyable = 0, copies = 0, main_share = 0, sum = 0;
-    size_t holders = 0;
+static int by_family(const void *left, const void *right) {
+    uint64_t a = ((const Holding *)left)->family, b = ((const Holding *)right)->family;
+    return (a > b) - (a < b);
+}
+
+/* Proportional parts fall short once a sharer has gone. All private pages and one member's shared ones do not. */
+static double sum_families(Holding *holdings, size_t count) {
+    qsort(holdings, count, sizeof *holdings, by_family);
+    double sum = 0;
+    for (size_t first = 0, next = 0; first < count; first = next) {
+        Holding family = {0};
+        for (; next < count && holdings[next].family == holdings[first].family; next++) {
+            family.proportional += holdings[next].proportional;
+            family.private += holdings[next].private;
+            family.shared = fmax(family.shared, holdings[next].shared);
+        }
+        sum += fmax(family.proportional, family.private + family.shared);
+    }
+    return sum;
+}
+
+static double anonymous_at_least(const Tree *tree) {
+    AUTO_FREE Holding *holdings = must(malloc((tree->count + 1) * sizeof *holdings));
+    size_t count = 0;
+    bool families_are_known = feature_is_there(FEATURE_PSS);
+    FOR_EACH_MEMBER (member, tree) {
+        const Process *process = &member->process;
+        const Share *share = &member->share;
+        if (!process->status.has_memory)
+            continue;
+        double private = share_private(share, &process->status);
+        holdings[count++] = (Holding){process->stat.stack_address, share_proportional(share, &process->status), private,
+                                      share->needs_scan ? 0 : share_anonymous(share, &process->status) - private};
+        families_are_known = families_are_known && process->stat.stack_address != 0;
+    }
+    for (size_t i = 0; i < count && !families_are_known; i++)
+        holdings[i].family = 0;
+    return sum_families(holdings, count);
+}
+
+static Totals sum_members(const Tree *tree) {
+    Totals totals = {0};
+    double page = (double)sysconf(_SC_PAGESIZE);
     FOR_EACH_MEMBER (member, tree) {
         const ProcessStatus *status = &member->process.status;
-        double held = process_held(status), share = footprint_of_member(member);
-        if (held <= 0)
+        const Share *share = &member->share;
+        double counted = process_held(status);
+        totals.cpu_s += member->process.stat.cpu_s;
+        if (counted <= 0 || share->borrows_memory)
             continue;
-        holders++;
-        sum += held;
-        footprint.bytes += share;
-        footprint.at_least = fmax(footprint.at_least, held);
-        footprint.shared = fmax(footprint.shared, status->shared);
-        footprint.swapped += status->swapped * share / held;
-        footprint.doubt += fabs(status->shared - member->shared_at_exact);
+        totals.holders++;
+        totals.needs_scan = totals.needs_scan || share->needs_scan;
+        totals.counted += counted;
+        totals.not_held += share->not_held;
+        totals.repeated += share->shmem_repeated;
+        if (!share->needs_scan)
+            totals.largest = fmax(totals.largest, share_anonymous(share, status));
         if (member->process.pid == tree->main_pid)
-            main_share = share;
+            totals.main = footprint_of_member(member);
         /* Copy-on-write moves no counter but the faults. */
-        double faulted = (member->process.stat.faults - member->faults_at_exact) * page;
-        copies += fmax(faulted - (held - member->held_at_exact), 0);
-        copyable += member->overcount;
+        double faulted = (member->process.stat.faults - share->faults_at_scan) * page;
+        totals.copied += fmax(faulted - (status->anonymous + status->swapped - share->anonymous_at_scan), 0);
+        totals.copyable += share->overcount;
+        totals.shmem_claims += share->shmem_claim;
+        totals.largest_shmem = fmax(totals.largest_shmem, status->shared - share->shmem_repeated);
+        totals.newly_mapped += fmax(status->shared - share->shmem_at_scan, 0);
+        totals.swapped += status->swapped * footprint_of_member(member) / counted;
     }
-    footprint.needs_sweeps = holders > 1;
-    footprint.bytes = clamp(footprint.bytes, footprint.at_least, sum);
-    footprint.doubt = holders > 1 ? footprint.doubt + fmin(copies, copyable) : 0;
-    footprint.workers = holders > 1 ? footprint.bytes - main_share : 0;
+    return totals;
+}
+
+/* A member that maps more may only be reading pages that are counted already, so the lower bound waits for a scan. The
+ * estimate takes them for new as far as the machine's shared memory has grown too. */
+static Footprint from_processes(const Tree *tree, const Totals *totals, const MachineCounters *machine) {
+    const LastScan *scan = &tree->last_scan;
+    double change = machine->shmem - scan->machine.shmem, gained = fmax(change, 0), lost = fmax(-change, 0);
+    double files = fmax(scan->shmem_files - lost, 0), anonymous = anonymous_at_least(tree);
+    double shmem = fmax(files + totals->shmem_claims, fmin(totals->largest_shmem, scan->shmem));
+    double likely_shmem = isnan(change) ? INFINITY : scan->shmem + gained;
+    Footprint footprint = {.at_least = anonymous + shmem,
+                           .certain = totals->largest,
+                           .shared = fmax(shmem, fmin(totals->largest_shmem, likely_shmem)),
+                           .swapped = totals->swapped};
+    footprint.bytes = anonymous + footprint.shared;
+    footprint.may_share = totals->holders > 1 || totals->needs_scan;
+
+    bool has_run = totals->cpu_s != scan->cpu_s;
+    double unseen = totals->newly_mapped + scan->departed_shares;
+    unseen += has_run ? totals->not_held : 0; /* a write takes such a page back, and moves no counter */
+    unseen += totals->holders > 1 ? fmin(totals->copied, totals->copyable) : totals->copyable;
+    footprint.at_most = clamp(totals->counted + files, footprint.bytes, footprint.bytes + unseen);
+    footprint.at_most += scan->shmem_files - files;
+    if (gained > SHMEM_NOISE && has_run) /* it may have written files that it does not map */
+        footprint.at_most += gained;
     return footprint;
 }
 
-Sweep *sweep_create(const Tree *tree) {
-    Sweep *sweep = must(calloc(1, sizeof *sweep + tree->count * sizeof(Rollup)));
-    sweep->changes = tree->changes;
-    FOR_EACH_MEMBER (member, tree) {
-        const Process *process = &member->process;
-        if (process->status.has_memory)
-            sweep->rollups[sweep->count++] = (Rollup){.pid = process->pid,
-                                                      .parent = process->stat.parent,
-                                                      .start_ticks = process->stat.start_ticks,
-                                                      .forked = process->stat.forked,
-                                                      .faults = process->stat.faults};
-    }
-    return sweep;
+static Footprint from_charge(const Charge *charge, const Totals *totals) {
+    double counted = charge->anonymous + charge->shmem + charge->swapped;
+    double bytes = fmax(counted - (charge->frees_lazily ? totals->not_held : 0), 0);
+    return (Footprint){.at_least = bytes,
+                       .bytes = bytes,
+                       .at_most = counted,
+                       .certain = bytes,
+                       .shared = charge->shmem,
+                       .swapped = charge->swapped};
 }
 
-void sweep_destroy(Sweep *sweep) {
-
-    free(sweep);
+/* How much of the growth since the last scan may not be held at all. */
+static double unsure_growth(const Tree *tree, const Charge *charge, const MachineCounters *machine) {
+    if (charge && !charge->frees_lazily)
+        return 0;
+    return feature_is_there(FEATURE_PSS) ? fmax(machine->lazily_freed - tree->last_scan.machine.lazily_freed, 0)
+                                         : INFINITY;
 }
 
-/* In KiB. `proportional` is of anonymous and shared memory alone. */
-typedef struct Totals {
-    double anonymous, proportional, swapped, resident, private_dirty;
-} Totals;
-
-/* False if the kernel is from before 5.3, and does not say which kind of memory the proportional size is of. */
-static bool sum_by_kernel(int directory, Totals *ret) {
-    char text[2048];
-    if (!feature_is_there(FEATURE_SMAPS_ROLLUP) || file_read_at(directory, "smaps_rollup", text, sizeof text) <= 0)
-        return false;
-    *ret =
-        (Totals){.anonymous = file_field_number(text, "Anonymous:", 0),
-                 .proportional = file_field_number(text, "Pss_Anon:", NAN) + file_field_number(text, "Pss_Shmem:", NAN),
-                 .swapped = file_field_number(text, "SwapPss:", 0),
-                 .resident = file_field_number(text, "Rss:", 0),
-                 .private_dirty = file_field_number(text, "Private_Dirty:", 0)};
-    return !isnan(ret->proportional);
-}
-
-static bool maps_shared_memory(const char *heading) {
-    static const char *const places[] = {" /dev/shm/", " /dev/zero", " /SYSV", " /memfd:", " [anon_shmem:"};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (strstr(heading, places[i]))
-            return true;
-    return false;
-}
-
-static int sum_mappings(int directory, Totals *ret) {
-    AUTO_FCLOSE FILE *file = file_stream_at(directory, "smaps");
-    if (!file)
-        return errno == EACCES ? -EACCES : -ESRCH;
-    AUTO_FREE char *line = NULL;
-    Totals totals = {0};
-    double resident = 0, proportional = 0;
-    bool is_shared = false;
-    for (size_t size = 0; getline(&line, &size, file) > 0;) {
-        double kib = (double)strtoull(line + strcspn(line, " "), NULL, 10);
-        if (*line < 'A' || *line > 'Z') {
-            is_shared = maps_shared_memory(line);
-        } else if (text_starts_with(line, "Rss:")) {
-            totals.resident += resident = kib;
-        } else if (text_starts_with(line, "Pss:")) {
-            proportional = kib;
-        } else if (text_starts_with(line, "Anonymous:")) { /* it comes after those two */
-            totals.anonymous += kib;
-            totals.proportional += is_shared ? proportional : resident > 0 ? proportional * kib / resident : 0;
-        }
-        totals.private_dirty += text_starts_with(line, "Private_Dirty:") ? kib : 0;
-        totals.swapped += text_starts_with(line, "SwapPss:") ? kib : 0;
-    }
-    *ret = totals;
-    return totals.resident > 0 ? 0 : -ESRCH;
-}
-
-static int read_rollup(Rollup *rollup) {
-    AUTO_CLOSE int directory = proc_open("%d", rollup->pid);
-    Totals totals;
-    int r = sum_by_kernel(directory, &totals) ? 0 : sum_mappings(directory, &totals);
-    ProcessStatus status;
-    AUTO_CLOSE int status_fd = file_open_at(directory, "status");
-    if (r < 0 || process_read_status(status_fd, &status) < 0)
-        return r < 0 ? r : -ESRCH;
-    /* Anonymous memory comes from the totals, not from the status, which is of a later moment. */
-    rollup->proportional = KIB * (totals.proportional + totals.swapped);
-    rollup->held = KIB * totals.anonymous + status.shared + status.swapped;
-    rollup->shared = status.shared;
-    rollup->resident = KIB * totals.resident;
-    rollup->private_dirty = KIB * totals.private_dirty;
-    return 0;
-}
-
-void sweep_run(Sweep *sweep) {
-    double start_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
-    for (size_t i = 0; i < sweep->count; i++)
-        sweep->rollups[i].result = read_rollup(&sweep->rollups[i]);
-    sweep->cpu_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
-}
-
-double sweep_cpu_s(const Sweep *sweep) {
-    return sweep->cpu_s;
-}
-
-bool sweep_is_clean(const Sweep *sweep, const Tree *tree) {
-    return sweep->changes == tree->changes;
-}
-
-/* Between vfork and exec a child shows all of its parent's memory as its own. After a real fork its resident size
- * differs, because mapped files are not carried over, and its private pages do. */
-static bool borrows_parents_memory(const Sweep *sweep, const Rollup *child) {
-    for (const Rollup *parent = sweep->rollups; child->forked && parent < child; parent++)
-        if (parent->pid == child->parent)
-            return parent->resident == child->resident && parent->private_dirty == child->private_dirty &&
-                   parent->proportional == child->proportional;
-    return false;
-}
-
-size_t sweep_apply(const Sweep *sweep, Tree *tree) {
-    size_t unreadable = 0;
-    tree->inherited = 0;
-    for (const Rollup *rollup = sweep->rollups; rollup < sweep->rollups + sweep->count; rollup++) {
-        Member *member = tree_find(tree, rollup->pid);
-        if (!member || member->process.stat.start_ticks != rollup->start_ticks ||
-            member->process.stat.forked != rollup->forked || !member->process.status.has_memory)
-            continue;
-        unreadable += rollup->result < 0 && rollup->result != -ESRCH;
-        member->faults_at_exact = rollup->faults;
-        if (rollup->result < 0)
-            continue;
-        double share = borrows_parents_memory(sweep, rollup) ? 0 : rollup->proportional;
-        member->overcount = fmax(rollup->held - share, 0);
-        member->shared_part = fmax(share - rollup->private_dirty, 0);
-        member->held_at_exact = rollup->held;
-        member->shared_at_exact = rollup->shared;
-    }
-    return unreadable;
+Footprint footprint_estimate(const Tree *tree, const Charge *charge, const MachineCounters *machine) {
+    Totals totals = sum_members(tree);
+    Footprint footprint = charge ? from_charge(charge, &totals) : from_processes(tree, &totals, machine);
+    double unsure = unsure_growth(tree, charge, machine);
+    footprint.at_least = clamp(tree->last_scan.bytes, fmax(footprint.at_least - unsure, 0), footprint.at_least);
+    footprint.certain = fmax(footprint.certain - unsure, 0);
+    /* Growth that is in doubt has proved to be false in this job before. */
+    if (unsure > 0 && totals.not_held > 0)
+        footprint.bytes = footprint.at_least;
+    footprint.discounted = totals.not_held + totals.repeated;
+    footprint.workers = totals.holders > 1 ? fmax(footprint.at_least - totals.main, 0) : 0;
+    return footprint;
 }

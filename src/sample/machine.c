@@ -3,10 +3,28 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "sample/roots.h"
+
+#define COUNTERS_LIFE_S 0.004
+
+/* A line of arcstats is a name, a type and a value. */
+static double arc_field(const char *text, const char *key) {
+    char *field = (char *)file_field(text, key);
+    return field && strtol(field, &field, 10) > 0 ? (double)strtoull(field, NULL, 10) : NAN;
+}
+
+/* ZFS gives its cache back under pressure, down to a minimum, but MemAvailable counts all of it as used. */
+static double reclaimable_arc(void) {
+    AUTO_CLOSE int fd = proc_open("spl/kstat/zfs/arcstats");
+    char text[8192];
+    if (fd < 0 || file_reread(fd, text, sizeof text) <= 0)
+        return 0;
+    return fmax(arc_field(text, "size ") - arc_field(text, "c_min "), 0);
+}
 
 /* Not through procps, whose older library ends the process when it cannot read this file. */
 int machine_read_supply(Supply *ret) {
@@ -26,10 +44,27 @@ int machine_read_supply(Supply *ret) {
         return -ENODATA;
     double swap_free = file_field_number(text, "SwapFree:", 0);
     *ret = (Supply){.total = KIB * total,
-                    .available = KIB * available,
+                    .available = fmin(KIB * available + reclaimable_arc(), KIB * total),
                     .swap_free = KIB * swap_free,
                     .swap_used = KIB * fmax(0, file_field_number(text, "SwapTotal:", 0) - swap_free)};
     return 0;
+}
+
+MachineCounters machine_counters(double now_s) {
+    static int fd = -1;
+    static double read_s = -INFINITY;
+    static MachineCounters counters;
+    if (now_s - read_s < COUNTERS_LIFE_S)
+        return counters;
+    if (fd < 0)
+        fd = proc_open("vmstat");
+    char text[8192];
+    file_reread(fd, text, sizeof text);
+    double page = (double)sysconf(_SC_PAGESIZE);
+    read_s = now_s;
+    counters = (MachineCounters){.lazily_freed = page * file_field_number(text, "pglazyfree ", NAN),
+                                 .shmem = page * file_field_number(text, "nr_shmem ", NAN)};
+    return counters;
 }
 
 double machine_oom_kills(void) {

@@ -5,6 +5,15 @@
 
 int machine_read_supply(Supply *ret);
 
+/* Cheap counters that limit what can have happened to a job since its last scan. NAN where the kernel lacks them. */
+typedef struct MachineCounters {
+    double lazily_freed; /* bytes given up with MADV_FREE since boot */
+    double shmem;        /* bytes of shared memory, mapped or not */
+} MachineCounters;
+
+/* Read again only if the last reading is more than a few milliseconds old. */
+MachineCounters machine_counters(double now_s);
+
 /* Processes that the kernel's OOM killer has ended since boot; NAN before Linux 4.13. */
 double machine_oom_kills(void);
 

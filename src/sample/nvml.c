@@ -1,6 +1,7 @@
 #include "sample/nvml.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -188,6 +189,8 @@ static Gpu *read_device(Survey *survey, NvmlDevice *device, NvmlCode code, const
     } else {
         explain(gpu->trouble, sizeof gpu->trouble, code ?: NVML_CODE_UNSUPPORTED);
     }
+    /* Some drivers of the GB10 give the machine's memory as the GPU's. */
+    gpu->is_unified = code == NVML_CODE_UNSUPPORTED || survey->is_jetson || strstr(gpu->model, "GB10");
     return gpu;
 }
 
@@ -210,7 +213,14 @@ static unsigned read_instances(Survey *survey, NvmlDevice *device, unsigned inde
     return found;
 }
 
+static bool is_jetson(void) {
+    char family[32];
+    file_read_at(AT_FDCWD, path_format("%s/devices/soc0/family", sys_root).text, family, sizeof family);
+    return text_starts_with(family, "Tegra");
+}
+
 void nvml_survey(Survey *survey) {
+    survey->is_jetson = is_jetson();
     survey->has_library = nvml.library || load();
     if (!survey->has_library) {
         snprintf(survey->nvidia_trouble, sizeof survey->nvidia_trouble,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <math.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sample/features.h"
 #include "sample/roots.h"
 
 #define PF_FORKNOEXEC 0x40
@@ -40,7 +42,7 @@ static int read_stat(int fd, ProcessStat *ret) {
     char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || close < open || strlen(close) < 4)
         return -EBADMSG;
-    long long field[25]; /* numbered as in proc(5) */
+    long long field[29]; /* numbered as in proc(5) */
     char *cursor = close + 3;
     for (size_t i = 4; i < COUNT_OF(field); i++)
         field[i] = take_number(&cursor);
@@ -57,6 +59,7 @@ static int read_stat(int fd, ProcessStat *ret) {
         .threads = (long)field[20],
         .resident_pages = (long)field[24],
         .start_ticks = (uint64_t)field[22],
+        .stack_address = (uint64_t)field[28],
     };
     size_t length = (size_t)(close - open - 1);
     memcpy(ret->name, open + 1, length < sizeof ret->name ? length : sizeof ret->name - 1);
@@ -64,7 +67,7 @@ static int read_stat(int fd, ProcessStat *ret) {
 }
 
 static uint64_t signal_mask(const char *text, const char *key) {
-    const char *field = file_field(text, key);
+    const char *field = feature_is_there(FEATURE_SIGNAL_MASKS) ? file_field(text, key) : NULL;
     return field ? strtoull(field, NULL, 16) : 0;
 }
 
@@ -80,14 +83,17 @@ int process_read_status(int status_fd, ProcessStatus *ret) {
     uid_t ids[3];
     for (size_t i = 0; i < COUNT_OF(ids); i++)
         ids[i] = (uid_t)strtoul(uids, &uids, 10);
+    /* gVisor and Linux before 4.5 have only the total, with mapped files in it. */
+    bool has_kinds = feature_is_there(FEATURE_PSS);
     *ret = (ProcessStatus){
         .real_uid = ids[0],
         .saved_uid = ids[2],
         .leader = (pid_t)fmin(file_field_number(text, "Tgid:", 0), INT32_MAX),
         .has_memory = file_field(text, "VmRSS:") != NULL,
-        /* Before Linux 4.5 there is only the total, with mapped files in it. */
-        .anonymous = KIB * file_field_number(text, "RssAnon:", file_field_number(text, "VmRSS:", 0)),
-        .shared = KIB * file_field_number(text, "RssShmem:", 0),
+        .anonymous = KIB * file_field_number(text, has_kinds ? "RssAnon:" : "VmRSS:", 0),
+        .shared = has_kinds ? KIB * file_field_number(text, "RssShmem:", 0) : 0,
+        .mapped_files = KIB * file_field_number(text, "RssFile:", 0),
+        .libraries = KIB * file_field_number(text, "VmLib:", 0),
         .swapped = KIB * file_field_number(text, "VmSwap:", 0),
         .caught = signal_mask(text, "SigCgt:"),
         .ignored = signal_mask(text, "SigIgn:"),
@@ -214,6 +220,16 @@ double process_limit(const Process *process, const char *title) {
 size_t process_arguments(const Process *process, char *buffer, size_t size) {
     ssize_t length = file_read_at(process->directory, "cmdline", buffer, size);
     return length < 0 ? 0 : (size_t)length;
+}
+
+bool process_is_shell(const Process *process) {
+    static const char *const shells[] = {"sh",  "bash",  "dash", "ash",  "busybox", "zsh",
+                                         "ksh", "ksh93", "mksh", "fish", "csh",     "tcsh"};
+    char path[PATH_MAX] = "";
+    char *slash = readlinkat(process->directory, "exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    /* After an upgrade of the shell, " (deleted)" follows its name. */
+    const char *name = slash ? strsep(&(char *){slash + 1}, " ") : process->stat.name;
+    return text_find(name, shells, COUNT_OF(shells)) >= 0;
 }
 
 int process_find_descriptors(int directory, const char *prefix, int *fds, int most) {

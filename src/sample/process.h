@@ -15,6 +15,7 @@ typedef struct ProcessStat {
     double faults, reaped_faults;
     double cpu_s; /* with that of the children that it has reaped */
     uint64_t start_ticks;
+    uint64_t stack_address; /* new at each exec and kept by fork; 0 if we may not read it */
 } ProcessStat;
 
 typedef struct ProcessStatus {
@@ -22,7 +23,8 @@ typedef struct ProcessStatus {
     pid_t leader;    /* of its threads */
     bool has_memory; /* zombies and kernel threads have none */
     double anonymous, shared, swapped;
-    uint64_t caught, ignored; /* bit n - 1 stands for signal n */
+    double mapped_files, libraries; /* resident pages of files; the size of the libraries' code */
+    uint64_t caught, ignored;       /* bit n - 1 stands for signal n */
 } ProcessStatus;
 
 typedef struct Process {
@@ -79,6 +81,9 @@ double process_limit(const Process *process, const char *title);
 
 /* Its arguments, each ended by a NUL. Returns their length. */
 size_t process_arguments(const Process *process, char *buffer, size_t size);
+
+/* By the program that it runs, since a script gives the process its own name. */
+bool process_is_shell(const Process *process);
 
 /* The descriptors of the process with this /proc directory whose path starts with `prefix`. Returns how many were
  * found, up to `most`, or a negative errno. */

@@ -17,6 +17,7 @@ typedef struct Gpu {
     char address[96]; /* NVIDIA's UUID, or else the PCI address */
     char driver[16];
     double total, free, utilisation;
+    bool is_unified;     /* it has no memory of its own, and takes the machine's */
     double ownerless;    /* in use, but not by any living process that is listed */
     char trouble[160];   /* why total and free are missing, or empty */
     char blindness[160]; /* why the memory of its processes is missing, or empty */
@@ -31,6 +32,7 @@ typedef struct GpuUse {
 
 typedef struct Survey {
     bool has_library; /* NVML could be loaded, so it may work later even if it does not now */
+    bool is_jetson;   /* its GPU takes the machine's memory, whether or not NVML lists it */
     char nvidia_version[80];
     char nvidia_trouble[256];
     size_t gpu_count, use_count;

@@ -18,12 +18,10 @@ Member *tree_find(const Tree *tree, pid_t pid) {
 }
 
 static void add_member(Tree *tree, Process process) {
-    Member member = {.process = process};
+    Member member = {.process = process, .awaits_term = tree->newcomers_await_term};
     const Member *parent = tree_find(tree, process.stat.parent);
     member.rank = parent ? parent->rank : -1;
-    if (parent && process.stat.forked)
-        member.overcount = fmin(process_held(&process.status), process_held(&parent->process.status));
-    member.held_at_exact = member.overcount;
+    member.share = share_of_newcomer(&process, parent ? &parent->process : NULL, tree->changes == 0);
     if (tree->count == tree->capacity) {
         tree->capacity += 2 + tree->capacity / 16;
         tree->members = must(reallocarray(tree->members, tree->capacity, sizeof member));
@@ -37,7 +35,9 @@ void tree_init(Tree *tree, Process main, Process keeper) {
                    .keeper = keeper,
                    .most = TREE_MOST_MEMBERS,
                    .capacity = 4,
-                   .members = must(calloc(4, sizeof(Member)))};
+                   .members = must(calloc(4, sizeof(Member))),
+                   .last_scan = {.machine = {.shmem = NAN}},
+                   .shm_owner = shm_owner_of(&main)};
     add_member(tree, main);
 }
 
@@ -61,8 +61,28 @@ void tree_finish(Tree *tree) {
         file_close(&tree->cgroup->directory);
     free(tree->cgroup);
     free(tree->members);
+    free(tree->shm_owner.inodes);
     *tree = (Tree){0};
     tree->keeper = PROCESS_NONE;
+}
+
+/* False after an exit or an exec. */
+static bool has_same_memory(const Process *before, const Process *now) {
+    uint64_t old_stack = before->stat.stack_address, new_stack = now->stat.stack_address;
+    return now->status.has_memory && before->stat.forked == now->stat.forked &&
+           (old_stack == new_stack || old_stack == 0 || new_stack == 0);
+}
+
+static void forget_memory(Tree *tree, Member *member) {
+    const Share *share = &member->share;
+    tree->last_scan.departed_shares += share->maybe_shared - share->overcount + share->shmem_claim;
+    tree->departed_bytes += member->largest_size;
+    tree->changes++;
+    *member = (Member){.process = member->process,
+                       .share = share_of_newcomer(&member->process, NULL, false),
+                       .rank = member->rank,
+                       .awaits_term = member->awaits_term,
+                       .stopped = member->stopped};
 }
 
 void tree_refresh(Tree *tree) {
@@ -71,13 +91,10 @@ void tree_refresh(Tree *tree) {
         Process before = member->process;
         /* A follower that `watch` left behind waits for the job's end, so the job must not wait for it. */
         bool gone = process_refresh(&member->process) < 0 || strcmp(member->process.stat.name, NAME_FOLLOWER) == 0;
-        bool lost_its_pages = before.status.has_memory && (gone || !member->process.status.has_memory ||
-                                                           (before.stat.forked && !member->process.stat.forked));
-        if (lost_its_pages) {
-            tree->inherited += member->shared_part;
-            tree->changes++;
-            *member = (Member){.process = member->process, .rank = member->rank, .stopped = member->stopped};
-        }
+        if (before.status.has_memory && (gone || !has_same_memory(&before, &member->process)))
+            forget_memory(tree, member);
+        else if (!gone)
+            share_follow(&member->share, &before.status, &member->process.status);
         if (gone && member->process.pid == tree->main_pid)
             tree->main_pid = 0;
         if (gone)

@@ -2,22 +2,31 @@
 #pragma once
 
 #include "sample/cgroup.h"
+#include "sample/machine.h"
 #include "sample/process.h"
+#include "sample/share.h"
+#include "sample/shm_files.h"
 
 #define TREE_MOST_MEMBERS 4096
+#define MEMBER_PAST_SIZES 16
+
+/* Of a process that has called exec, as its arguments show. */
+typedef enum Role { ROLE_UNKNOWN, ROLE_PROGRAM, ROLE_PYTHON_WORKER } Role;
 
 typedef struct Member {
     Process process;
-    /* What its own counters count that other members' count as well. See footprint.h. */
-    double overcount;
-    double shared_part; /* of its share: pages that stay with the others when it goes */
-    double faults_at_exact, held_at_exact, shared_at_exact;
+    Share share;
+    float past_sizes[MEMBER_PAST_SIZES]; /* see daemon/phases.c; 0 from before it was born */
+    double largest_size;
     double gpu_bytes, descriptors;
     int same_counts, counts_to_skip; /* of its descriptors */
     double marks[2], gpu_marks[2];   /* what it held at two earlier times, to tell which member grows */
     int rank;                        /* in a distributed job: its own, or that of the rank that it works for; else -1 */
     bool is_identified;              /* its environment has been asked for since it last called exec */
-    bool stopped;                    /* by us */
+    Role role;
+    uint64_t python_handlers; /* the signals that its probe says it handles, as a mask */
+    bool awaits_term;         /* the job has had its TERM, and this member has been spared so far */
+    bool stopped;             /* by us */
 } Member;
 
 typedef struct TreeCgroup {
@@ -25,15 +34,28 @@ typedef struct TreeCgroup {
     int directory;
 } TreeCgroup;
 
+/* What the last scan found of the job as a whole. */
+typedef struct LastScan {
+    double bytes; /* the least of the job's lower bound since then */
+    double shmem, shmem_files;
+    double cpu_s;
+    double departed_shares; /* pages of members that have gone since, which others may still have */
+    bool has_untied_files;  /* that are to be looked at again */
+    MachineCounters machine;
+} LastScan;
+
 typedef struct Tree {
     pid_t main_pid;
     Process keeper;  /* the part of `run` that adopts orphans; not a member, and not open for `watch` */
     Member *members; /* parents before their children */
     size_t count, capacity;
-    double inherited; /* shared pages of members that have gone since the last exact reading */
-    uint64_t changes; /* counts every arrival, exec and exit */
-    size_t most;      /* members */
+    LastScan last_scan;
+    ShmOwner shm_owner;
+    double departed_bytes; /* the sum of the largest sizes of all members that have gone */
+    uint64_t changes;      /* counts every arrival, exec and exit */
+    size_t most;           /* members */
     bool overflowed;
+    bool newcomers_await_term;
     struct TreeCgroup *cgroup; /* all of whose processes are members, or NULL */
 } Tree;
 

@@ -119,7 +119,7 @@ void store_close(Store *store) {
 }
 
 static int write_record(sqlite3 *database, const Record *record, Error *error) {
-    bool is_machine = strcmp(record->id, STORE_MACHINE) == 0;
+    bool is_machine = strcmp(record->id, STORE_MACHINE) == 0 || strcmp(record->id, STORE_NOTICES) == 0;
     const char *sql = is_machine         ? "REPLACE INTO machine VALUES (?1, ?2)"
                       : record->document ? "INSERT INTO jobs VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE "
                                            "SET document = ?2, series = coalesce(?3, series)"
@@ -172,6 +172,6 @@ char *store_read_series(Store *store, const char *id) {
     return read_text(store, "SELECT series FROM jobs WHERE id = ?1", id);
 }
 
-char *store_read_machine(Store *store) {
-    return read_text(store, "SELECT document FROM machine WHERE id = ?1", STORE_MACHINE);
+char *store_read_other(Store *store, const char *id) {
+    return read_text(store, "SELECT document FROM machine WHERE id = ?1", id);
 }

@@ -5,8 +5,9 @@
 
 typedef struct Store Store;
 
-/* In the place of a job's id: the record of the machine's own alerts. */
+/* In the place of a job's id: the machine's own alerts, and the notices that the last daemon did not deliver. */
 #define STORE_MACHINE "machine"
+#define STORE_NOTICES "notices"
 
 typedef struct Record {
     char id[16];
@@ -28,5 +29,5 @@ int store_each(Store *store, void (*visit)(const char *id, const char *document,
 /* NULL if there is none. Release it with free(). */
 char *store_read_series(Store *store, const char *id);
 
-/* The same, of the record STORE_MACHINE. */
-char *store_read_machine(Store *store);
+/* The same, of STORE_MACHINE or STORE_NOTICES. */
+char *store_read_other(Store *store, const char *id);

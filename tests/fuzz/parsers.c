@@ -1,6 +1,7 @@
 /* libFuzzer's way into each parser that we wrote. LEAKBRAKE_FUZZ names one, as seeds/ does. */
 #include <assert.h>
 #include <fcntl.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,7 +12,9 @@
 #include "job/naming.h"
 #include "notify/receiver.h"
 #include "sample/drm.h"
+#include "sample/footprint.h"
 #include "sample/roots.h"
+#include "sample/scan.h"
 #include "trace/gate.h"
 #include "trace/reader.h"
 
@@ -29,7 +32,7 @@ static void remove_root(void) {
 
 static Path put_file(const char *name, const char *text, size_t size) {
     if (proc_root != root) {
-        proc_root = must(mkdtemp(root));
+        proc_root = dev_root = must(mkdtemp(root));
         mkdir(path_format("%s/7", root).text, 0700);
         atexit(remove_root);
     }
@@ -56,11 +59,13 @@ static void fuzz_procfs(char *text, UNUSED size_t size) {
     json_decref(must(json_text(process.stat.name)));
     Tree tree;
     tree_init(&tree, process, PROCESS_NONE);
-    Sweep *sweep = sweep_create(&tree);
-    sweep_run(sweep);
-    sweep_apply(sweep, &tree);
-    assert(footprint_estimate(&tree).bytes >= 0);
-    sweep_destroy(sweep);
+    MachineCounters machine = {0, NAN};
+    Scan *scan = scan_create(&tree, &machine);
+    scan_run(scan);
+    scan_apply(scan, &tree);
+    Footprint footprint = footprint_estimate(&tree, NULL, &machine);
+    assert(footprint.at_least >= 0 && footprint.at_least <= footprint.bytes && footprint.bytes <= footprint.at_most);
+    scan_destroy(scan);
     tree_finish(&tree);
 }
 

@@ -16,8 +16,8 @@ sys.path.insert(0, str(HERE.parent))
 
 from harness import LEAKBRAKE, MIB, SOURCE, Site  # noqa: E402
 
-PARTS = """base/error base/file base/paths base/text base/units sample/nvml sample/process sample/roots sample/survey
-    policy/ladder detect/*"""
+PARTS = """base/error base/file base/paths base/text base/units sample/features sample/nvml sample/process sample/roots
+    sample/survey policy/ladder policy/leak_check detect/*"""
 LEAK_MIB_PER_S = 15
 ROOM_MIB = 1200
 COUNTERS = """
@@ -103,7 +103,7 @@ def main():
         look = site.directory / "look"
         sources = [path for part in PARTS.split() for path in (SOURCE / "src").glob(f"{part}.c")]
         flags = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}/src", "-o", look]
-        output(os.environ.get("CC", "cc"), *flags, HERE / "look.c", *sources, "-lm", "-ldl")
+        output(os.environ.get("CC", "cc"), *flags, HERE / "look.c", *sources, "-lm", "-ldl", "-pthread")
         steady = site.start(*trainer(0))
         held = compare_readings(look, steady.ready_pid)
         check_counters()

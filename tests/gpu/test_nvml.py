@@ -70,12 +70,30 @@ def test_a_job_on_no_device_holds_nothing_but_an_unknown_figure_is_not_zero(bare
     assert view["gpu_bytes"] is None and "WSL" in resources(view)["0"]["unavailable"] and alive(pid)
 
 
-def test_unified_memory_has_processes_but_no_capacity(bare):
+def test_unified_memory_has_the_machines_room(bare):
     job, pid = start(bare, "gpu 0 16000; fail memory 0 3", flags="--gpu-limit 1G")
     hold(bare, pid, "0 compute 500")
-    assert resources(bare.wait_for(job, lambda job: held(job) == {"0": 500}))["0"]["ceiling"] is None
+    view = bare.wait_for(job, lambda job: held(job) == {"0": 500})
+    total = bare.http("GET", "/api/v1/machine")[1]["memory"]["total_bytes"]
+    assert 500 * MIB < resources(view)["0"]["ceiling"] < 500 * MIB + total and view["events"] == []
+    assert "give each job a --gpu-limit" in details(bare)
     hold(bare, pid, "0 compute 1025")
     assert bare.call("wait", job).returncode == 124
+
+
+def test_a_job_that_drains_unified_memory_is_named_and_not_ended(bare):
+    """A reserve of nearly everything stands in for a machine that is nearly full."""
+    install(bare, "gpu 0 16000; fail memory 0 3")
+    bare.start_daemon("--reserve", "1M", "--state-dir", "state")
+    run = bare.run("", hog(""))
+    hold(bare, run.ready_pid, "0 compute 900000")
+    run.says("whose memory is the machine's own.*give a --gpu-limit")
+    bare.daemon.terminate()
+    bare.daemon.finish()
+    bare.start_daemon("--reserve", "99.9%", "--state-dir", "state")
+    named = f"({run.job_id}) holds 879 GiB of it through GPU 0"
+    until(lambda: any(named in alert["message"] for alert in bare.json("alerts")))
+    assert alive(run.ready_pid) and bare.show(run.job_id)["state"] == "running"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from harness import HOG, LEAKBRAKED, MIB, NOBODY, SOURCE, alive, as_nobody, hog, kinds, needs_root, until
+from harness import HOG, LEAKBRAKED, MIB, NOBODY, SOURCE, alive, as_nobody, hog, kinds, needs_root, python, until
 
 
 def check(site, text, drop_ins=None):
@@ -163,3 +163,36 @@ def test_a_rule_neither_loosens_nor_hardens_the_defaults(bare, defaults, event):
     (job,) = until(lambda: bare.json("list"))
     answers = {"terminate", "alert"}
     assert answers & set(kinds(bare.wait_for(job["id"], lambda view: answers & set(kinds(view))))) == {event}
+
+
+@needs_root
+def test_a_groups_maximum_holds_for_a_caller_that_has_gone(bare):
+    """A child connects and exits, and its parent sends the request."""
+    bare.start_configured("[group 4242]; max_limit = 100M")
+    code = f"""
+        import json, os, socket, sys
+        os.setgroups([*range(1000, 3000), 4242]), os.setgid({NOBODY}), os.setuid({NOBODY})
+        link = socket.socket(socket.AF_UNIX)
+        if not os.fork():
+            link.connect("socket")
+            os._exit(0)
+        os.wait()
+        body = json.dumps(dict(pid=os.getpid(), limit="1G"))
+        lines = ["POST /api/v1/jobs HTTP/1.1", "Host: a", f"Content-Length: {{len(body)}}", "", body]
+        link.sendall("\\r\\n".join(lines).encode())
+        print(link.recv(12))
+    """
+    bare.directory.chmod(0o777)
+    caller = bare.start(*python(code))
+    assert caller.finish() == 0 and "201" in caller.out, caller.err
+    assert [job["limit_bytes"] for job in bare.json("list")] == [100 * MIB]
+
+
+@pytest.mark.parametrize("flags", ["", "--limit 1G", "--limit 10M --dry-run"])
+@pytest.mark.parametrize("in_a_script", [False, True])
+def test_registering_first_does_not_avoid_a_rules_limit(bare, flags, in_a_script):
+    bare.start_configured(f"[adopt a]; command = *hog*{bare.directory}*; limit = 50M")
+    command = hog(f"-b 80 -p {bare.directory}/a")
+    run = bare.run(flags, ["sh", "-c", f"{' '.join(command)}; echo the script went on"] if in_a_script else command)
+    assert run.finish() == (0 if in_a_script else 124)
+    assert [job["limit_bytes"] for job in bare.json("list") if job["rule"] == "a"] == [50 * MIB]

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+import pytest
 from harness import LEAKBRAKE, LEAKBRAKED, PATIENCE, alive, hog, kinds, python, state, until
 
 
@@ -63,6 +64,7 @@ def test_with_no_descriptors_left_it_still_answers_and_guards(bare):
     assert still_protects(bare)
 
 
+@pytest.mark.long
 def test_a_store_that_is_stuck_delays_no_brake_and_loses_nothing(site):
     with closing(sqlite3.connect(site.directory / "state/jobs.db")) as database:
         database.execute("BEGIN IMMEDIATE")

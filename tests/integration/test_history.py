@@ -25,6 +25,8 @@ def test_what_was_acknowledged_survives_a_kill_at_that_instant(site):
         process = site.start(*hog("-b 5"))
         limit = {"pid": process.ready_pid, "limit": "1M", "on_limit": "alert"}
         job = site.http("POST", "/api/v1/jobs", limit)[1]
+        while not job["alerts"]:  # where anything on the machine has used MADV_FREE, a scan comes first
+            job = site.http("GET", f"/api/v1/jobs/{job['id']}?after={job['revision']}")[1]
         restart(site, sigkill=True)
         again = site.show(job["id"])
         assert again["state"] == "running" and again["alerts"] == job["alerts"] and len(job["alerts"]) == 1, number

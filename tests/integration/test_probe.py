@@ -117,6 +117,7 @@ def test_items_are_weighed_whole_and_another_functions_variable_is_not_blamed(si
     assert [place["line"] for place in cause["locations"]] == [12] and "of 100 KiB each" in cause["summary"]
 
 
+@pytest.mark.long
 def test_alarms_come_with_their_causes(site):
     """One test for all that needs a verdict of `leak`, since each takes most of a minute."""
 
@@ -361,6 +362,7 @@ def test_a_thread_that_waits_is_not_blamed_for_anothers_blow_up(site):
     assert run.finish() == 124 and site.show(run.job_id)["cause"]["locations"][0]["line"] == 7
 
 
+@pytest.mark.long
 def test_the_demo_names_its_leaking_line(site):
     demo = site.start(SOURCE / "demo/run", LEAKBRAKE)
     assert demo.finish(600) == 0, demo.err

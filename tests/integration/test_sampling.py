@@ -2,7 +2,8 @@
 
 import json
 
-from harness import HOG, LEAKBRAKE, MIB, hog, kinds, python
+import pytest
+from harness import HOG, LEAKBRAKE, MIB, SPEED, hog, kinds, leaks_until_told, python
 
 
 def resource(job, kind):
@@ -126,16 +127,20 @@ LEAKER = """
     while True:
         kept.append(LEAK)
         steps.sendto(b"1 step %d" % len(kept), os.environ["LEAKBRAKE_STEP_SOCKET"])
-        time.sleep(0.1)
+        time.sleep(STEP_S)
 """
 
 
 def leaker(what, worker=False):
-    return python(LEAKER.replace("WORKER", str(worker)).replace("(LEAK)", f"({what})"))
+    return python(
+        LEAKER.replace("WORKER", str(worker)).replace("(LEAK)", f"({what})").replace("STEP_S)", f"{0.1 / SPEED})")
+    )
 
 
-def test_leaks_are_reported_explained_and_answered(site):
-    """One test for all that needs a verdict of `leak`, since each takes most of a minute."""
+@pytest.mark.long
+def test_leaks_are_reported_explained_and_answered(quick):
+    """One test for all that needs a verdict of `leak`, so that they wait for it together."""
+    site = quick
     memory = "bytearray(b'x') * (256 << 10)"
     alerted = site.run("--limit 2G", leaker(memory, worker=True))
     ended = site.run("--limit 2G --on-leak terminate", leaker(memory))
@@ -143,7 +148,7 @@ def test_leaks_are_reported_explained_and_answered(site):
     slowed = site.run("--on-leak throttle", leaker(memory))
     files = site.run("", leaker("os.open('/dev/null', os.O_RDONLY)"))
     zombies = site.run("", leaker("len(kept) % 5 or os.fork() or os._exit(0)"))
-    filled = site.run("", hog("-r 2 -m 110"))
+    filled = site.run("", leaks_until_told(1))
     steady = site.run("--on-leak terminate", hog("-b 50 -s 80"))
 
     assert ended.finish() == 124, ended.err + site.daemon.err
@@ -169,6 +174,7 @@ def test_leaks_are_reported_explained_and_answered(site):
     assert view["step"] < site.show(alerted.job_id)["step"] - 30
 
     filled.says("is leaking")
+    (site.directory / "enough").touch()
     filled.says("the alert is resolved")
     assert [alert["state"] for alert in site.json("alerts") if alert["job_id"] == filled.job_id] == ["resolved"]
     assert site.show(paused.job_id)["state"] == "running"

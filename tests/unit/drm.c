@@ -75,6 +75,39 @@ TEST(an_apu_keeps_its_memory_in_the_gtt) {
     assert_near(survey.gpus[0].free, 16.012e9, 0);
 }
 
+TEST(an_instinct_that_names_no_maker_is_no_apu) {
+    put_amd("206000000000\n", "1100000000000\n");
+    held_at(0);
+    assert_near(survey.gpus[0].total, 206e9, 0);
+    put_amd("34000000000\n", "1100000000000\n");
+    put("class/drm/card1/device/mem_busy_percent", "0\n");
+    held_at(1);
+    assert_near(survey.gpus[0].total, 34e9, 0);
+    assert_false(survey.gpus[0].is_unified);
+}
+
+/* Stands in for the xe driver, with the sizes and offsets of the kernel's xe_drm.h. The linker sends ioctl here. */
+int __wrap_ioctl(int fd, unsigned long request, uint32_t *query);         // NOLINT(*-reserved-identifier,cert-dcl*)
+int __wrap_ioctl(UNUSED int fd, unsigned long request, uint32_t *query) { // NOLINT(*-reserved-identifier,cert-dcl*)
+    const uint64_t reply[1 + 2 * 11] = {[0] = 2, [1] = 0, [2] = 64000, [12] = 1, [13] = 16000};
+    void *data;
+    memcpy(&data, query + 4, sizeof data);
+    if (request != 0xc0286440 || query[2] != 1 || (query[3] != 0 && query[3] != sizeof reply))
+        return -1;
+    if (query[3] != 0)
+        memcpy(data, reply, sizeof reply);
+    query[3] = sizeof reply;
+    return 0;
+}
+
+TEST(the_mainline_xe_is_asked_for_its_size) {
+    put_card("card0", "xe", "0000:04:00.0");
+    put("class/drm/card0/device/drm/renderD129/dev", "226:129\n");
+    put("dri/renderD129", "");
+    held_at(0);
+    assert_near(survey.gpus[0].total, 16000, 0);
+}
+
 TEST(i915_has_system_memory_or_local) {
     put_card("card0", "i915", "0000:00:02.0");
     put_descriptor(10, 3, "/dev/dri/renderD128",
@@ -113,9 +146,12 @@ TEST(descriptors_are_not_gone_through_on_every_tick) {
 }
 
 int test_drm(void) {
-    const struct CMUnitTest tests[] = {
-        IN_ROOT(an_amd_client_counts_once_and_by_one_of_its_names), IN_ROOT(an_apu_keeps_its_memory_in_the_gtt),
-        IN_ROOT(i915_has_system_memory_or_local), IN_ROOT(xe_adds_its_tiles_and_not_its_cycles),
-        IN_ROOT(descriptors_are_not_gone_through_on_every_tick)};
+    const struct CMUnitTest tests[] = {IN_ROOT(an_amd_client_counts_once_and_by_one_of_its_names),
+                                       IN_ROOT(an_apu_keeps_its_memory_in_the_gtt),
+                                       IN_ROOT(an_instinct_that_names_no_maker_is_no_apu),
+                                       IN_ROOT(the_mainline_xe_is_asked_for_its_size),
+                                       IN_ROOT(i915_has_system_memory_or_local),
+                                       IN_ROOT(xe_adds_its_tiles_and_not_its_cycles),
+                                       IN_ROOT(descriptors_are_not_gone_through_on_every_tick)};
     return cmocka_run_group_tests_name("drm", tests, NULL, NULL);
 }

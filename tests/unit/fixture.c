@@ -12,7 +12,7 @@ static char root[64];
 
 int make_root(UNUSED void **state) {
     snprintf(root, sizeof root, "/tmp/leakbrake-unit-XXXXXX");
-    proc_root = cgroup_root = sys_root = mkdtemp(root);
+    proc_root = cgroup_root = sys_root = dev_root = mkdtemp(root);
     return proc_root ? 0 : -1;
 }
 

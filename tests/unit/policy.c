@@ -86,9 +86,58 @@ static Suspect suspect(void *job, double rise_mib, double used_mib, double earli
         .job = job, .rise = {.amount = rise_mib * MIB, .earlier_high = earlier_mib * MIB}, .used = used_mib * MIB};
 }
 
+/* NULL unless exactly one is guilty. */
 static void *chosen(Suspect *suspects, size_t number) {
-    const Suspect *culprit = culprit_choose(suspects, number, 64 * MIB);
-    return culprit ? culprit->job : NULL;
+    size_t guilty = culprit_choose(suspects, number, 64 * MIB);
+    assert_true(guilty <= 1);
+    for (size_t i = 0; i < number; i++)
+        if (suspects[i].is_guilty)
+            return suspects[i].job;
+    return NULL;
+}
+
+TEST(equal_leakers_are_guilty_together_and_a_slow_one_is_not) {
+    int job;
+    Suspect ranks[] = {suspect(&job, 100, 110, 10), suspect(&job, 101, 111, 10), suspect(&job, 99, 109, 10),
+                       suspect(&job, 10, 500, 490), suspect(NULL, 20, 90, 90)};
+    assert_int_equal(culprit_choose(ranks, COUNT_OF(ranks), 64 * MIB), 3);
+    assert_true(ranks[2].is_guilty && !ranks[3].is_guilty && !ranks[4].is_guilty);
+
+    Suspect beside_a_stranger[] = {suspect(&job, 100, 110, 10), suspect(&job, 100, 110, 10),
+                                   suspect(NULL, 300, 390, 90)};
+    assert_null(chosen(beside_a_stranger, COUNT_OF(beside_a_stranger)));
+
+    Suspect in_a_script[] = {suspect(&job, 200, 900, 700), suspect(&job, 100, 110, 10), suspect(&job, 100, 110, 10)};
+    in_a_script[1].nested = in_a_script[2].nested = true;
+    assert_int_equal(culprit_choose(in_a_script, COUNT_OF(in_a_script), 64 * MIB), 2);
+    assert_false(in_a_script[0].is_guilty);
+}
+
+TEST(the_harsher_of_the_owners_and_the_administrators_response_holds) {
+    Bench bench = make_bench();
+    bench.policy = (Policy){.on_limit = RESPONSE_INTERRUPT, .overrules_at_reserve = true, .at_reserve = RESPONSE_KILL};
+    bench.situation.blamed = true;
+    assert_int_equal(look(&bench, 1010), ACTION_KILL);
+}
+
+/* A leak of 2 MiB a second, up to the moment at which its cause has been found. */
+static Bench make_explained_leak(void) {
+    Bench bench = make_bench();
+    bench.policy.on_leak = RESPONSE_TERMINATE;
+    bench.situation.explaining = true;
+    assert_int_equal(count(&bench, ACTION_NONE, 100, 2, 120), 120);
+    assert_int_equal(bench.monitor->resources[RESOURCE_MEMORY].detector.assessment.verdict, VERDICT_LEAK);
+    bench.situation.explaining = false;
+    return bench;
+}
+
+TEST(on_leak_acts_only_on_growth_that_goes_on) {
+    Bench bench = make_explained_leak();
+    assert_int_equal(count(&bench, ACTION_TERMINATE, 340, 2, 5), 1);
+    bench = make_explained_leak();
+    assert_int_equal(count(&bench, ACTION_NONE, 338, 0, 200), 200);
+    bench = make_explained_leak();
+    assert_int_equal(count(&bench, ACTION_NONE, 12, 0.1, 30), 30);
 }
 
 TEST(the_culprit_is_the_grower_and_not_the_largest) {
@@ -173,14 +222,18 @@ TEST(only_facts_end_a_job_and_every_throttle_is_released) {
 }
 
 int test_policy(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(an_estimate_ends_nothing),
-                                       cmocka_unit_test(the_ceiling_is_no_reason_to_end_a_job),
-                                       cmocka_unit_test(a_checkpoint_is_asked_once_and_again_after_a_raised_limit),
-                                       cmocka_unit_test(a_saving_job_has_room_and_time_but_not_without_end),
-                                       cmocka_unit_test(a_throttle_is_bounded),
-                                       cmocka_unit_test(only_facts_end_a_job_and_every_throttle_is_released),
-                                       cmocka_unit_test(the_culprit_is_the_grower_and_not_the_largest),
-                                       cmocka_unit_test(the_innermost_job_is_the_culprit),
-                                       cmocka_unit_test(free_swap_helps_only_until_it_is_being_filled)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_estimate_ends_nothing),
+        cmocka_unit_test(the_ceiling_is_no_reason_to_end_a_job),
+        cmocka_unit_test(a_checkpoint_is_asked_once_and_again_after_a_raised_limit),
+        cmocka_unit_test(a_saving_job_has_room_and_time_but_not_without_end),
+        cmocka_unit_test(a_throttle_is_bounded),
+        cmocka_unit_test(only_facts_end_a_job_and_every_throttle_is_released),
+        cmocka_unit_test(the_culprit_is_the_grower_and_not_the_largest),
+        cmocka_unit_test(the_innermost_job_is_the_culprit),
+        cmocka_unit_test(equal_leakers_are_guilty_together_and_a_slow_one_is_not),
+        cmocka_unit_test(the_harsher_of_the_owners_and_the_administrators_response_holds),
+        cmocka_unit_test(on_leak_acts_only_on_growth_that_goes_on),
+        cmocka_unit_test(free_swap_helps_only_until_it_is_being_filled)};
     return cmocka_run_group_tests_name("policy", tests, NULL, NULL);
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from guest import leaker, oom_kills, share_of_ram, steady, swap
-from harness import LEAKBRAKE, alive, hog, kinds, until
+from harness import HOG, LEAKBRAKE, alive, hog, kinds, until
 
 
 @pytest.mark.parametrize("with_swap", [False, True], ids=["without_swap", "with_swap"])
@@ -71,3 +71,29 @@ def test_a_kill_by_the_kernel_is_reported_as_such(site, scoped):
     assert run.finish() == -signal.SIGKILL
     assert "killed by the kernel" in run.err
     assert site.show(run.job_id)["brakes"]["method"] == ("cgroup" if scoped else "signals")
+
+
+def in_one_cgroup(site, script, *properties):
+    limits = [f"--property={text}" for text in ("MemoryMax=400M", *properties)]
+    return site.start("systemd-run", "--quiet", "--scope", *limits, "bash", "-c", script)
+
+
+def test_equal_leakers_are_ended_together_and_their_steady_neighbour_survives(site):
+    kills = oom_kills()
+    leakers = f"for rank in 1 2 3 4; do {LEAKBRAKE} run --name rank$rank {HOG} -r 4 -w go & done"
+    in_one_cgroup(site, f"{leakers}; {LEAKBRAKE} run --name steady {HOG} -b 100; wait").says(r"(ready(.|\n)*){5}")
+    (site.directory / "go").touch()
+    assert [site.call("wait", f"rank{rank}").returncode for rank in (1, 2, 3, 4)] == [124] * 4, site.daemon.err
+    assert "is one of 4 jobs that together have brought" in site.daemon.err
+    assert site.show("steady")["state"] == "running" and oom_kills() == kills
+
+
+def test_swap_that_a_cgroup_never_uses_does_not_put_off_its_reserve(site):
+    kills, setting = oom_kills(), Path("/proc/sys/vm/swappiness")
+    before = setting.read_text()
+    with swap(True):
+        setting.write_text("0")
+        try:
+            assert in_one_cgroup(site, f"{LEAKBRAKE} run {HOG} -r 40").finish() == 124 and oom_kills() == kills
+        finally:
+            setting.write_text(before)

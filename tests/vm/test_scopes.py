@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from guest import oom_kills
-from harness import HOG, LEAKBRAKE, MIB, alive, hog, kinds, until
+from harness import HOG, LEAKBRAKE, MIB, alive, hog, kinds, python, until
 
 
 def cgroup(pid):
@@ -119,3 +119,31 @@ def test_a_victim_that_is_stuck_in_the_kernel_is_reported_and_stalls_nothing(sit
         assert site.run("--limit 50M", hog("-r 50")).finish() == 124
     finally:
         subprocess.run(["fsfreeze", "--unfreeze", "/mnt"], check=True)
+
+
+@pytest.mark.parametrize(("kill_mode", "survives"), [("process", True), ("control-group", False)])
+def test_a_job_ends_with_its_service_only_if_it_would_without_us(site, kill_mode, survives):
+    script = f"{LEAKBRAKE} run --name nightly {HOG} & exec sleep 1000"
+    options = [f"--unit=cron-{kill_mode}", f"--property=KillMode={kill_mode}", f"-ELEAKBRAKE_SOCKET={site.socket}"]
+    subprocess.run(["systemd-run", "--quiet", *options, "sh", "-c", script], check=True)
+    (job,) = until(lambda: site.json("list"))
+    assert site.show(job["id"])["brakes"]["method"] == "cgroup"
+    subprocess.run(["systemctl", "stop", f"cron-{kill_mode}"], check=True)
+    until(lambda: not subprocess.getoutput("systemctl list-jobs --no-legend | grep leakbrake"))
+    assert alive(job["pid"]) if survives else until(lambda: not alive(job["pid"]))
+    site.ok("stop", job["id"])
+
+
+def test_pages_freed_with_madv_free_are_not_held_in_a_scope_either(site):
+    code = """
+        import mmap, time
+        regions = [mmap.mmap(-1, 10 << 20, flags=mmap.MAP_PRIVATE) for _ in range(20)]
+        for region in regions:
+            region[::4096] = bytes(len(region) // 4096)
+            region.madvise(mmap.MADV_FREE)
+            time.sleep(0.2)
+    """
+    run = site.run("--limit 100M", python(code))
+    assert run.finish() == 0
+    job = site.show(run.job_id)
+    assert (job["brakes"]["method"], kinds(job)) == ("cgroup", [])

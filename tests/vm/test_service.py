@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -272,3 +274,16 @@ def test_removing_the_package_leaves_jobs_running(bare, ann, bob):
     sh("dpkg --remove leakbrake")
     assert paused.finish() == 0 and state(steady.ready_pid) == "S" and steady.poll() is None
     assert not Path(SOCKET).exists() and not Path("/usr/share/leakbrake").exists()
+
+
+def test_a_limit_that_the_store_could_not_take_outlasts_a_crash_of_the_service(bare, bob):
+    run = bob.run("--limit 100M", hog(""))
+    run.says("ready")
+    with closing(sqlite3.connect("/var/lib/private/leakbrake/jobs.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        assert bob.sh(f"leakbrake set {run.job_id} --limit 500M").returncode == 0
+        before = daemon_pid()
+        os.kill(before, signal.SIGKILL)
+        until(lambda: not alive(before))
+    job = bare.show(run.job_id)
+    assert (job["limit_bytes"], job["options"]["dry_run"]) == (500 * MIB, False)

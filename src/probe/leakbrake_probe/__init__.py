@@ -91,6 +91,10 @@ def _shadowed_module() -> str | None:
 
 
 def _converse(link: Link) -> None:
+    try:
+        link.socket.bind(f"\0leakbrake-probe-{os.getpid()}")  # under gVisor, nothing else tells the daemon who we are
+    except OSError:
+        pass
     link.socket.connect(os.environ["LEAKBRAKE_PROBE_SOCKET"])
     if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK") and not _shadowed_module():
         with _importing:
@@ -106,7 +110,7 @@ def _converse(link: Link) -> None:
             link.send(f'{{"version": 1, "cause": null, "notes": ["{note}"]}}')
             continue
         with _importing:
-            from . import steps
+            from . import process, steps
 
             has_framework = any(steps.loaded(name) for name in FRAMEWORKS)
             if has_framework:
@@ -114,6 +118,7 @@ def _converse(link: Link) -> None:
             if question:
                 from .inquiry import answer
         steps.report(link)
+        process.report(link)
         if has_framework:
             counters.report(link)
         if question:

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, HOG, MIB, alive, descendants, state, until
+from harness import BUILD, HOG, MIB, SOURCE, alive, descendants, state, until
 
 if not os.environ.get("LEAKBRAKE_IN_GUEST"):
     raise SystemExit("this installs services and changes cgroups, so it runs only in the guest: make check-cluster")
@@ -68,8 +69,8 @@ def node():
     Path("/home/ann/train.py").write_text(TRAINER)
 
 
-def submit(script):
-    options = "--parsable --mem=250M --requeue --open-mode=append"
+def submit(script, more="--mem=250M"):
+    options = f"--parsable {more} --requeue --open-mode=append"
     job = sh(
         f"sbatch {options}", input=f"#!/bin/sh\n{script}\n", user="ann", cwd="/home/ann", env={"PATH": "/usr/bin:/bin"}
     )
@@ -108,6 +109,63 @@ def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
     check_output(output.read_text(), "train.py:5   kept.append")
     until(lambda: finished(job), patience=LONG)
     assert "went on after the requeue" in output.read_text() and oom_kills() == kills
+
+
+RANK = """import signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: print("saved", file=sys.stderr, flush=True))
+kept, start = [], time.monotonic()
+while True:
+    while len(kept) < 12 * (time.monotonic() - start):
+        kept.append(b"x" * (64 << 10))
+    time.sleep(0.2)
+"""
+
+
+def test_four_ranks_that_leak_alike_are_told_the_true_time_left_and_all_save():
+    sh("systemctl stop leakbrake.socket leakbrake.service")
+    start_slurm()
+    Path("/home/ann/rank.py").write_text(RANK)
+    kills = oom_kills()
+    run = "leakbrake run --checkpoint-signal USR1 --report rank$SLURM_PROCID.json -- python3 rank.py"
+    job, output = submit(f"srun --overcommit -n 4 sh -c '{run}'", "--mem=500M")
+    until(lambda: finished(job), patience=LONG)
+    text = output.read_text()
+    assert (
+        text.count("saved\n") == 4 and "no registered job is to blame" not in text.lower() and oom_kills() == kills
+    ), text
+    for rank in range(4):
+        report = json.loads(Path(f"/home/ann/rank{rank}.json").read_text())
+        asked, ended = (next(e for e in report["events"] if e["kind"] == kind) for kind in ("checkpoint", "terminate"))
+        assert (report["ended_by"], asked["reason"]) == ("reserve", "time_left"), text
+        # The lead is a minute. Were all the room taken for one rank's, the request would come with a quarter of it.
+        assert (ended["mem_bytes"] - asked["mem_bytes"]) / (0.75 * MIB) > 22, text
+
+
+def test_a_requeue_leaves_the_rest_of_an_array_alone():
+    """Slurm gives the array's own id to the task that starts last."""
+    script = f"""
+        echo "start $SLURM_ARRAY_TASK_ID $SLURM_JOB_ID"
+        if [ "$SLURM_JOB_ID" = "$SLURM_ARRAY_JOB_ID" ]; then
+            leakbrake run --limit 30M --requeue 1 {HOG} -b 50
+        else
+            until [ -e done ]; do sleep 1; done
+        fi
+    """
+    job, _ = submit(script, "--mem=150M --array=0-1 --output=array.out")
+    output = Path("/home/ann/array.out")
+    until(lambda: output.exists() and f"requeueing Slurm job {job}_1" in output.read_text(), patience=LONG)
+    until(lambda: "PD" in sh(f"sleep 1; squeue -ho %t -j {job}_1"), patience=LONG)
+    assert sh(f"squeue -ho %t -j {job}_0") == "R\n" and "Restarts=0" in sh(f"scontrol show job {job}_0")
+    sh(f"scancel {job}")
+    until(lambda: finished(job), patience=LONG)
+
+
+@pytest.mark.parametrize("memory", ["--mem=200M", "--mem-per-cpu=100M --cpus-per-task=2"])
+def test_the_manuals_limit_is_the_allocations(memory):
+    (limit,) = re.findall(r'--limit "\$\{SLURM_MEM.*"', (SOURCE / "docs/clusters.md").read_text())
+    job, output = submit(f"srun leakbrake run {limit} -- true", memory)
+    until(lambda: finished(job), patience=LONG)
+    assert "limit 200 MiB" in output.read_text()
 
 
 def test_the_administrators_prolog_registers_every_step():
