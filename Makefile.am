@@ -295,6 +295,12 @@ check-harmless: $(bin_PROGRAMS)
 	$(TEST_PYTHON) $(srcdir)/tests/harmless/run $(abs_builddir)/leakbrake \
 		"$$($(srcdir)/tests/frameworks/environments data torch tf)" $(HARMLESS)
 
+check-gvisor: $(bin_PROGRAMS)
+	$(PYTEST) $(srcdir)/tests/gvisor
+
+check-compat: $(bin_PROGRAMS) tests/jobs/hog
+	$(PYTEST) $(srcdir)/tests/compat
+
 check-simulations: tests/simulate/simulate
 	$(srcdir)/tests/simulate/run $< healthy 1000 1
 	$(srcdir)/tests/simulate/run $< leaks 60 1
@@ -323,7 +329,7 @@ deb: dist
 	lintian --fail-on error deb/*.changes
 
 clean-local:
-	rm -rf deb tests/gpu/v? tests/fuzz/work
+	rm -rf deb releases tests/gpu/v? tests/fuzz/work
 
 FUZZ_SECONDS = 120
 fuzz:
@@ -357,7 +363,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE check-trees check-harmless deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
+.PHONY: FORCE check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -370,7 +376,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/corpus tests/frameworks tests/gpu tests/hardware tests/harmless tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/frameworks tests/gpu tests/gvisor tests/hardware tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:
