@@ -242,6 +242,7 @@ components:
         restarts: {type: integer}
         checkpoints: {type: integer}
         survivors: {type: integer, description: Processes that outlived SIGKILL}
+        uncounted_bytes: {type: integer, description: "Present once it has been warned of files in /dev/shm that may be its own"}
         settings_stale: {type: boolean, description: "Present while it is only watched, because a change may have been lost in a crash"}
         probe_offered: {type: boolean}
         probes: {type: integer}

@@ -1,5 +1,6 @@
 #include "act/brake.h"
 
+#include <math.h>
 #include <signal.h>
 
 #include "act/lease.h"
@@ -130,7 +131,7 @@ void brake_end(Brake *brake, int signal) {
     tree_discover(brake->tree);
     if (signal == SIGTERM) {
         terminate_begin(brake->tree);
-        terminate_continue(brake->tree, brake->owner);
+        terminate_continue(brake->tree, brake->owner, 0, INFINITY);
     }
     FOR_EACH_MEMBER (member, brake->tree) {
         if (signal == SIGKILL || (signal != 0 && signal != SIGTERM && !member_is_ours(member)))

@@ -5,6 +5,11 @@
 #include "act/signals.h"
 #include "sample/features.h"
 
+/* No helper is spared for the whole grace, since it may be the one that has something to save while its parent only
+ * waits. That is likelier if it has set up a handler of its own. */
+#define SPARED_SHARE 0.75
+#define HANDLER_SPARED_SHARE 0.33
+
 /* A shell runs its trap only after its foreground child has exited, so it shields nobody. */
 static bool may_be_saving(const Member *member) {
     const Process *process = &member->process;
@@ -34,14 +39,17 @@ void terminate_begin(Tree *tree) {
     FOR_EACH_MEMBER (member, tree) {
         process_refresh_status(&member->process);
         member->awaits_term = true;
+        member->size_at_term = process_held(&member->process.status);
         if (signal_in_mask(member->process.status.caught, SIGTERM))
             tree->newcomers_await_term = false;
     }
 }
 
-void terminate_continue(Tree *tree, uid_t owner) {
+void terminate_continue(Tree *tree, uid_t owner, double share_of_grace, double max_growth) {
     FOR_EACH_MEMBER (member, tree) {
-        if (!member->awaits_term || member_is_ours(member) || is_needed(tree, member))
+        bool has_grown = process_held(&member->process.status) - member->size_at_term > max_growth;
+        bool is_late = share_of_grace > (member->has_own_term_handler ? HANDLER_SPARED_SHARE : SPARED_SHARE);
+        if (!member->awaits_term || member_is_ours(member) || (!has_grown && !is_late && is_needed(tree, member)))
             continue;
         member->awaits_term = false;
         signal_process(&member->process, owner, SIGTERM);

@@ -7,5 +7,6 @@
 /* Marks every process that the job has now as due for SIGTERM. Those that it starts in order to save are left alone. */
 void terminate_begin(Tree *tree);
 
-/* Sends SIGTERM to the marked processes that nobody needs any more. */
-void terminate_continue(Tree *tree, uid_t owner);
+/* Sends SIGTERM to the marked processes that nobody needs any more, and to those that have grown by more than
+ * `max_growth` since: they would use up the room that the rest has for saving. `share_of_grace` has passed. */
+void terminate_continue(Tree *tree, uid_t owner, double share_of_grace, double max_growth);

@@ -54,7 +54,7 @@ static void append_advice(Text *text, const json_t *job) {
     const json_t *memory = resource_to_advise_on(job);
     const char *flag = *json_get_text(memory, "device") ? "--gpu-limit" : "--limit";
     double peak = json_get_number(memory, "peak");
-    if (isnan(peak))
+    if (isnan(peak) || json_get_number(job, "uncounted_bytes") > 0)
         return;
     Phrase limit = size_suggest_limit(peak);
     if (json_text_is(*json_get_text(memory, "device") ? job : memory, "verdict", "leak"))

@@ -62,9 +62,11 @@ void surroundings_requeue(int64_t most) {
                  allocation ? "that has been done as often as --requeue allows" : "this is not a Slurm job");
         return;
     }
-    /* One task of each array has the array's own id, and by that all of its tasks would be requeued. */
+    /* One task of each array has the array's own id, and by that all of its tasks would be requeued. The others
+     * keep their own: a plain job that a task has submitted inherits these variables. */
     const char *array = getenv("SLURM_ARRAY_JOB_ID"), *task = getenv("SLURM_ARRAY_TASK_ID");
-    Path id = array && task ? path_format("%s_%s", array, task) : path_format("%s", allocation);
+    Path id = array && task && strcmp(array, allocation) == 0 ? path_format("%s_%s", array, task)
+                                                              : path_format("%s", allocation);
     log_line("requeueing Slurm job %s (%lld of %lld)", id.text, done + 1, (long long)most);
     AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     pid_t pid =

@@ -116,13 +116,14 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
     size_t cosmetic = (json_object_get(changes, "name") != NULL) + (json_object_get(changes, "labels") != NULL);
     if (job->options.dry_run && job->state == JOB_RUNNING && json_object_size(changes) > cosmetic)
         live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
-    if (json_object_size(changes) > cosmetic)
+    if (json_object_get(changes, "limit") &&
+        (json_object_get(changes, "gpu_limit") || !json_object_get(settings, "gpu_limit")))
         json_object_del(job->facts, "settings_stale");
     if (by_root)
         lift_terms(job, changes);
     admit_options(guard, job);
     if (job->options.policy.on_leak != old_on_leak)
-        live->ladder.leak_answered = false;
+        ladder_on_leak_changed(&live->ladder);
     if (job_memory(job)->limit > old_limit || gpu_limit_of(job) > old_gpu_limit)
         ladder_limit_raised(&live->ladder);
     if (job->state == JOB_ENDING && !ladder_is_ending(&live->ladder)) { /* reprieved while it was saving */

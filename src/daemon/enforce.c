@@ -23,6 +23,7 @@
 
 #define LONGEST_CONFIRMATION_S 60.0
 #define SURVIVOR_S 5.0
+#define MAX_HELPER_GROWTH_SHARE 0.02 /* of the job, which may pass its limit by 5% in all */
 #define ENDING_POLL_S 0.05
 /* A short job deserves a peak too. */
 #define NEWBORN_S 3.0
@@ -219,6 +220,14 @@ static void begin_confirmation(Guard *guard, Job *job, double now_s) {
         end_confirmation(job);
 }
 
+static void continue_terminating(Job *job, double now_s) {
+    const Ladder *ladder = &job->live->ladder;
+    bool is_short_of_room = ladder->cause == REASON_LIMIT || ladder->cause == REASON_RESERVE;
+    terminate_continue(&job->live->tree, job->owner,
+                       (now_s - ladder->since_t) / fmax(job->options.policy.grace_s, ENDING_POLL_S),
+                       is_short_of_room ? MAX_HELPER_GROWTH_SHARE * job_memory(job)->used : INFINITY);
+}
+
 /* What a decision began, and that needs tending. */
 static void maintain(Job *job, double now_s) {
     Live *live = job->live;
@@ -234,7 +243,7 @@ static void maintain(Job *job, double now_s) {
     if (job->state == JOB_THROTTLED)
         live->due_s = fmin(live->due_s, live->slice_end_s);
     if (job->state == JOB_ENDING && ladder->stage == STAGE_TERMINATED)
-        terminate_continue(&live->tree, job->owner);
+        continue_terminating(job, now_s);
     if (job->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
         return;
     brake_end(&live->brake, SIGKILL); /* for whatever was born since */
@@ -253,6 +262,11 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
         job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
         job->options.dry_run = false;
         live->ladder = (Ladder){0};
+        if (json_get_flag(job->facts, "settings_stale")) { /* only the administrator's word is current */
+            job->options.limit = job->options.gpu_limit = (Size){0};
+            job->options.policy.on_leak = job->options.policy.on_limit = RESPONSE_ALERT;
+            job_apply_limits(job);
+        }
     }
     Situation situation = {
         .t = now_s,

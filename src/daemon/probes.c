@@ -25,6 +25,10 @@ static void take_surroundings(Probe *probe, const json_t *message) {
     const json_t *inodes = json_object_get(message, "shm_inodes"), *signals = json_object_get(message, "signals");
     for (size_t i = 0; i < json_array_size(inodes); i++)
         shm_owner_add(&tree->shm_owner, (ino_t)json_integer_value(json_array_get(inodes, i)));
+    tree->last_scan.must_seek_files |= json_array_size(inodes) > 0;
+    Member *member = json_is_array(signals) ? tree_find(tree, probe->pid) : NULL;
+    if (member)
+        member->has_own_term_handler = json_get_flag(message, "own_term_handler");
     if (json_is_array(signals))
         probe->handlers = 0;
     for (size_t i = 0; i < json_array_size(signals); i++) {

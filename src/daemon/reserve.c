@@ -64,6 +64,9 @@ static size_t list_suspects(const Guard *guard, const Pool *pool, Suspect *suspe
                                           .used = memory->used,
                                           .nested = is_nested(job, pool)};
     }
+    for (size_t inner = 1; inner < count; inner++)
+        for (size_t outer = 1; suspects[inner].nested && outer < count; outer++)
+            suspects[outer].encloses |= suspects[outer].job == ((Job *)suspects[inner].job)->live->parent;
     return count;
 }
 

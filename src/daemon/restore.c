@@ -88,8 +88,8 @@ static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target
         job_set_fact(job, "settings_stale", json_true());
         job_event(job, "warning",
                   "is only watched, as in a dry run: its settings may have been changed while they could not be saved. "
-                  "To have them enforced again: leakbrake set %s --limit SIZE",
-                  job->id);
+                  "To have them enforced again: leakbrake set %s --limit SIZE%s",
+                  job->id, json_object_get(job->settings, "gpu_limit") ? " --gpu-limit SIZE" : "");
     }
     job->live->gids = json_incref(json_object_get(stored, "gids"));
     admit_options(guard, job);

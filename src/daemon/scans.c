@@ -61,10 +61,11 @@ static void warn_of_untied_files(const Guard *guard, Job *job, double bytes, dou
     bytes -= bytes >= least ? files_of_others(guard, job) : 0;
     bool is_much = bytes >= least && live->brake.cgroup < 0;
     state->untied_since_s = is_much ? state->untied_since_s ?: now_s : 0;
-    live->tree.last_scan.has_untied_files = is_much;
+    live->tree.last_scan.must_seek_files |= is_much;
     if (!is_much || now_s - state->untied_since_s < MIN_UNTIED_S)
         return;
     state->warned_untied_bytes = bytes;
+    job_set_fact(job, "uncounted_bytes", json_whole(bytes));
     job_event(job, "warning",
               "may hold more than is counted: since it started, %s of its user's files have appeared in /dev/shm that "
               "cannot be tied to it. They take memory until they are deleted; see: ls -lt /dev/shm",
@@ -175,7 +176,7 @@ void scans_plan(Guard *guard, Job *job, double now_s) {
     }
     bool is_stale = state->changes != live->tree.changes || (waited_s > STALE_S && live->row.faults != state->faults);
     bool in_doubt = footprint->at_most - footprint->at_least > MIN_GAP || (footprint->may_share && is_stale) ||
-                    (state->is_first && live->brake.cgroup < 0) || live->tree.last_scan.has_untied_files;
+                    (state->is_first && live->brake.cgroup < 0) || live->tree.last_scan.must_seek_files;
     state->wanted = in_doubt && waited_s >= fmax(state->cost_s / BUDGET, MIN_ROUTINE_INTERVAL_S);
     if (state->wanted && guard->routine_scans < MAX_ROUTINE_SCANS && now_s >= guard->next_routine_scan_s &&
         is_longest_waiting(guard, job))

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-#define MIN_SHARE_OF_FASTEST 0.33
+#define MIN_SHARE_OF_FASTEST 0.5
+/* Acting on several jobs takes more evidence than on one, which needs half of the fall. */
+#define MIN_SHARE_TOGETHER (2.0 / 3)
 
 double culprit_default_reserve(double total_bytes) {
     return clamp(total_bytes / 20, clamp(total_bytes / 10, 0, 64 * MIB), GIB);
@@ -44,14 +46,14 @@ static size_t choose_several(Suspect *suspects, size_t count, double fall, doubl
     double fastest = 0, together = 0;
     size_t guilty = 0;
     for (Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-        if (!is_growing_job(suspect) || suspect->nested != nested)
+        if (!is_growing_job(suspect) || suspect->nested != nested || (nested && suspect->encloses))
             continue;
         fastest = fmax(fastest, suspect->rise.amount);
         suspect->is_guilty = suspect->rise.amount >= MIN_SHARE_OF_FASTEST * fastest;
         together += suspect->is_guilty ? suspect->rise.amount : 0;
         guilty += suspect->is_guilty;
     }
-    if (guilty > 1 && is_enough(together, fall, reserve))
+    if (guilty > 1 && together > MIN_SHARE_TOGETHER * fall && is_enough(together, fall, reserve))
         return guilty;
     for (size_t i = 0; i < count; i++)
         suspects[i].is_guilty = false;
@@ -65,7 +67,7 @@ size_t culprit_choose(Suspect *suspects, size_t count, double reserve) {
         fall += suspects[i].nested ? 0 : suspects[i].rise.amount;
     Suspect *culprit = choose_one(suspects, count, fall, reserve);
     /* A script that starts several jobs has all of their growth, but is not the one that leaks. */
-    size_t guilty = culprit && culprit->nested ? 0 : choose_several(suspects, count, fall, reserve, true);
+    size_t guilty = culprit && !culprit->encloses ? 0 : choose_several(suspects, count, fall, reserve, true);
     if (guilty > 0)
         return guilty;
     if (!culprit)

@@ -9,6 +9,7 @@ typedef struct Suspect {
     Rise rise;
     double used;
     bool nested;    /* its memory is also counted in another suspect's */
+    bool encloses;  /* another suspect */
     bool is_guilty; /* set by culprit_choose */
 } Suspect;
 

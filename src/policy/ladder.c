@@ -67,6 +67,11 @@ void ladder_segment_ended(Ladder *ladder, const Monitor *monitor) {
     ladder->has_yielded = true;
 }
 
+void ladder_on_leak_changed(Ladder *ladder) {
+    ladder->leak_answered = false;
+    ladder->leak_check = (LeakCheck){0};
+}
+
 void ladder_limit_raised(Ladder *ladder) {
     ladder->tolerated = 0;
     ladder->checkpointed = ladder->throttle_spent = ladder->limit_answered = false;

@@ -110,6 +110,8 @@ void ladder_checkpoint_done(Ladder *ladder);
 /* The job has left one stretch of work, such as a notebook's cell. */
 void ladder_segment_ended(Ladder *ladder, const Monitor *monitor);
 
+void ladder_on_leak_changed(Ladder *ladder);
+
 /* A higher limit earns a new checkpoint and a new throttle. */
 void ladder_limit_raised(Ladder *ladder);
 

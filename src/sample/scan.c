@@ -57,7 +57,7 @@ Scan *scan_create(const Tree *tree, const MachineCounters *machine) {
         largest = fmax(largest, process_held(&process->status));
     }
     scan->is_detailed = shmem > fmax(MIN_DETAILED_SHMEM, MIN_DETAILED_SHARE * largest);
-    scan->seeks_files = tree->last_scan.shmem_files > 0 || tree->last_scan.has_untied_files ||
+    scan->seeks_files = tree->last_scan.shmem_files > 0 || tree->last_scan.must_seek_files ||
                         machine->shmem != tree->last_scan.machine.shmem;
     return scan;
 }
@@ -268,6 +268,7 @@ size_t scan_apply(const Scan *scan, Tree *tree) {
         last.shmem = fmax(last.shmem, entry->status.shared - member->share.shmem_repeated);
         last.cpu_s += entry->stat.cpu_s;
     }
+    last.must_seek_files = tree->shm_owner.inode_count > scan->known_inodes;
     tree->last_scan = last;
     if (scan->seeks_files)
         apply_files(scan, tree);

@@ -1,6 +1,5 @@
 #include "sample/shm_files.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
@@ -13,11 +12,12 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "sample/roots.h"
+#include "sample/smaps.h"
 
 #define MAX_LISTED (4 * SHM_MAX_FILES)
 #define MAX_DEPTH 4
 #define BLOCK_BYTES 512.0
-/* A smaller number in a name is more likely a counter than a PID. */
+/* Containers may share a /dev/shm, and each has the low PIDs. */
 #define MIN_PID_IN_NAME 1000
 /* A process's start and a file's birth are both known only to a tick. */
 #define BIRTH_TOLERANCE_S 0.02
@@ -57,9 +57,13 @@ static int by_identity(const void *left, const void *right) {
     return a->device != b->device ? (a->device > b->device) - (a->device < b->device) : by_inode(&a->inode, &b->inode);
 }
 
-bool shm_files_have(const ShmFiles *files, dev_t device, ino_t inode) {
+static ShmFile *find_file(const ShmFiles *files, dev_t device, ino_t inode) {
     ShmFile key = {.device = device, .inode = inode};
-    return files->count > 0 && bsearch(&key, files->all, files->count, sizeof key, by_identity);
+    return files->count > 0 ? bsearch(&key, files->all, files->count, sizeof key, by_identity) : NULL;
+}
+
+bool shm_files_have(const ShmFiles *files, dev_t device, ino_t inode) {
+    return find_file(files, device, inode) != NULL;
 }
 
 static void add_file(ShmFiles *files, const struct statx *status, bool was_made) {
@@ -115,14 +119,28 @@ static void find_open(Search *search, pid_t pid) {
     }
 }
 
-/* As in PyTorch's torch_PID_... */
+/* A file that the job maps may be another program's, of which it reads only a part. So only what it maps of that
+ * counts, and the scan finds that by itself. */
+static void leave_out_mapped(Search *search, pid_t pid) {
+    AUTO_CLOSE int process = proc_open("%d", pid);
+    AUTO_FCLOSE FILE *maps = file_stream_at(process, "maps");
+    AUTO_FREE char *line = NULL;
+    Mapping mapping;
+    for (size_t size = 0; maps && getline(&line, &size, maps) > 0;) {
+        ShmFile *file =
+            smaps_parse_shmem(line, &mapping) ? find_file(&search->open, mapping.device, mapping.inode) : NULL;
+        if (file && !file->was_made)
+            file->bytes = 0;
+    }
+}
+
+/* PyTorch, multiprocessing and joblib put their PID in the name. Any other number in a name may be anything. */
 static bool names_a_member(const Search *search, const char *name) {
-    for (const char *at = name; *at; at++) {
-        if (!isdigit((unsigned char)*at) || (at > name && isalnum((unsigned char)at[-1])))
-            continue;
-        char *end;
-        long number = strtol(at, &end, 10);
-        if (!isalnum((unsigned char)*end) && number >= MIN_PID_IN_NAME && number <= INT32_MAX &&
+    static const char *const prefixes[] = {"torch_", "pym-", "joblib_memmapping_folder_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        char *end = "";
+        long number = text_starts_with(name, prefixes[i]) ? strtol(name + strlen(prefixes[i]), &end, 10) : 0;
+        if ((*end == '_' || *end == '-') && number >= MIN_PID_IN_NAME && number <= INT32_MAX &&
             bsearch(&(pid_t){(pid_t)number}, search->pids, search->pid_count, sizeof(pid_t), by_pid))
             return true;
     }
@@ -161,12 +179,15 @@ ShmFiles shm_files_find(ShmOwner *owner, pid_t *pids, size_t pid_count) {
     for (size_t i = 0; i < pid_count; i++)
         find_open(&search, pids[i]);
     settle(&search.open);
+    for (size_t i = 0; i < pid_count && search.open.count > 0; i++)
+        leave_out_mapped(&search, pids[i]);
     find_named(&search, AT_FDCWD, path_format("%s/shm", dev_root).text, 0, false);
 
     ShmFiles files = search.found;
     files.all = must(reallocarray(files.all, files.count + search.open.count + 1, sizeof(ShmFile)));
     for (size_t i = 0; i < search.open.count; i++)
-        files.all[files.count++] = search.open.all[i];
+        if (search.open.all[i].bytes > 0 || search.open.all[i].was_made)
+            files.all[files.count++] = search.open.all[i];
     free(search.open.all);
     settle(&files);
     return files;

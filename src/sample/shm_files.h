@@ -29,7 +29,7 @@ typedef struct ShmFiles {
 ShmOwner shm_owner_of(const Process *main);
 void shm_owner_add(ShmOwner *owner, ino_t inode);
 
-/* Those that the processes have open for writing, that the job made, or that have one of these PIDs in their name.
+/* Those that the job made, that a library named after one of these PIDs, or that are open for writing and not mapped.
  * Sorts the PIDs and the owner's inodes. May block; safe in any thread. */
 ShmFiles shm_files_find(ShmOwner *owner, pid_t *pids, size_t pid_count);
 

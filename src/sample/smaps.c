@@ -62,8 +62,7 @@ static bool read_rollup(int directory, Smaps *ret) {
     return fmin(fields[LAZY_FREE], fields[ANONYMOUS] - anonymous_pss) < MIN_SHARED_LAZY;
 }
 
-/* "START-END MODE OFFSET MAJOR:MINOR INODE PATH". False unless it is of shared memory. */
-static bool parse_heading(char *line, Mapping *ret) {
+bool smaps_parse_shmem(char *line, Mapping *ret) {
     static const char *const places[] = {"/dev/shm/", "/dev/zero", "/SYSV", "/memfd:", "[anon_shmem:"};
     char *words[5];
     for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -114,7 +113,7 @@ static int read_mappings(int directory, Mappings *mappings, Smaps *ret) {
         if (*line < 'A' || *line > 'Z') {
             add_mapping(&smaps, mappings, is_shmem ? &mapping : NULL, fields);
             memset(fields, 0, sizeof fields);
-            is_shmem = parse_heading(line, &mapping);
+            is_shmem = smaps_parse_shmem(line, &mapping);
             continue;
         }
         for (Field field = 0; field < FIELD_COUNT; field++)

@@ -28,3 +28,6 @@ typedef struct Mappings {
 
 /* Of the process with this /proc directory. Appends to `mappings` unless that is NULL, which is quicker. */
 int smaps_read(int directory, Mappings *mappings, Smaps *ret);
+
+/* Cuts up a line of maps: "START-END MODE OFFSET MAJOR:MINOR INODE PATH". False unless it is of shared memory. */
+bool smaps_parse_shmem(char *line, Mapping *ret);

@@ -24,9 +24,11 @@ typedef struct Member {
     int rank;                        /* in a distributed job: its own, or that of the rank that it works for; else -1 */
     bool is_identified;              /* its environment has been asked for since it last called exec */
     Role role;
-    uint64_t python_handlers; /* the signals that its probe says it handles, as a mask */
-    bool awaits_term;         /* the job has had its TERM, and this member has been spared so far */
-    bool stopped;             /* by us */
+    uint64_t python_handlers;  /* the signals that its probe says it handles, as a mask */
+    bool has_own_term_handler; /* in Python, and not one that came with a fork */
+    double size_at_term;
+    bool awaits_term; /* the job has had its TERM, and this member has been spared so far */
+    bool stopped;     /* by us */
 } Member;
 
 typedef struct TreeCgroup {
@@ -40,7 +42,7 @@ typedef struct LastScan {
     double shmem, shmem_files;
     double cpu_s;
     double departed_shares; /* pages of members that have gone since, which others may still have */
-    bool has_untied_files;  /* that are to be looked at again */
+    bool must_seek_files;   /* even if the machine's shared memory has not changed */
     MachineCounters machine;
 } LastScan;
 

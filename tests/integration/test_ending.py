@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 import pytest
-from harness import LEAKBRAKE, alive, descendants, hog, until
+from harness import LEAKBRAKE, alive, descendants, hog, python, until
 
 TRAINER = """
     import multiprocessing, os, signal, subprocess, sys, time
@@ -60,6 +60,39 @@ def test_whoever_handles_term_keeps_its_helpers_until_it_has_saved(site, method,
     assert "SIGKILL" not in run.err
 
 
+WORKERS = """
+    import multiprocessing, os, signal, sys, time
+
+    def train():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("saved", flush=True)))
+        print("ready", flush=True)
+        time.sleep(1000)
+
+    def leak():
+        kept = [time.sleep(0.05) or b"x" * (1 << 20) for _ in range(1000)]
+
+    worker = multiprocessing.get_context("fork").Process(target=globals()[sys.argv[1]])
+    worker.start()
+    signal.signal(signal.SIGTERM, lambda *_: 0)
+    worker.join()
+    print("the parent is done")
+"""
+
+
+def test_a_worker_with_a_handler_of_its_own_gets_its_term(site):
+    run = site.run("--grace 20s", [*python(WORKERS), "train"])
+    run.says("ready")
+    site.ok("stop", run.job_id)
+    assert run.finish() == 124 and "saved\nthe parent is done" in run.out
+
+
+def test_a_worker_that_goes_on_leaking_does_not_use_up_its_parents_room(site):
+    run = site.run(
+        "--grace 1h --limit 200M", [*python("weights = b'x' * (150 << 20)\n" + textwrap.dedent(WORKERS)), "leak"]
+    )
+    assert run.finish() == 124 and "the parent is done" in run.out and "SIGKILL" not in run.err
+
+
 def test_wait_gives_the_status_of_a_job_whose_run_was_killed(site):
     run = site.run("", ["sh", "-c", "echo ready $$; until [ -e go ]; do sleep 0.01; done; exit 7"])
     run.says("ready")
@@ -80,7 +113,10 @@ def test_wait_does_not_take_an_unknown_status_for_success(site):
     assert done.returncode == 125 and "exit status is not known" in done.stderr
 
 
-@pytest.mark.parametrize(("array", "requeued"), [({}, "40"), ({"JOB_ID": "40", "TASK_ID": "3"}, "40_3")])
+@pytest.mark.parametrize(
+    ("array", "requeued"),
+    [({}, "40"), ({"JOB_ID": "40", "TASK_ID": "3"}, "40_3"), ({"JOB_ID": "7", "TASK_ID": "3"}, "40")],
+)
 def test_only_its_own_task_of_an_array_is_requeued(site, array, requeued):
     scontrol = site.directory / "scontrol"
     scontrol.write_text('#!/bin/sh\necho "$@" >called')

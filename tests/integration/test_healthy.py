@@ -1,6 +1,8 @@
 """Jobs that look like trouble from outside, and are none; each beside its twin that is."""
 
+import os
 import shlex
+import socket
 import sys
 import textwrap
 
@@ -188,6 +190,33 @@ def test_shared_memory_that_nobody_maps_counts_if_it_can_be_tied_to_the_job(bare
 
 @needs_root
 def test_other_files_in_shared_memory_get_a_warning_and_end_nothing(bare):
-    run = with_own_shm(bare, "--limit 80M", SEGMENTS.replace("MAKE", "named(f'part{step}')"))
+    run = with_own_shm(bare, "--limit 80M", SEGMENTS.replace("MAKE", "named(f'part_{os.getpid()}_{step}')"))
     run.says("of its user's files have appeared in /dev/shm")
     assert run.poll() is None and "limit of" not in run.err
+
+
+def test_of_another_programs_shared_memory_only_what_the_job_maps_counts(site):
+    code = """
+        import mmap, os, socket, time
+        link = socket.socket(socket.AF_UNIX)
+        while link.connect_ex("store"):
+            time.sleep(0.01)
+        (fd,) = socket.recv_fds(link, 1, 1)[1]
+        objects = mmap.mmap(fd, 0)
+        print("read", objects[0], flush=True)
+        while True:
+            sum(range(300_000)), time.sleep(0.03)
+    """
+    run = site.run("--limit 60M", python(code))
+    run.says("watching")
+    with socket.socket(socket.AF_UNIX) as server, open(os.memfd_create("store"), "wb", buffering=0) as store:
+        server.bind(str(site.directory / "store"))
+        server.listen()
+        with server.accept()[0] as link:
+            store.truncate(100 << 20)
+            socket.send_fds(link, [b"x"], [store.fileno()])
+        run.says("read 0")
+        store.write(bytes(100 << 20))
+        since = site.show(run.job_id)["elapsed_s"]
+        view = site.wait_for(run.job_id, lambda job: job["elapsed_s"] > since + 2 or job["events"])
+    assert view["events"] == [] and view["peak_bytes"] < 40 * MIB

@@ -62,7 +62,7 @@ def test_settings_that_may_be_stale_are_not_acted_on_until_they_are_given_again(
     site.daemon.terminate()
     site.daemon.finish()
     site.start_daemon("--state-dir", "state")
-    assert site.show(job)["options"]["dry_run"]
+    assert site.json("set", job, "--grace", "1m")["options"]["dry_run"]
     site.ok("set", job, "--limit", "100M")
     assert site.call("wait", job).returncode == 124
 

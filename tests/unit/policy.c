@@ -108,9 +108,17 @@ TEST(equal_leakers_are_guilty_together_and_a_slow_one_is_not) {
     assert_null(chosen(beside_a_stranger, COUNT_OF(beside_a_stranger)));
 
     Suspect in_a_script[] = {suspect(&job, 200, 900, 700), suspect(&job, 100, 110, 10), suspect(&job, 100, 110, 10)};
-    in_a_script[1].nested = in_a_script[2].nested = true;
+    in_a_script[0].encloses = in_a_script[1].nested = in_a_script[2].nested = true;
     assert_int_equal(culprit_choose(in_a_script, COUNT_OF(in_a_script), 64 * MIB), 2);
     assert_false(in_a_script[0].is_guilty);
+
+    int hog;
+    Suspect three_deep[] = {suspect(&job, 400, 400, 0), suspect(&job, 400, 400, 0), suspect(&job, 400, 400, 0),
+                            suspect(&hog, 600, 600, 0)};
+    three_deep[0].encloses = three_deep[1].encloses = three_deep[1].nested = three_deep[2].nested = true;
+    assert_ptr_equal(chosen(three_deep, COUNT_OF(three_deep)), &hog);
+    assert_null(
+        chosen((Suspect[]){suspect(&hog, 450, 450, 0), suspect(&job, 160, 160, 0), suspect(NULL, 390, 390, 0)}, 3));
 }
 
 TEST(the_harsher_of_the_owners_and_the_administrators_response_holds) {
@@ -133,8 +141,9 @@ static Bench make_explained_leak(void) {
 
 TEST(on_leak_acts_only_on_growth_that_goes_on) {
     Bench bench = make_explained_leak();
-    assert_int_equal(count(&bench, ACTION_TERMINATE, 340, 2, 5), 1);
+    assert_int_equal(count(&bench, ACTION_TERMINATE, 340, 2, 20), 1);
     bench = make_explained_leak();
+    assert_int_equal(count(&bench, ACTION_NONE, 338, 0, 3) + count(&bench, ACTION_NONE, 370, 0, 3), 6);
     assert_int_equal(count(&bench, ACTION_NONE, 338, 0, 200), 200);
     bench = make_explained_leak();
     assert_int_equal(count(&bench, ACTION_NONE, 12, 0.1, 30), 30);

@@ -25,6 +25,10 @@ FORK_PATIENCE_S = 2.0
 FRAMEWORKS = ("jax", "tensorflow", "torch")
 # Frameworks that came with a fork. Their devices are the parent's, and their threads are gone.
 inherited: set[str] = set()
+inherited_term_handlers: list[object] = []
+# Of files that the job has made in /dev/shm, until the daemon has been told.
+shm_inodes: list[int] = []
+MAX_SHM_INODES = 65536
 
 
 class Link:
@@ -154,6 +158,7 @@ def _start_thread() -> None:
     global _importing
     _importing = _thread.allocate_lock()
     inherited.update(name for name in FRAMEWORKS if name in sys.modules)
+    inherited_term_handlers[:] = [_signal.getsignal(_signal.SIGTERM)]
     # The job's signals are for the job's threads, so ours is born with all of them blocked.
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     try:
@@ -166,6 +171,24 @@ def _start_thread() -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
 
+def _hook_shm_open() -> None:
+    """multiprocessing's SharedMemory makes its files through this, and may close them within a millisecond."""
+    try:
+        import _posixshmem  # type: ignore[import-not-found,unused-ignore]
+    except ImportError:
+        return
+    original = _posixshmem.shm_open
+
+    def shm_open(path: str, flags: int, mode: int = 0o777) -> int:
+        fd: int = original(path, flags, mode)
+        if flags & os.O_CREAT and flags & os.O_EXCL and len(shm_inodes) < MAX_SHM_INODES:
+            shm_inodes.append(os.fstat(fd).st_ino)
+        return fd
+
+    _posixshmem.shm_open = shm_open
+
+
 def start() -> None:
+    _hook_shm_open()
     os.register_at_fork(before=_before_fork, after_in_child=_start_thread)
     _start_thread()

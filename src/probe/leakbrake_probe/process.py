@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
-import os
 import sys
 
-from .steps import loaded, namespace
+from . import inherited_term_handlers, shm_inodes
+from .steps import namespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from . import Link
 
-MAX_WAITING_INODES = 65536
 MAX_INODES_PER_MESSAGE = 1000
 
 _module_count = 0
-_inodes: list[int] = []
-_is_hooked = False
-_told_signals: tuple[Link | None, list[int]] = (None, [])
+_told_signals: tuple[Link | None, str] = (None, "")
 
 
 def _is_importing() -> bool:
@@ -32,37 +27,21 @@ def _is_importing() -> bool:
     return any(getattr(spec, "_initializing", False) for spec in specs)
 
 
-def _hook_shm_open() -> None:
-    """multiprocessing's SharedMemory makes its files through this, and may close them within a millisecond."""
-    global _is_hooked
-    module = None if _is_hooked else loaded("_posixshmem")
-    if not module:
-        return
-    _is_hooked = True
-    original = module.shm_open
-
-    def shm_open(path: str, flags: int, *args: Any, **kwargs: Any) -> int:
-        fd: int = original(path, flags, *args, **kwargs)
-        if flags & os.O_CREAT and flags & os.O_EXCL and len(_inodes) < MAX_WAITING_INODES:
-            _inodes.append(os.fstat(fd).st_ino)
-        return fd
-
-    module.shm_open = shm_open
-
-
 def _report_signals(link: Link) -> None:
     global _told_signals
     signals = [number for number in range(1, _signal.NSIG) if callable(_signal.getsignal(number))]
-    if (link, signals) != _told_signals:
-        link.send(f'{{"version": 1, "signals": {signals}}}')
-        _told_signals = link, signals
+    on_term = _signal.getsignal(_signal.SIGTERM)
+    is_own = callable(on_term) and not any(on_term is handler for handler in inherited_term_handlers)
+    text = f'{{"version": 1, "signals": {signals}, "own_term_handler": {str(is_own).lower()}}}'
+    if (link, text) != _told_signals:
+        link.send(text)
+        _told_signals = link, text
 
 
 def report(link: Link) -> None:
-    _hook_shm_open()
     if _is_importing():
         link.send('{"version": 1, "importing": true}')
-    while batch := _inodes[:MAX_INODES_PER_MESSAGE]:
+    while batch := shm_inodes[:MAX_INODES_PER_MESSAGE]:
         link.send(f'{{"version": 1, "shm_inodes": {batch}}}')
-        del _inodes[: len(batch)]
+        del shm_inodes[: len(batch)]
     _report_signals(link)
