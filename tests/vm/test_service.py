@@ -268,14 +268,6 @@ def test_the_user_service_is_the_private_daemon(bare, ann):
         sh("systemctl start leakbrake")
 
 
-def test_removing_the_package_leaves_jobs_running(bare, ann, bob):
-    steady, paused = bob.run("--limit 100M", hog("")), ann.run("--limit 50M --on-limit pause", hog("-r 30 -m 80 -x"))
-    paused.says("paused")
-    sh("dpkg --remove leakbrake")
-    assert paused.finish() == 0 and state(steady.ready_pid) == "S" and steady.poll() is None
-    assert not Path(SOCKET).exists() and not Path("/usr/share/leakbrake").exists()
-
-
 def test_a_limit_that_the_store_could_not_take_outlasts_a_crash_of_the_service(bare, bob):
     run = bob.run("--limit 100M", hog(""))
     run.says("ready")
@@ -287,3 +279,11 @@ def test_a_limit_that_the_store_could_not_take_outlasts_a_crash_of_the_service(b
         until(lambda: not alive(before))
     job = bare.show(run.job_id)
     assert (job["limit_bytes"], job["options"]["dry_run"]) == (500 * MIB, False)
+
+
+def test_removing_the_package_leaves_jobs_running(bare, ann, bob):
+    steady, paused = bob.run("--limit 100M", hog("")), ann.run("--limit 50M --on-limit pause", hog("-r 30 -m 80 -x"))
+    paused.says("paused")
+    sh("dpkg --remove leakbrake")
+    assert paused.finish() == 0 and state(steady.ready_pid) == "S" and steady.poll() is None
+    assert not Path(SOCKET).exists() and not Path("/usr/share/leakbrake").exists()
