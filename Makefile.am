@@ -25,26 +25,26 @@ libleakbrake_a_SOURCES = \
 	src/base/supply.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
-	src/sample/census.c src/sample/census.h \
-	src/sample/births.c src/sample/births.h \
-	src/sample/cgroup.c src/sample/cgroup.h \
-	src/sample/drm.c src/sample/drm.h \
-	src/sample/features.c src/sample/features.h \
-	src/sample/footprint.c src/sample/footprint.h \
-	src/sample/machine.c src/sample/machine.h \
-	src/sample/nvml.c src/sample/nvml.h \
-	src/sample/nvml_abi.h \
-	src/sample/process.c src/sample/process.h \
-	src/sample/roots.c src/sample/roots.h \
-	src/sample/scan.c src/sample/scan.h \
-	src/sample/share.c src/sample/share.h \
-	src/sample/shm_files.c src/sample/shm_files.h \
-	src/sample/smaps.c src/sample/smaps.h \
-	src/sample/survey.c src/sample/survey.h \
-	src/sample/tree.c src/sample/tree.h \
-	src/sample/xe.c src/sample/xe.h \
+	src/proc/process_list.c src/proc/process_list.h \
+	src/proc/births.c src/proc/births.h \
+	src/proc/cgroup.c src/proc/cgroup.h \
+	src/gpu/drm.c src/gpu/drm.h \
+	src/proc/features.c src/proc/features.h \
+	src/proc/footprint.c src/proc/footprint.h \
+	src/proc/machine.c src/proc/machine.h \
+	src/gpu/nvml.c src/gpu/nvml.h \
+	src/gpu/nvml_abi.h \
+	src/proc/process.c src/proc/process.h \
+	src/proc/roots.c src/proc/roots.h \
+	src/proc/scan.c src/proc/scan.h \
+	src/proc/share.c src/proc/share.h \
+	src/proc/shm_files.c src/proc/shm_files.h \
+	src/proc/smaps.c src/proc/smaps.h \
+	src/gpu/survey.c src/gpu/survey.h \
+	src/proc/tree.c src/proc/tree.h \
+	src/gpu/xe.c src/gpu/xe.h \
 	src/detect/detector.c src/detect/detector.h \
-	src/detect/evidence.c src/detect/evidence.h \
+	src/record/evidence.c src/record/evidence.h \
 	src/detect/forecast.c src/detect/forecast.h \
 	src/detect/history.c src/detect/history.h \
 	src/detect/monitor.c src/detect/monitor.h \
@@ -61,25 +61,25 @@ libleakbrake_a_SOURCES = \
 	src/act/signals.c src/act/signals.h \
 	src/act/terminate.c src/act/terminate.h \
 	src/act/thawer.c \
-	src/trace/cells.c src/trace/cells.h \
-	src/trace/gate.c src/trace/gate.h \
-	src/trace/reader.c src/trace/reader.h \
-	src/trace/row.c src/trace/row.h \
-	src/trace/series.c src/trace/series.h \
-	src/trace/stretch.c src/trace/stretch.h \
-	src/trace/tape.c src/trace/tape.h \
-	src/job/alerts.c src/job/alerts.h \
-	src/job/account.c src/job/account.h \
-	src/job/cause.c src/job/cause.h \
-	src/job/job.c src/job/job.h \
-	src/job/naming.c src/job/naming.h \
-	src/job/options.c src/job/options.h \
-	src/job/pool.c src/job/pool.h \
-	src/job/registry.c src/job/registry.h \
-	src/job/room.c src/job/room.h \
+	src/cli/replay/cells.c src/cli/replay/cells.h \
+	src/series/gate.c src/series/gate.h \
+	src/cli/replay/reader.c src/cli/replay/reader.h \
+	src/series/row.c src/series/row.h \
+	src/series/series.c src/series/series.h \
+	src/series/window_growth.c src/series/window_growth.h \
+	src/series/packed_rows.c src/series/packed_rows.h \
+	src/guard/alerts.c src/guard/alerts.h \
+	src/guard/account.c src/guard/account.h \
+	src/guard/cause.c src/guard/cause.h \
+	src/guard/job.c src/guard/job.h \
+	src/record/naming.c src/record/naming.h \
+	src/record/options.c src/record/options.h \
+	src/guard/pool.c src/guard/pool.h \
+	src/guard/registry.c src/guard/registry.h \
+	src/guard/room.c src/guard/room.h \
 	src/notify/notice.c src/notify/notice.h \
 	src/notify/outbox.c src/notify/outbox.h \
-	src/notify/receiver.c src/notify/receiver.h \
+	src/record/receiver.c src/record/receiver.h \
 	src/config/configuration.c src/config/configuration.h \
 	src/config/entries.c src/config/entries.h
 
@@ -95,80 +95,80 @@ leakbraked_SOURCES = \
 	src/store/store.c src/store/store.h \
 	src/store/unsaved.c src/store/unsaved.h \
 	src/notify/journal.c src/notify/journal.h \
-	src/api/access.c src/api/access.h \
-	src/api/listen.c src/api/listen.h \
-	src/api/machine.c src/api/machine.h \
-	src/api/metrics.c src/api/metrics.h \
-	src/api/overview.c src/api/overview.h \
-	src/api/pages.c src/api/pages.h \
-	src/api/request.h \
-	src/api/routes.c src/api/routes.h \
-	src/api/server.c src/api/server.h \
-	src/api/stream.c src/api/stream.h \
-	src/api/views.c src/api/views.h \
-	src/api/wire.c src/api/wire.h \
-	src/daemon/admit.c src/daemon/admit.h \
-	src/daemon/adoption.c src/daemon/adoption.h \
-	src/daemon/archive.c src/daemon/archive.h \
-	src/daemon/background.c src/daemon/background.h \
-	src/daemon/control.c src/daemon/control.h \
-	src/daemon/enforce.c src/daemon/enforce.h \
-	src/daemon/explain.c src/daemon/explain.h \
-	src/daemon/gpus.c src/daemon/gpus.h \
-	src/daemon/guard.c src/daemon/guard.h \
-	src/daemon/holdings.c src/daemon/holdings.h \
-	src/daemon/identify.c src/daemon/identify.h \
-	src/daemon/inquiry.c src/daemon/inquiry.h \
+	src/control/access.c src/control/access.h \
+	src/control/listen.c src/control/listen.h \
+	src/control/machine.c src/control/machine.h \
+	src/control/metrics.c src/control/metrics.h \
+	src/control/overview.c src/control/overview.h \
+	src/control/pages.c src/control/pages.h \
+	src/control/request.h \
+	src/control/routes.c src/control/routes.h \
+	src/control/server.c src/control/server.h \
+	src/control/stream.c src/control/stream.h \
+	src/control/views.c src/control/views.h \
+	src/control/wire.c src/control/wire.h \
+	src/control/admit.c src/control/admit.h \
+	src/control/adoption.c src/control/adoption.h \
+	src/control/archive.c src/control/archive.h \
+	src/base/background.c src/base/background.h \
+	src/control/commands.c src/control/commands.h \
+	src/guard/enforce.c src/guard/enforce.h \
+	src/guard/explain.c src/guard/explain.h \
+	src/guard/gpus.c src/guard/gpus.h \
+	src/guard/guard.c src/guard/guard.h \
+	src/guard/gpu_usage.c src/guard/gpu_usage.h \
+	src/guard/identify.c src/guard/identify.h \
+	src/guard/inquiry.c src/guard/inquiry.h \
 	src/daemon/main.c \
-	src/daemon/measure.c src/daemon/measure.h \
-	src/daemon/news.c src/daemon/news.h \
-	src/daemon/outsiders.c src/daemon/outsiders.h \
-	src/daemon/phases.c src/daemon/phases.h \
-	src/daemon/probes.c src/daemon/probes.h \
+	src/guard/measure.c src/guard/measure.h \
+	src/control/publish.c src/control/publish.h \
+	src/guard/unregistered.c src/guard/unregistered.h \
+	src/guard/phases.c src/guard/phases.h \
+	src/guard/probes.c src/guard/probes.h \
 	src/daemon/reload.c src/daemon/reload.h \
-	src/daemon/reserve.c src/daemon/reserve.h \
-	src/daemon/restore.c src/daemon/restore.h \
-	src/daemon/scans.c src/daemon/scans.h \
+	src/guard/reserve.c src/guard/reserve.h \
+	src/control/restore.c src/control/restore.h \
+	src/guard/scans.c src/guard/scans.h \
 	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
-	src/daemon/steps.c src/daemon/steps.h \
-	src/daemon/surveyor.c src/daemon/surveyor.h \
-	src/daemon/target.c src/daemon/target.h \
-	src/daemon/users.c src/daemon/users.h
+	src/guard/steps.c src/guard/steps.h \
+	src/gpu/helper.c src/gpu/helper.h \
+	src/control/target.c src/control/target.h \
+	src/guard/users.c src/guard/users.h
 
 leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
 leakbrake_SOURCES = \
-	src/cli/alerts.c \
+	src/cli/commands/alerts.c \
 	src/cli/arguments.c src/cli/arguments.h \
-	src/cli/attempt.c src/cli/attempt.h \
+	src/cli/run/attempt.c src/cli/run/attempt.h \
 	src/cli/cause.c src/cli/cause.h \
-	src/cli/chart.c src/cli/chart.h \
+	src/cli/replay/chart.c src/cli/replay/chart.h \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
-	src/cli/control.c \
-	src/cli/dashboard.c \
-	src/cli/doctor.c \
-	src/cli/env.c \
-	src/cli/export.c \
+	src/cli/commands/control.c \
+	src/cli/commands/dashboard.c \
+	src/cli/commands/doctor.c \
+	src/cli/commands/env.c \
+	src/cli/commands/export.c \
 	src/cli/follow.c src/cli/follow.h \
-	src/cli/launch.c src/cli/launch.h \
-	src/cli/list.c \
+	src/cli/run/launch.c src/cli/run/launch.h \
+	src/cli/commands/list.c \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/main.c \
 	src/cli/output.c src/cli/output.h \
-	src/cli/probe.c src/cli/probe.h \
-	src/cli/relay.c src/cli/relay.h \
-	src/cli/replay.c \
-	src/cli/report.c src/cli/report.h \
-	src/cli/run.c \
-	src/cli/show.c \
-	src/cli/step.c \
-	src/cli/summary.c src/cli/summary.h \
-	src/cli/surroundings.c src/cli/surroundings.h \
+	src/cli/run/probe.c src/cli/run/probe.h \
+	src/cli/run/relay.c src/cli/run/relay.h \
+	src/cli/replay/replay.c \
+	src/cli/run/report.c src/cli/run/report.h \
+	src/cli/run/run.c \
+	src/cli/commands/show.c \
+	src/cli/commands/step.c \
+	src/cli/run/summary.c src/cli/run/summary.h \
+	src/cli/run/surroundings.c src/cli/run/surroundings.h \
 	src/cli/verdict.c src/cli/verdict.h \
-	src/cli/watch.c \
-	src/cli/why.c \
-	src/notify/courier.c src/notify/courier.h
+	src/cli/commands/watch.c \
+	src/cli/commands/why.c \
+	src/cli/deliver.c src/cli/deliver.h
 
 probedir = $(pkgdatadir)/probe
 probepackagedir = $(probedir)/leakbrake_probe
@@ -218,7 +218,7 @@ probe:
 
 configdir = $(sysconfdir)/leakbrake
 # These have a directory compiled in, which another run of configure may change.
-src/cli/probe.$(OBJEXT) src/config/configuration.$(OBJEXT) src/daemon/settings.$(OBJEXT): Makefile
+src/cli/run/probe.$(OBJEXT) src/config/configuration.$(OBJEXT) src/daemon/settings.$(OBJEXT): Makefile
 bashcompletiondir = $(datadir)/bash-completion/completions
 dist_bashcompletion_DATA = etc/completions/leakbrake
 dist_zshcompletion_DATA = etc/completions/_leakbrake

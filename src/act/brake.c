@@ -9,7 +9,7 @@
 #include "base/file.h"
 
 /* A stopped process cannot fork, so each round leaves less to find. */
-#define MOST_ROUNDS 8
+#define MAX_ROUNDS 8
 
 static const char loses_terminal[] = "its shell would take the terminal back if it were stopped";
 static const char gets_hung_up[] = "it would be hung up if its parent left while it was stopped";
@@ -47,14 +47,14 @@ static bool needs_stop(const Brake *brake, const Member *member) {
 }
 
 static bool lease_members(const Brake *brake) {
-    int fds[LEASE_MOST_FDS];
+    int fds[LEASE_MAX_FDS];
     size_t count = 0;
     FOR_EACH_MEMBER (member, brake->tree) {
         if (needs_stop(brake, member) && !member->stopped)
             fds[count++] = member->process.directory;
-        if (count == LEASE_MOST_FDS && lease_send(brake->key, LEASE_PROCESSES, fds, count) < 0)
+        if (count == LEASE_MAX_FDS && lease_send(brake->key, LEASE_PROCESSES, fds, count) < 0)
             return false;
-        count %= LEASE_MOST_FDS;
+        count %= LEASE_MAX_FDS;
     }
     return lease_send(brake->key, LEASE_PROCESSES, fds, count) >= 0;
 }
@@ -68,7 +68,7 @@ static bool stop_members(Brake *brake, bool leased) {
         FOR_EACH_MEMBER (member, brake->tree)
             if (needs_stop(brake, member) && signal_process(&member->process, brake->owner, SIGSTOP) >= 0)
                 member->stopped = true;
-    } while (++round < MOST_ROUNDS && tree_discover(brake->tree) > 0);
+    } while (++round < MAX_ROUNDS && tree_discover(brake->tree) > 0);
     return true;
 }
 

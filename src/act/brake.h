@@ -1,7 +1,7 @@
 /* Holding, releasing and ending the processes of one job: by its cgroup where it has one, else by signals. */
 #pragma once
 
-#include "sample/tree.h"
+#include "proc/tree.h"
 
 typedef struct Brake {
     Tree *tree;

@@ -24,11 +24,11 @@ int lease_start(void) {
 }
 
 int lease_send(uint64_t job, LeaseVerb verb, const int *fds, size_t count) {
-    assert(count <= LEASE_MOST_FDS);
+    assert(count <= LEASE_MAX_FDS);
     LeaseMessage content = {.job = job, .verb = verb};
     union {
         struct cmsghdr header;
-        char space[CMSG_SPACE(LEASE_MOST_FDS * sizeof(int))];
+        char space[CMSG_SPACE(LEASE_MAX_FDS * sizeof(int))];
     } control = {.space = {0}};
     struct msghdr message = {.msg_iov = &(struct iovec){&content, sizeof content}, .msg_iovlen = 1};
     if (count > 0) {

@@ -5,7 +5,7 @@
 #include "base/macros.h"
 
 #define LEASE_S 2.0
-#define LEASE_MOST_FDS 200
+#define LEASE_MAX_FDS 200
 
 typedef enum LeaseVerb {
     LEASE_PROCESSES, /* with /proc directories; with none, it only renews */

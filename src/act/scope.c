@@ -12,8 +12,8 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "base/text.h"
-#include "sample/cgroup.h"
-#include "sample/roots.h"
+#include "proc/cgroup.h"
+#include "proc/roots.h"
 
 #define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 #define PATIENCE_S 10

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "sample/features.h"
+#include "proc/features.h"
 
 int signal_directory(int directory, int signal) {
     if (feature_is_there(FEATURE_PIDFD))

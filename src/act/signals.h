@@ -1,7 +1,7 @@
 /* Signals that cannot reach the wrong process. */
 #pragma once
 
-#include "sample/tree.h"
+#include "proc/tree.h"
 
 /* Signals the process behind a /proc directory, with the caller's own rights. */
 int signal_directory(int directory, int signal);

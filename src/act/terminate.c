@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "act/signals.h"
-#include "sample/features.h"
+#include "proc/features.h"
 
 /* No helper is spared for the whole grace, since it may be the one that has something to save while its parent only
  * waits. That is likelier if it has set up a handler of its own. */

@@ -2,7 +2,7 @@
  * middle of the save if a loader's worker dies. So those are spared for as long as that program runs. */
 #pragma once
 
-#include "sample/tree.h"
+#include "proc/tree.h"
 
 /* Marks every process that the job has now as due for SIGTERM. Those that it starts in order to save are left alone. */
 void terminate_begin(Tree *tree);

@@ -58,7 +58,7 @@ static void apply(const LeaseMessage *content, const int *fds, size_t count) {
 /* False once the daemon is gone. */
 static bool receive(void) {
     LeaseMessage content;
-    int fds[LEASE_MOST_FDS];
+    int fds[LEASE_MAX_FDS];
     union {
         struct cmsghdr header;
         char space[CMSG_SPACE(sizeof fds)];

@@ -47,8 +47,8 @@ int lines_next(Lines *lines, Error *error) {
     for (; unit != EOF && unit != '\n' && unit != '\r'; unit = next_unit(lines)) {
         if (unit == 0)
             return error_set(error, -EBADMSG, "this is not a text file; save it as CSV");
-        if (length >= LINES_LONGEST)
-            return error_set(error, -E2BIG, "the line is longer than %d bytes", LINES_LONGEST);
+        if (length >= LINES_MAX_BYTES)
+            return error_set(error, -E2BIG, "the line is longer than %d bytes", LINES_MAX_BYTES);
         length += put_unit(lines, lines->text + length, unit);
     }
     if (unit == EOF && ferror(lines->file))

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-#define LINES_LONGEST 65536
+#define LINES_MAX_BYTES 65536
 
 /* Zero but for `file` at the start. */
 typedef struct Lines {
@@ -13,7 +13,7 @@ typedef struct Lines {
     size_t number;
     bool after_return;
     enum { ENCODING_UNSEEN, ENCODING_BYTES, ENCODING_UTF16_LE, ENCODING_UTF16_BE } encoding;
-    char text[LINES_LONGEST + 4];
+    char text[LINES_MAX_BYTES + 4];
 } Lines;
 
 /* Reads the next line into `text`. Returns 1, or 0 at the end. */

@@ -9,7 +9,7 @@
 #define NAME_THAWER "lb-thawer"
 #define NAME_FOLLOWER "lb-follower"
 #define NAME_COURIER "lb-courier"
-#define NAME_SURVEYOR "lb-gpu"
+#define NAME_GPU_HELPER "lb-gpu"
 
 /* The systemd scopes that `run` creates. */
 #define NAME_SCOPE_PREFIX "leakbrake-"

@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU
-#define LONGEST_RUNTIME_DIRECTORY 48 /* a socket's path has 108 bytes */
+#define MAX_RUNTIME_DIRECTORY 48 /* a socket's path has 108 bytes */
 
 Path path_format(const char *format, ...) {
     Path path;
@@ -34,9 +34,9 @@ Path path_of_programs(void) {
 static const char *runtime_base(void) {
     const char *chosen = getenv("XDG_RUNTIME_DIR");
     bool usable = chosen && chosen[0] == '/' && !text_starts_with(chosen, "/run/user/") && access(chosen, W_OK) == 0;
-    return usable && strlen(chosen) <= LONGEST_RUNTIME_DIRECTORY ? chosen
-           : access("/tmp", W_OK) == 0                           ? "/tmp"
-                                                                 : "/dev/shm"; /* a read-only container */
+    return usable && strlen(chosen) <= MAX_RUNTIME_DIRECTORY ? chosen
+           : access("/tmp", W_OK) == 0                       ? "/tmp"
+                                                             : "/dev/shm"; /* a read-only container */
 }
 
 unsigned long path_pid_namespace(void) {

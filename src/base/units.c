@@ -10,8 +10,8 @@
 
 #include "base/text.h"
 
-#define LARGEST_BYTES (1024.0 * 1024 * GIB)
-#define LONGEST_S (366 * 86400.0)
+#define MAX_BYTES (1024.0 * 1024 * GIB)
+#define MAX_S (366 * 86400.0)
 
 typedef struct Quantity {
     double number;
@@ -66,7 +66,7 @@ int size_parse(const char *text, Size *ret_size, Error *error) {
     double unit = size_unit_bytes(quantity.unit);
     if (unit == 0)
         return error_set(error, -EINVAL, "'%.60s' has an unknown unit; use K, M, G, T or %%", text);
-    if (quantity.number * unit > LARGEST_BYTES)
+    if (quantity.number * unit > MAX_BYTES)
         return error_set(error, -ERANGE, "'%.60s' is more than 1024T, the largest size", text);
     *ret_size = (Size){.bytes = ceil(quantity.number * unit)};
     return 0;
@@ -108,7 +108,7 @@ int duration_parse(const char *text, double *ret_seconds, Error *error) {
             return error_set(error, -EINVAL, "'%.60s' has an unknown or missing unit; use s, m, h or d", text);
         seconds += quantity.number * unit;
     } while (*rest);
-    if (seconds > LONGEST_S)
+    if (seconds > MAX_S)
         return error_set(error, -ERANGE, "'%.60s' is more than 366 days, the longest duration", text);
     *ret_seconds = seconds;
     return 0;

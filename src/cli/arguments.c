@@ -8,10 +8,10 @@
 
 #include "base/text.h"
 #include "config/configuration.h"
-#include "notify/receiver.h"
+#include "record/receiver.h"
 
 #define FIRST_CODE 256
-#define MOST_RESTARTS 100000
+#define MAX_RESTARTS 100000
 
 typedef struct Flag {
     const char *name, *value; /* `value` is NULL for a switch */
@@ -136,13 +136,13 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
     if (flag->group == FLAGS_NOTIFY)
         return take_receiver(arguments, strcmp(name, "notify") == 0, value, error);
     if (strcmp(name, "restart") == 0)
-        return integer_parse(value, 0, MOST_RESTARTS, &arguments->restarts, error);
+        return integer_parse(value, 0, MAX_RESTARTS, &arguments->restarts, error);
     if (strcmp(name, "requeue") == 0)
-        return integer_parse(value, 0, MOST_RESTARTS, &arguments->requeues, error);
+        return integer_parse(value, 0, MAX_RESTARTS, &arguments->requeues, error);
     if (strcmp(name, "max-growth") == 0)
         return gate_parse_growth(value, &arguments->gate, error);
     if (strcmp(name, "max-peak") == 0)
-        return size_parse(value, &arguments->gate.most_peak, error);
+        return size_parse(value, &arguments->gate.max_peak, error);
     if (strcmp(name, "warmup") == 0)
         return gate_parse_warmup(value, &arguments->gate, error);
     if (strcmp(name, "timeout") == 0)
@@ -180,7 +180,7 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         if (take_flag(ret, flag, optarg ?: (char[]){""}, error) < 0)
             return error_set(error, -EINVAL, "--%s: %s", flag->name, error->text);
     }
-    if (!isnan(ret->gate.warmup) && !ret->gate.fails_on_leak && ret->gate.most_growth == 0)
+    if (!isnan(ret->gate.warmup) && !ret->gate.fails_on_leak && ret->gate.max_growth == 0)
         return error_set(error, -EINVAL, "--warmup needs --fail-on-leak or --max-growth");
     if (gate_is_set(&ret->gate) && ret->restarts > 0)
         return error_set(error, -EINVAL, "--restart would hide from the gate what it is there to find");

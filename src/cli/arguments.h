@@ -1,9 +1,9 @@
 /* The command line of every subcommand. */
 #pragma once
 
-#include "job/options.h"
-#include "trace/gate.h"
-#include "trace/reader.h"
+#include "cli/replay/reader.h"
+#include "record/options.h"
+#include "series/gate.h"
 
 #define EXIT_USAGE 2
 /* As in timeout(1) and env(1). */

@@ -8,12 +8,12 @@
 #include "base/log.h"
 #include "base/text.h"
 
-#define LARGEST_SOURCE (16 << 20)
+#define MAX_SOURCE (16 << 20)
 
 /* The job chose the path, so only a file that is our own, or that anybody may read, is shown. */
 static void append_source(Text *text, const char *path, double line) {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST_SOURCE ||
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_SOURCE ||
         !(status.st_uid == geteuid() || (status.st_mode & S_IROTH)))
         return;
     AUTO_FCLOSE FILE *file = fopen(path, "re");

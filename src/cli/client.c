@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#define MOST_FDS 4
+#define MAX_FDS 4
 
 Path client_job_path(const char *job, const char *suffix) {
     char *escaped = must(curl_easy_escape(NULL, job, (int)strnlen(job, 300)));
@@ -63,8 +63,8 @@ static int take_answer(Transfer *transfer, Error *error) {
 }
 
 int transfer_wait(Transfer *transfer, const int *fds, size_t fd_count, double seconds, Error *error) {
-    assert(fd_count <= MOST_FDS);
-    struct curl_waitfd waits[MOST_FDS];
+    assert(fd_count <= MAX_FDS);
+    struct curl_waitfd waits[MAX_FDS];
     for (size_t i = 0; i < fd_count; i++)
         waits[i] = (struct curl_waitfd){.fd = fds[i], .events = CURL_WAIT_POLLIN};
     int running = 0;

@@ -19,7 +19,7 @@
 
 #define LONG_POLL_S 60.0
 #define CHECKPOINT_POLL_S 0.05
-#define MOST_FDS 4
+#define MAX_FDS 4
 #define LAST_NOTICE_S 2.0
 
 int follower_start(Follower *follower, const char *method, const char *path, Error *error) {
@@ -225,7 +225,7 @@ void follower_wait(Follower *follower, const int *fds, size_t fd_count, double s
         seconds = fmin(seconds, OUTBOX_POLL_S);
     double retry_in_s = follower->lost && !follower->transfer.multi ? follower->retry_s - clock_now_s() : 0;
     if (follower_is_done(follower) || retry_in_s > 0) {
-        struct pollfd polls[MOST_FDS];
+        struct pollfd polls[MAX_FDS];
         for (size_t i = 0; i < fd_count; i++)
             polls[i] = (struct pollfd){.fd = fds[i], .events = POLLIN};
         poll(polls, fd_count, (int)ceil(1000 * clamp(seconds, 0, retry_in_s > 0 ? retry_in_s : LONG_POLL_S)));

@@ -14,7 +14,7 @@
 
 #define STARTUP_S 10.0
 #define RESPAWN_S 1.0
-#define LONGEST_LOG (1 << 20)
+#define MAX_LOG (1 << 20)
 
 int detach(int keep_fd) {
     pid_t child = fork();
@@ -36,7 +36,7 @@ int detach(int keep_fd) {
 static void exec_daemon(const char *directory) {
     Path log = path_format("%s/" LOG_NAME, directory), self = path_of_programs();
     struct stat status;
-    bool large = stat(log.text, &status) == 0 && status.st_size > LONGEST_LOG;
+    bool large = stat(log.text, &status) == 0 && status.st_size > MAX_LOG;
     int fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (large ? O_TRUNC : 0), 0600);
     if (fd >= 0)
         dup2(fd, STDERR_FILENO);

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/names.h"
 #include "cli/commands.h"
+#include "cli/deliver.h"
 #include "config.h"
-#include "notify/courier.h"
 
 typedef struct Command {
     const char *name, *operands;
@@ -82,7 +82,7 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
 
 int main(int argc, char **argv) {
     if (argc == 1 && strcmp(argv[0], NAME_COURIER) == 0)
-        return courier_main();
+        return deliver_main();
     const char *name = argc > 1 ? argv[1] : "";
     if (!strcmp(name, "--version") || !strcmp(name, "-V")) {
         puts("leakbrake " PACKAGE_VERSION);

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "cli/client.h"
-#include "sample/machine.h"
+#include "proc/machine.h"
 
 static int announce(const GateFinding *found, json_t *job) {
     static const struct {
@@ -33,15 +33,15 @@ static int announce_unwatched(const char *cause, json_t *job) {
 
 int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
                       json_t *job) {
-    GateFinding found = gate->fails_on_leak || gate->most_growth > 0 ? gate_judge_growth(gate, series, monitor)
-                                                                     : unmeasured(GATE_PASSED, "");
+    GateFinding found = gate->fails_on_leak || gate->max_growth > 0 ? gate_judge_growth(gate, series, monitor)
+                                                                    : unmeasured(GATE_PASSED, "");
     if (gate->fails_on_leak && has_alarm && isnan(gate->warmup) && found.verdict != GATE_LEAKED) {
         text_append(&found.text, "; a leak alert stood at the end");
         found.verdict = GATE_LEAKED;
     }
     Supply machine = {0};
     machine_read_supply(&machine);
-    double most = size_resolve(gate->most_peak, machine.total);
+    double most = size_resolve(gate->max_peak, machine.total);
     if (most > 0) {
         text_append(&found.text, "%sthe peak was %s, and --max-peak is %s", found.text.text[0] ? "; " : "",
                     isnan(peak) ? "never sampled" : size_phrase(peak).text, size_phrase(most).text);

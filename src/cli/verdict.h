@@ -1,7 +1,7 @@
 /* The gate's verdict, as an exit status and a line on standard error. */
 #pragma once
 
-#include "cli/attempt.h"
+#include "cli/run/attempt.h"
 
 #define EXIT_LEAKED 120
 #define EXIT_TOO_SHORT 121

@@ -10,11 +10,11 @@
 
 #include "base/text.h"
 #include "config/entries.h"
-#include "job/options.h"
-#include "notify/receiver.h"
+#include "record/options.h"
+#include "record/receiver.h"
 
-#define MOST_RULES 256
-#define MOST_ITEMS 1024
+#define MAX_RULES 256
+#define MAX_ITEMS 1024
 
 typedef enum Section {
     IN_DAEMON = 1 << 0,
@@ -120,8 +120,8 @@ static int64_t find_account(Config *config, const Entry *entry, const char *name
     if (!is_group && getpwnam_r(name, &user, buffer, 1 << 20, &found_user) == 0 && found_user)
         return user.pw_uid;
     if (integer_parse(name, 0, UINT32_MAX - 1, &id, &ignored) < 0)
-        error_set(&config->doubt, 0, "%s: there is no %s called '%.60s'", entry->place, is_group ? "group" : "user",
-                  name);
+        error_set(&config->unknown_account, 0, "%s: there is no %s called '%.60s'", entry->place,
+                  is_group ? "group" : "user", name);
     return id;
 }
 
@@ -151,7 +151,7 @@ static json_t *home_of(Config *config, const Entry *entry, Section section) {
 static json_t *split_list(Config *config, const Entry *entry, Type type) {
     json_t *list = json_array();
     AUTO_FREE char *copy = must(strdup(entry->value));
-    for (char *rest = copy, *word; (word = strsep(&rest, ", \t\"'[]")) && json_array_size(list) < MOST_ITEMS;) {
+    for (char *rest = copy, *word; (word = strsep(&rest, ", \t\"'[]")) && json_array_size(list) < MAX_ITEMS;) {
         int64_t uid = *word && type == USERS && strcmp(word, "*") != 0 ? find_account(config, entry, word, false) : -1;
         if (*word && (type == HOSTS || uid >= 0 || strcmp(word, "*") == 0))
             json_array_append_new(list, type == HOSTS ? json_text(word) : json_integer(uid));
@@ -220,8 +220,8 @@ static int take_entry(const Entry *entry, void *context, Error *error) {
     json_t *home = home_of(config, entry, (Section)section);
     if (section == IN_ADOPT && !json_object_get(home, "place"))
         json_object_set_new(home, "place", json_text(entry->place));
-    if (json_object_size(config->rules) > MOST_RULES)
-        return error_set(error, -EINVAL, "there are more than %d rules", MOST_RULES);
+    if (json_object_size(config->rules) > MAX_RULES)
+        return error_set(error, -EINVAL, "there are more than %d rules", MAX_RULES);
     if (key->field == FIELD(listen))
         config->listen_place = path_format("%s", entry->place);
     if (!*entry->value)

@@ -23,7 +23,7 @@ typedef struct Config {
     json_t *rules;     /* by name; each has its keys, with "user" as a list of uids in which -1 is any ordinary user */
     json_t *receivers; /* each has a kind and a target */
 
-    Error doubt; /* an account that is not known just now; it need not keep a daemon from starting */
+    Error unknown_account; /* an account that is not known just now; it need not keep a daemon from starting */
 } Config;
 
 /* It may wait for a directory service. A file that need not exist and does not gives the defaults, as does "". */

@@ -13,8 +13,8 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-#define LARGEST_FILE (1 << 20)
-#define LONGEST_VALUE 4000
+#define MAX_FILE (1 << 20)
+#define MAX_VALUE 4000
 
 /* inih cuts lines at 200 bytes and sections at 50, which a webhook's address or a user's name can pass. So it is told
  * where entries are, and their text is taken from the whole line. */
@@ -97,8 +97,8 @@ static int take_line(void *context, UNUSED const char *section, UNUSED const cha
     Path place = path_format("%.200s:%zu", source->path, source->lines.number);
     Entry entry = {place.text, to_key(kind), name ? unquote(text_trim(name)) : "", to_key(given_key),
                    rest ? unquote(strip_comment(rest)) : ""};
-    source->result = strlen(entry.value) > LONGEST_VALUE
-                         ? error_set(source->error, -EINVAL, "the value is longer than %d bytes", LONGEST_VALUE)
+    source->result = strlen(entry.value) > MAX_VALUE
+                         ? error_set(source->error, -EINVAL, "the value is longer than %d bytes", MAX_VALUE)
                          : source->take(&entry, source->context, source->error);
     if (source->result < 0)
         error_set(source->error, -EINVAL, "%s: %s", place.text, source->error->text);
@@ -112,7 +112,7 @@ static int read_file(const char *path, bool must_exist, EntryTaker take, void *c
         return (errno == ENOENT || errno == ENOTDIR) && !must_exist
                    ? 0
                    : error_set(error, -EINVAL, "cannot read %.200s: %s", path, strerror(errno));
-    if (fstat(fileno(file), &status) < 0 || S_ISDIR(status.st_mode) || status.st_size > LARGEST_FILE)
+    if (fstat(fileno(file), &status) < 0 || S_ISDIR(status.st_mode) || status.st_size > MAX_FILE)
         return error_set(error, -EINVAL, "%.200s is not a file of at most 1 MiB", path);
     AUTO_FREE Source *source = must(calloc(1, sizeof *source));
     source->path = path;

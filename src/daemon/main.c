@@ -11,16 +11,16 @@
 #include <unistd.h>
 
 #include "act/lease.h"
-#include "api/listen.h"
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/libraries.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
-#include "daemon/archive.h"
-#include "daemon/background.h"
-#include "daemon/news.h"
+#include "control/archive.h"
+#include "control/listen.h"
+#include "control/publish.h"
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
@@ -135,8 +135,8 @@ static int run(Daemon *daemon, Error *error) {
 
 static int check_config(const Settings *settings, const Config *config, Error *error) {
     const char *listen = settings->listen.text;
-    if (config->doubt.text[0])
-        return error_set(error, -EINVAL, "%s", config->doubt.text);
+    if (config->unknown_account.text[0])
+        return error_set(error, -EINVAL, "%s", config->unknown_account.text);
     if (*listen && strcasecmp(listen, "none") != 0 && listen_check(listen, config->listen_beyond_loopback, error) < 0)
         return error_set(error, -EINVAL, "%s: %s",
                          settings->listen_required ? "the command line" : config->listen_place.text, error->text);
@@ -159,8 +159,8 @@ int main(int argc, char **argv) {
     libraries_shed_pages();
     if (argc == 1 && strcmp(argv[0], NAME_THAWER) == 0)
         return thawer_main();
-    if (argc == 1 && strcmp(argv[0], NAME_SURVEYOR) == 0)
-        return surveyor_main();
+    if (argc == 1 && strcmp(argv[0], NAME_GPU_HELPER) == 0)
+        return gpu_helper_main();
     static Daemon daemon;
     Error error;
     umask(077);

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/background.h"
 #include "base/log.h"
-#include "daemon/admit.h"
-#include "daemon/background.h"
+#include "control/admit.h"
 
 static struct Reload {
     Guard *guard;
@@ -26,8 +26,8 @@ static bool needs_restart(const Config *before, const Config *now) {
 void reload_apply(Guard *guard, const Settings *settings, Config *config) {
     if (guard->config && needs_restart(guard->config, config))
         log_line("socket, state_dir, listen and dry_run of [daemon] change only at a restart");
-    if (config->doubt.text[0])
-        log_line("%s, so that is ignored", config->doubt.text);
+    if (config->unknown_account.text[0])
+        log_line("%s, so that is ignored", config->unknown_account.text);
     config_destroy(&guard->config);
     guard->config = config;
     guard->registry.reserve = size_resolve(settings->reserve, GIB) > 0 ? settings->reserve : config->reserve;

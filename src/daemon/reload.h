@@ -1,8 +1,8 @@
 /* Puts a configuration into effect: at the start, and on SIGHUP. */
 #pragma once
 
-#include "daemon/guard.h"
 #include "daemon/settings.h"
+#include "guard/guard.h"
 
 /* Takes over `config`. */
 void reload_apply(Guard *guard, const Settings *settings, Config *config);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "sample/process.h"
+#include "proc/process.h"
 
 #define PRIVATE_IDLE_EXIT_S 60
 

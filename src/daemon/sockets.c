@@ -7,10 +7,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "api/listen.h"
 #include "base/log.h"
-#include "daemon/probes.h"
-#include "daemon/steps.h"
+#include "control/listen.h"
+#include "guard/probes.h"
+#include "guard/steps.h"
 
 /* -1 if systemd has handed over no such socket. */
 static int inherited(bool is_tcp, int type) {

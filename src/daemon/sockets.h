@@ -1,7 +1,7 @@
 /* What the daemon listens on: sockets that systemd hands over, or else its own. */
 #pragma once
 
-#include "api/server.h"
+#include "control/server.h"
 #include "daemon/settings.h"
 
 typedef struct Sockets {

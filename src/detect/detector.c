@@ -5,15 +5,15 @@
 #include <stdlib.h>
 
 /* Blocks of 4 to 7 buckets on each level give windows that grow by a fifth from one to the next. */
-#define SHORTEST_BLOCK 4
-#define LONGEST_BLOCK 7
+#define MIN_BLOCK 4
+#define MAX_BLOCK 7
 
 /* Imports, a first batch and a first shard take half a minute. Proof takes longer than that, in time and in samples,
  * unless the samples are so sparse that a few of them cover far more than any start-up. */
 #define PROOF_S 35.0
 #define PROOF_SAMPLES 80.0
 #define SPARSE_PROOF_S 1800.0
-#define LEAST_STEPS 10
+#define MIN_STEPS 10
 
 /* malloc keeps up to 64 MiB that it may give back later, so a busy heap creeps by tens of MiB and then drops. Growth of
  * that size is proof only if it stands well clear of the noise, or has lasted three times as long. */
@@ -22,11 +22,11 @@
 #define SLACK_PATIENCE 3
 
 /* Growth is sustained if it has lasted a fifth of the job's life, or used a twentieth of the room that is left. */
-#define LEAST_SHARE_OF_LIFE 0.2
-#define LEAST_SHARE_OF_ROOM 0.05
+#define MIN_SHARE_OF_LIFE 0.2
+#define MIN_SHARE_OF_ROOM 0.05
 
 /* Growth that comes back after more than this many times its own length is a new affair. */
-#define LONGEST_LULL 10
+#define MAX_LULL 10
 
 #define STARTING_S 10.0
 #define STARTING_SAMPLES 12
@@ -42,8 +42,8 @@ const char *verdict_name(Verdict verdict) {
     return names[verdict];
 }
 
-void detector_init(Detector *detector, double least_growth) {
-    detector->least_growth = least_growth;
+void detector_init(Detector *detector, double min_growth) {
+    detector->min_growth = min_growth;
     detector->resolved_t = detector->runaway_t = detector->excused_until_t = -INFINITY;
     detector->assessment = (Assessment){.forecast = forecast_none(), .sprint_s = INFINITY};
     detector->first_t = detector->known_plateau = NAN;
@@ -89,37 +89,37 @@ static bool breaks_new_ground(const Detector *detector, const Trend *trend) {
     return !few_teeth && trend->highest > fmax(high, 0) + trend->growth / 2;
 }
 
-static bool is_proof(const Detector *detector, const Trend *trend, double line) {
-    double span = trend_span(trend), room = line - trend->peak;
-    bool may_be_slack = trend->growth < fmin(SLACK_GROWTHS * detector->least_growth, SLACK_SWINGS * trend->swing);
+static bool is_proof(const Detector *detector, const Trend *trend, double cap) {
+    double span = trend_span(trend), room = cap - trend->peak;
+    bool may_be_slack = trend->growth < fmin(SLACK_GROWTHS * detector->min_growth, SLACK_SWINGS * trend->swing);
     double patience = may_be_slack ? SLACK_PATIENCE : 1;
     bool long_enough =
         (span >= patience * PROOF_S && trend->samples >= patience * PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
 
-    bool sustained = span >= LEAST_SHARE_OF_LIFE * age_s(detector) || trend->growth >= LEAST_SHARE_OF_ROOM * room;
+    bool sustained = span >= MIN_SHARE_OF_LIFE * age_s(detector) || trend->growth >= MIN_SHARE_OF_ROOM * room;
     /* Long windows still see growth for a while after it has stopped. */
     bool resumed = trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t ||
                    trend->highest > detector->resolved_value + trend->growth / trend->blocks;
     /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
     bool is_start_up =
-        !detector->leak.blocks && trend->steps >= LEAST_STEPS && trend->steps / trend->step_rate < span / 2;
+        !detector->leak.blocks && trend->steps >= MIN_STEPS && trend->steps / trend->step_rate < span / 2;
     return long_enough && sustained && resumed && !is_start_up && trend->start_t >= detector->excused_until_t;
 }
 
-static void examine_level(Detector *detector, const Level *level, double line) {
+static void examine_level(Detector *detector, const Level *level, double cap) {
     Finding *finding = &detector->findings[level->number];
     drop_trends(finding);
     finding->plateau = NAN;
     finding->finest_block_s = INFINITY;
-    for (int length = level->number == 0 ? 2 : SHORTEST_BLOCK; length <= LONGEST_BLOCK; length++) {
+    for (int length = level->number == 0 ? 2 : MIN_BLOCK; length <= MAX_BLOCK; length++) {
         if (level->number > 0 && ldexp(8 * length, level->number) >= (double)detector->history.count / 2)
-            finding->plateau = fmax(finding->plateau, trend_plateau(level, length, detector->least_growth));
-        Trend trend = trend_find(level, length, detector->least_growth);
+            finding->plateau = fmax(finding->plateau, trend_plateau(level, length, detector->min_growth));
+        Trend trend = trend_find(level, length, detector->min_growth);
         if (!trend.blocks || !breaks_new_ground(detector, &trend))
             continue;
         if (trend.even || (trend.samples >= PROOF_SAMPLES / 2 && trend.growth > trend.swing))
             keep_trend(&finding->suspected, &trend);
-        if (is_proof(detector, &trend, line)) {
+        if (is_proof(detector, &trend, cap)) {
             keep_trend(&finding->proven, &trend);
             finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
         }
@@ -152,12 +152,12 @@ static double leaked(const Detector *detector) {
     return detector->now.value - detector->leak_start_value;
 }
 
-static void update_leak(Detector *detector, const Trend *proof, double block_s, double plateau, double line) {
+static void update_leak(Detector *detector, const Trend *proof, double block_s, double plateau, double cap) {
     double t = detector->now.t;
     if (proof && !detector->leak.blocks) {
         /* If the last alarm resolved in a mere lull, wait out the next lull of that length. */
         double lull_s = t - detector->resolved_t;
-        detector->patience_s = lull_s < LONGEST_LULL * trend_span(proof) ? fmax(lull_s, detector->patience_s) : 0;
+        detector->patience_s = lull_s < MAX_LULL * trend_span(proof) ? fmax(lull_s, detector->patience_s) : 0;
         detector->leak_start_t = proof->start_t;
         detector->leak_start_value = detector->now.value - proof->growth;
         detector->leak_block_s = block_s;
@@ -169,7 +169,7 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     if (!detector->leak.blocks || !is_due(detector, 4))
         return;
     double remaining = plateau - detector->now.value;
-    bool nearly_level = plateau + fabs(remaining) < line && remaining < leaked(detector) / 20;
+    bool nearly_level = plateau + fabs(remaining) < cap && remaining < leaked(detector) / 20;
     if (!nearly_level && !leak_has_stopped(detector))
         return;
     detector->leak.blocks = 0;
@@ -199,32 +199,31 @@ static Trend surge_trend(const Detector *detector, const Rise *rise, double rate
                    .part_growth = {NAN, NAN, NAN, NAN}};
 }
 
-/* Loading a data set looks like a runaway too, so the verdict waits until the climb is near the line. */
-static void look_for_runaway(Detector *detector, double line) {
+/* Loading a data set looks like a runaway too, so the verdict waits until the climb is near the cap. */
+static void look_for_runaway(Detector *detector, double cap) {
     Assessment *assessment = &detector->assessment;
     const Sample *now = &detector->now;
-    double rate = pace_rate(&detector->pace, 1, 3), room = fmax(line - now->value, 0);
+    double rate = pace_rate(&detector->pace, 1, 3), room = fmax(cap - now->value, 0);
     assessment->sprint_s = INFINITY;
     if (rate <= 0 || room > rate * fmax(RUNAWAY_S, 8 * detector->interval_s))
         return;
-    Rise rise = history_rise(&detector->history, now, detector->least_growth / 4);
-    if (rise.amount < detector->least_growth || now->value <= rise.earlier_high ||
+    Rise rise = history_rise(&detector->history, now, detector->min_growth / 4);
+    if (rise.amount < detector->min_growth || now->value <= rise.earlier_high ||
         (detector->takes_lumps && detector->leap > rise.amount / 2))
         return;
     assessment->sprint_s = room / rate;
     bool is_the_leak = detector->leak.blocks && rate < 4 * detector->leak.rate.value;
-    bool lone_jump =
-        pace_rate(&detector->pace, 0.25, 1) < rate / 4 || (detector->leak.blocks && rise.amount < line / 2);
-    bool is_near = room <= rise.amount / 7 && (!detector->is_polled || now->value >= NEAR_LINE_SHARE * line);
-    if (is_the_leak || lone_jump || rise.amount < line / 4 || !is_near)
+    bool lone_jump = pace_rate(&detector->pace, 0.25, 1) < rate / 4 || (detector->leak.blocks && rise.amount < cap / 2);
+    bool is_near = room <= rise.amount / 7 && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
+    if (is_the_leak || lone_jump || rise.amount < cap / 4 || !is_near)
         return;
     detector->runaway_t = now->t;
     assessment->verdict = VERDICT_RUNAWAY;
     assessment->trend = surge_trend(detector, &rise, rate);
-    assessment->forecast = forecast_make(&assessment->trend, now, line, NAN);
+    assessment->forecast = forecast_make(&assessment->trend, now, cap, NAN);
 }
 
-void detector_poll(Detector *detector, const Sample *sample, double line) {
+void detector_poll(Detector *detector, const Sample *sample, double cap) {
     double leap = sample->value - detector->pace.last.value;
     if (leap > detector->leap || sample->t - detector->leap_t > RUNAWAY_S) {
         detector->leap = leap;
@@ -234,16 +233,16 @@ void detector_poll(Detector *detector, const Sample *sample, double line) {
     pace_add(&detector->pace, sample->t, sample->value);
     /* A paused job gives no samples, and that is when its limit is raised. */
     Assessment *assessment = &detector->assessment;
-    if (line != detector->line && verdict_is_alarm(assessment->verdict) && !isnan(assessment->forecast.eta_s))
-        assessment->forecast = forecast_make(&assessment->trend, sample, line, NAN);
-    detector->line = line;
-    look_for_runaway(detector, line);
+    if (cap != detector->cap && verdict_is_alarm(assessment->verdict) && !isnan(assessment->forecast.eta_s))
+        assessment->forecast = forecast_make(&assessment->trend, sample, cap, NAN);
+    detector->cap = cap;
+    look_for_runaway(detector, cap);
 }
 
-static void heed_known_plateau(Detector *detector, double line) {
+static void heed_known_plateau(Detector *detector, double cap) {
     Assessment *assessment = &detector->assessment;
     double most = detector->known_plateau + detector->plateau_margin;
-    if (!(detector->now.value <= most) || most >= line || !assessment->trend.blocks ||
+    if (!(detector->now.value <= most) || most >= cap || !assessment->trend.blocks ||
         assessment->verdict == VERDICT_RUNAWAY)
         return;
     Forecast forecast = forecast_make(&assessment->trend, &detector->now, INFINITY, NAN);
@@ -252,10 +251,10 @@ static void heed_known_plateau(Detector *detector, double line) {
     assessment->verdict = VERDICT_GROWING;
 }
 
-void detector_expect_plateau(Detector *detector, double plateau, double margin, double line) {
+void detector_expect_plateau(Detector *detector, double plateau, double margin, double cap) {
     detector->known_plateau = plateau;
-    detector->plateau_margin = margin + SLACK_GROWTHS * detector->least_growth;
-    heed_known_plateau(detector, line);
+    detector->plateau_margin = margin + SLACK_GROWTHS * detector->min_growth;
+    heed_known_plateau(detector, cap);
 }
 
 void detector_excuse(Detector *detector) {
@@ -269,7 +268,7 @@ void detector_excuse(Detector *detector) {
         detector->assessment.verdict = VERDICT_GROWING;
 }
 
-static void assess(Detector *detector, double line) {
+static void assess(Detector *detector, double cap) {
     const Trend *proof = NULL;
     double block_s = INFINITY, plateau = NAN;
     for (int level = 0; level < detector->level_count; level++) {
@@ -278,7 +277,7 @@ static void assess(Detector *detector, double line) {
         block_s = fmin(block_s, finding->finest_block_s);
         plateau = fmax(plateau, finding->plateau);
     }
-    update_leak(detector, proof, block_s, plateau, line);
+    update_leak(detector, proof, block_s, plateau, cap);
 
     Assessment *assessment = &detector->assessment;
     if (detector->now.t - detector->runaway_t < fmax(3, 3 * detector->interval_s) && !detector->leak.blocks)
@@ -287,13 +286,13 @@ static void assess(Detector *detector, double line) {
     for (int level = 0; level < detector->level_count; level++)
         suspicion = better_trend(suspicion, detector->findings[level].suspected);
     if (suspicion && suspicion->start_t < detector->resolved_t &&
-        suspicion->highest <= detector->resolved_value + detector->least_growth)
+        suspicion->highest <= detector->resolved_value + detector->min_growth)
         suspicion = NULL;
     const Trend *trend = detector->leak.blocks ? &detector->leak : suspicion;
     if (trend) {
         assessment->verdict = detector->leak.blocks ? VERDICT_LEAK : VERDICT_GROWING;
         assessment->trend = *trend;
-        assessment->forecast = forecast_make(trend, &detector->now, line, plateau);
+        assessment->forecast = forecast_make(trend, &detector->now, cap, plateau);
     } else {
         bool starting = assessment->verdict == VERDICT_STARTING &&
                         (age_s(detector) < STARTING_S || detector->history.count < STARTING_SAMPLES);
@@ -309,7 +308,7 @@ void detector_idle(Detector *detector, const Sample *sample) {
     detector->assessment.verdict = age_s(detector) < STARTING_S ? VERDICT_STARTING : VERDICT_STEADY;
 }
 
-void detector_sample(Detector *detector, const Sample *sample, double line) {
+void detector_sample(Detector *detector, const Sample *sample, double cap) {
     if (detector->history.count == 0) {
         detector->first_t = fmin(detector->first_t, sample->t);
     } else {
@@ -325,15 +324,15 @@ void detector_sample(Detector *detector, const Sample *sample, double line) {
     Level level;
     for (int number = 0; number < levels && is_due(detector, 1); number++) {
         history_read_level(&detector->history, number, &level);
-        examine_level(detector, &level, line);
+        examine_level(detector, &level, cap);
     }
-    assess(detector, line);
-    heed_known_plateau(detector, line);
-    detector_poll(detector, sample, line);
+    assess(detector, cap);
+    heed_known_plateau(detector, cap);
+    detector_poll(detector, sample, cap);
 }
 
 Rise detector_rise(const Detector *detector) {
-    Rise rise = history_rise(&detector->history, &detector->now, detector->least_growth / 4);
+    Rise rise = history_rise(&detector->history, &detector->now, detector->min_growth / 4);
     if (detector->leak.blocks && leaked(detector) > rise.amount)
         return (Rise){
             .amount = leaked(detector), .start_t = detector->leak_start_t, .earlier_high = detector->leak_start_value};

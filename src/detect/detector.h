@@ -5,8 +5,8 @@
 #include "detect/pace.h"
 
 /* A limit a tenth above a job's peak leaves it at 91%, and every start-up is a sprint. So a job that is watched closely
- * is not called a runaway, or slowed, below this share of its line. */
-#define NEAR_LINE_SHARE 0.92
+ * is not called a runaway, or slowed, below this share of its cap. */
+#define NEAR_CAP_SHARE 0.92
 
 /* In order of urgency. */
 typedef enum Verdict { VERDICT_STARTING, VERDICT_STEADY, VERDICT_GROWING, VERDICT_LEAK, VERDICT_RUNAWAY } Verdict;
@@ -15,7 +15,7 @@ typedef struct Assessment {
     Verdict verdict;
     Trend trend; /* what a verdict of `growing` or worse rests on */
     Forecast forecast;
-    /* Seconds to the line at the pace of this moment, while the job climbs above all that it has held before.
+    /* Seconds to the cap at the pace of this moment, while the job climbs above all that it has held before.
      * Otherwise infinite. */
     double sprint_s;
 } Assessment;
@@ -29,14 +29,14 @@ typedef struct Finding {
 } Finding;
 
 typedef struct Detector {
-    double least_growth;
+    double min_growth;
     double first_t;    /* NAN until there is a sample */
     double interval_s; /* between samples, smoothed */
-    double line;       /* at the last reading */
+    double cap;        /* at the last reading */
     Sample now;
     Assessment assessment;
     Pace pace;
-    bool is_polled;      /* it is read between samples, ever more often as it nears its line */
+    bool is_polled;      /* it is read between samples, ever more often as it nears its cap */
     bool takes_lumps;    /* it is reserved whole and not page by page, so one leap says nothing of the next */
     double leap, leap_t; /* the largest of late, between two readings */
 
@@ -55,7 +55,7 @@ typedef struct Detector {
 } Detector;
 
 /* Starts a zeroed detector. Growth below `least_growth` is never reported. */
-void detector_init(Detector *detector, double least_growth);
+void detector_init(Detector *detector, double min_growth);
 
 /* Leaves it zeroed. */
 void detector_finish(Detector *detector);
@@ -63,14 +63,14 @@ void detector_finish(Detector *detector);
 /* In the place of a sample, for a series that is known not to be growing. It keeps no history. */
 void detector_idle(Detector *detector, const Sample *sample);
 
-/* Takes a regular sample, later than the one before. `line` is where the resource runs out, or infinite. */
-void detector_sample(Detector *detector, const Sample *sample, double line);
+/* Takes a regular sample, later than the one before. `cap` is where the resource runs out, or infinite. */
+void detector_sample(Detector *detector, const Sample *sample, double cap);
 
 /* Takes an extra reading between two samples. It can reveal a runaway, and stays out of the history. */
-void detector_poll(Detector *detector, const Sample *sample, double line);
+void detector_poll(Detector *detector, const Sample *sample, double cap);
 
 /* What grows is known to stop at `plateau`, give or take `margin`. While that holds and fits, growth is no leak. */
-void detector_expect_plateau(Detector *detector, double plateau, double margin, double line);
+void detector_expect_plateau(Detector *detector, double plateau, double margin, double cap);
 
 /* The growth so far is known to be no leak. It takes back a verdict of `leak`, and a new proof must begin after now. */
 void detector_excuse(Detector *detector);

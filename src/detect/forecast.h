@@ -1,4 +1,4 @@
-/* When a trend meets a line. */
+/* When a trend meets a cap. */
 #pragma once
 
 #include "detect/trend.h"
@@ -9,10 +9,10 @@ typedef struct Forecast {
     double per_step;
     double eta_s, eta_low_s, eta_high_s;
     double eta_steps;
-    double plateau; /* set in the place of a time left, when growth is levelling off below the line */
+    double plateau; /* set in the place of a time left, when growth is levelling off below the cap */
 } Forecast;
 
 Forecast forecast_none(void);
 
-/* `line` is infinite if there is none, and `plateau` NAN. */
-Forecast forecast_make(const Trend *trend, const Sample *now, double line, double plateau);
+/* `cap` is infinite if there is none, and `plateau` NAN. */
+Forecast forecast_make(const Trend *trend, const Sample *now, double cap, double plateau);

@@ -103,7 +103,7 @@ double history_last_t(const History *history) {
     return stored_at(history, 0, 0)->start_t; /* a single sample has no span */
 }
 
-/* A sweep that races with exiting workers reads low for a sample or two. The median of five is blind to that. */
+/* A sample that races with exiting workers reads low for a sample or two. The median of five is blind to that. */
 static double without_dips(History *history, double value) {
     size_t size = COUNT_OF(history->last_values);
     history->last_values[history->count % size] = value;

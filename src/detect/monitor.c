@@ -6,7 +6,7 @@
 
 static const struct {
     const char *name;
-    double least_growth;
+    double min_growth;
 } kinds[] = {
     /* Python takes its heap in arenas of 1 MiB, and a healthy job adds a few as it settles. */
     [RESOURCE_MEMORY] = {"memory", 3 * MIB},
@@ -22,12 +22,12 @@ const char *resource_kind_name(ResourceKind kind) {
     return kinds[kind].name;
 }
 
-double resource_line(const Resource *resource) {
+double resource_cap(const Resource *resource) {
     return fmin(resource->limit, resource->ceiling);
 }
 
 static void start_detector(Resource *resource) {
-    detector_init(&resource->detector, kinds[resource->kind].least_growth);
+    detector_init(&resource->detector, kinds[resource->kind].min_growth);
     resource->detector.takes_lumps = resource->kind >= RESOURCE_GPU;
 }
 
@@ -63,7 +63,7 @@ int monitor_place_gpu(Monitor *monitor, const char *device) {
     for (size_t i = 0; i < count; i++)
         if (strcmp(monitor->gpus[i]->device.text, device) == 0)
             return (int)i;
-    if (count == MONITOR_MOST_GPUS)
+    if (count == MONITOR_MAX_GPUS)
         return -1;
     Resource *pair = must(calloc(2, sizeof *pair));
     init_resource(&pair[0], count ? monitor->gpus[count - 1]->twin : &monitor->resources[RESOURCE_FIXED - 1],
@@ -84,7 +84,7 @@ static bool is_dormant(Resource *resource, const Sample *sample) {
         return false;
     if (detector->assessment.verdict == VERDICT_STARTING)
         resource->settled = sample->value;
-    return sample->value < resource->settled + detector->least_growth / 4;
+    return sample->value < resource->settled + detector->min_growth / 4;
 }
 
 static void take(Resource *resource, const Sample *sample, bool is_sample) {
@@ -97,9 +97,9 @@ static void take(Resource *resource, const Sample *sample, bool is_sample) {
     } else if (is_dormant(resource, sample)) {
         detector_idle(&resource->detector, sample);
     } else if (is_sample) {
-        detector_sample(&resource->detector, sample, resource_line(resource));
+        detector_sample(&resource->detector, sample, resource_cap(resource));
     } else {
-        detector_poll(&resource->detector, sample, resource_line(resource));
+        detector_poll(&resource->detector, sample, resource_cap(resource));
     }
 }
 
@@ -160,7 +160,7 @@ static void discount_cache(Resource *gpu) {
 }
 
 void monitor_bound_tensors(Resource *gpu, double outside_pool, double capacity) {
-    double room = resource_line(gpu) - fmax(outside_pool, 0);
+    double room = resource_cap(gpu) - fmax(outside_pool, 0);
     gpu->twin->ceiling = fmin(room, capacity);
     gpu->twin->meets_twins_limit = gpu->limit <= gpu->ceiling && !(capacity < room);
 }

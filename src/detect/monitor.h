@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "detect/detector.h"
 
-#define MONITOR_MOST_GPUS 16
+#define MONITOR_MAX_GPUS 16
 
 typedef enum ResourceKind {
     RESOURCE_MEMORY,
@@ -16,7 +16,7 @@ typedef enum ResourceKind {
 
 /* Every job has the kinds before the GPUs'. */
 #define RESOURCE_FIXED RESOURCE_GPU
-#define MONITOR_MOST_RESOURCES (RESOURCE_FIXED + 2 * MONITOR_MOST_GPUS)
+#define MONITOR_MAX_RESOURCES (RESOURCE_FIXED + 2 * MONITOR_MAX_GPUS)
 
 typedef struct Resource {
     struct Resource *next;
@@ -46,7 +46,7 @@ typedef struct Reading {
 
 typedef struct Monitor {
     Resource resources[RESOURCE_FIXED]; /* the list of all begins here */
-    Resource *gpus[MONITOR_MOST_GPUS];
+    Resource *gpus[MONITOR_MAX_GPUS];
     size_t gpu_count;
     double first_step; /* that was reported; 0 until then */
 } Monitor;
@@ -84,7 +84,7 @@ const Resource *monitor_most_pressed(const Monitor *monitor);
 const Resource *monitor_over_limit(const Monitor *monitor);
 
 /* The nearer of limit and ceiling. */
-double resource_line(const Resource *resource);
+double resource_cap(const Resource *resource);
 
 /* Whether its growth is in the framework's cache, which is given back when the device runs short. */
 bool resource_grows_in_cache(const Resource *resource);

@@ -24,14 +24,14 @@ void pace_correct(Pace *pace, double amount, double since_t, double now_t) {
     pace->last.value += amount * share_by(pace->last.t, since_t, now_t);
 }
 
-double pace_rate(const Pace *pace, double span_s, unsigned least_marks) {
+double pace_rate(const Pace *pace, double span_s, unsigned min_marks) {
     double rate = 0;
     for (unsigned back = 1; back <= PACE_MARKS && back <= pace->count; back++) {
         const typeof(pace->last) *mark = &pace->marks[(pace->count - back) % PACE_MARKS];
         double elapsed = pace->last.t - mark->t;
         if (elapsed > 0)
             rate = (pace->last.value - mark->value) / elapsed;
-        if (back >= least_marks && elapsed >= span_s)
+        if (back >= min_marks && elapsed >= span_s)
             break;
     }
     return rate;

@@ -16,4 +16,4 @@ void pace_add(Pace *pace, double t, double value);
 void pace_correct(Pace *pace, double amount, double since_t, double now_t);
 
 /* Change per second over the last `span_s` (up to 1.5 s) or `least_marks` readings, whichever is longer. */
-double pace_rate(const Pace *pace, double span_s, unsigned least_marks);
+double pace_rate(const Pace *pace, double span_s, unsigned min_marks);

@@ -14,7 +14,7 @@ Rank *ranks_place(Ranks *ranks, int number) {
         place++;
     if (place < ranks->count && ranks->all[place].number == number)
         return &ranks->all[place];
-    if (ranks->count == RANKS_MOST)
+    if (ranks->count == MAX_RANKS)
         return NULL;
     ranks->all = must(reallocarray(ranks->all, ranks->count + 1, sizeof(Rank)));
     Rank *rank = &ranks->all[place];

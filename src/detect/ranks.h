@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define RANKS_MOST 256
+#define MAX_RANKS 256
 #define RANK_FLOORS 64
 
 typedef enum Side { SIDE_HOST, SIDE_GPU } Side;

@@ -3,11 +3,11 @@
 #include <assert.h>
 #include <math.h>
 
-#define MOST_PAIRS (STATS_MOST_POINTS * (STATS_MOST_POINTS - 1) / 2)
+#define MAX_PAIRS (STATS_MAX_POINTS * (STATS_MAX_POINTS - 1) / 2)
 
 double stats_median(const double *values, size_t count) {
-    assert(count > 0 && count <= MOST_PAIRS);
-    double sorted[MOST_PAIRS];
+    assert(count > 0 && count <= MAX_PAIRS);
+    double sorted[MAX_PAIRS];
     for (size_t i = 0; i < count; i++) {
         size_t place = i;
         for (; place > 0 && sorted[place - 1] > values[i]; place--)
@@ -18,8 +18,8 @@ double stats_median(const double *values, size_t count) {
 }
 
 Slope stats_slope(const double *x, const double *y, size_t count) {
-    assert(count >= 3 && count <= STATS_MOST_POINTS);
-    double slopes[MOST_PAIRS], mean_x = 0, mean_y = 0;
+    assert(count >= 3 && count <= STATS_MAX_POINTS);
+    double slopes[MAX_PAIRS], mean_x = 0, mean_y = 0;
     size_t pairs = 0;
     for (size_t i = 0; i < count; i++) {
         mean_x += x[i] / (double)count;

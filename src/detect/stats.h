@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#define STATS_MOST_POINTS 8
+#define STATS_MAX_POINTS 8
 
 typedef struct Slope {
     double value;

@@ -6,22 +6,22 @@
  * change of batch size make three or four. One that is still within its own swings needs seven, on a straight line. */
 #define CLEAR_BLOCKS 6
 #define BURIED_BLOCKS 8
-#define BURIED_LEAST_T 14.0
+#define BURIED_MIN_T 14.0
 /* A one-off step in the middle of eight points scores 4.4 on the same scale. */
-#define WITNESS_LEAST_T 6.0
+#define WITNESS_MIN_T 6.0
 /* Spikes that grow lift the mean by their share of the time, and an evaluation takes a twentieth or more. */
-#define WITNESS_LEAST_SHARE 0.05
+#define WITNESS_MIN_SHARE 0.05
 
 /* A block holds one stair or two, so rises differ by a factor of two even in a regular leak. Allow twice that. */
 #define RISE_SPREAD 4.0
 
 /* Growth that has halved within the stretch is a warm-up or a cache nearly full. */
-#define LEAST_LATE_SHARE 0.5
+#define MIN_LATE_SHARE 0.5
 
 typedef struct Blocks {
     int count;
-    Bucket at[STATS_MOST_POINTS]; /* oldest first */
-    double t[STATS_MOST_POINTS], low[STATS_MOST_POINTS], high[STATS_MOST_POINTS], mean[STATS_MOST_POINTS];
+    Bucket at[STATS_MAX_POINTS]; /* oldest first */
+    double t[STATS_MAX_POINTS], low[STATS_MAX_POINTS], high[STATS_MAX_POINTS], mean[STATS_MAX_POINTS];
 } Blocks;
 
 /* Takes blocks from the newest back, for as long as their floors or their peaks keep falling. */
@@ -56,14 +56,14 @@ static double rate_between(const double *t, const double *y, int from, int to) {
 }
 
 /* Tests one envelope `y` of `count` blocks, and fills in what follows from it alone. */
-static bool rises_regularly(const double *t, const double *y, int count, double least_growth, Trend *trend) {
-    if (y[count - 1] - y[0] < least_growth)
+static bool rises_regularly(const double *t, const double *y, int count, double min_growth, Trend *trend) {
+    if (y[count - 1] - y[0] < min_growth)
         return false;
-    double rises[STATS_MOST_POINTS] = {0};
+    double rises[STATS_MAX_POINTS] = {0};
     for (int i = 0; i < count - 1; i++)
         rises[i] = y[i + 1] - y[i];
     double usual = stats_median(rises, (size_t)count - 1);
-    if (usual * (count - 1) < least_growth)
+    if (usual * (count - 1) < min_growth)
         return false;
     trend->even = true;
 
@@ -78,7 +78,7 @@ static bool rises_regularly(const double *t, const double *y, int count, double 
     trend->rate = stats_slope(t, y, (size_t)count);
     trend->growth = y[count - 1] - y[0];
     trend->blocks = count;
-    return trend->late_rate >= LEAST_LATE_SHARE * trend->early_rate;
+    return trend->late_rate >= MIN_LATE_SHARE * trend->early_rate;
 }
 
 static double largest_rise(const double *y, int from, int to) {
@@ -88,19 +88,19 @@ static double largest_rise(const double *y, int from, int to) {
     return largest;
 }
 
-static bool rises_clearly(const Blocks *blocks, double least_growth, Trend *trend) {
+static bool rises_clearly(const Blocks *blocks, double min_growth, Trend *trend) {
     int first = blocks->count - CLEAR_BLOCKS, last = blocks->count - 1;
     const double *low = blocks->low, *high = blocks->high;
     /* A floor is set at the start of its block, so the newest block must show a rise of its own. */
     bool goes_on = high[last] - low[last] >= (low[last] - low[first]) / CLEAR_BLOCKS / RISE_SPREAD;
     /* The largest rise is left out, so that a one-off step cannot lift chance rises clear of the noise. */
     bool is_clear = low[last] - largest_rise(low, first, last) > fmax(high[first], high[first + 1]);
-    return goes_on && is_clear && rises_regularly(blocks->t + first, low + first, CLEAR_BLOCKS, least_growth, trend);
+    return goes_on && is_clear && rises_regularly(blocks->t + first, low + first, CLEAR_BLOCKS, min_growth, trend);
 }
 
 static bool bears_out(const Blocks *blocks, const double *y, const Trend *trend) {
     Slope slope = stats_slope(blocks->t, y, BURIED_BLOCKS);
-    return slope.value > fmax(WITNESS_LEAST_T * slope.error, WITNESS_LEAST_SHARE * trend->rate.value) &&
+    return slope.value > fmax(WITNESS_MIN_T * slope.error, WITNESS_MIN_SHARE * trend->rate.value) &&
            largest_rise(y, 0, BURIED_BLOCKS - 1) < (y[BURIED_BLOCKS - 1] - y[0]) / 2;
 }
 
@@ -113,11 +113,11 @@ static bool peaks_follow(const Blocks *blocks, const Trend *trend) {
 }
 
 /* Floors or peaks may drift by chance, so one of them must rise on a line, and the other or the means bear it out. */
-static bool rises_under_swings(const Blocks *blocks, double least_growth, Trend *trend) {
+static bool rises_under_swings(const Blocks *blocks, double min_growth, Trend *trend) {
     const double *curves[] = {blocks->low, blocks->high, blocks->mean};
     for (size_t i = 0; blocks->count == BURIED_BLOCKS && i < 2; i++)
-        if (rises_regularly(blocks->t, curves[i], BURIED_BLOCKS, least_growth, trend) &&
-            trend->rate.value >= BURIED_LEAST_T * trend->rate.error && peaks_follow(blocks, trend) &&
+        if (rises_regularly(blocks->t, curves[i], BURIED_BLOCKS, min_growth, trend) &&
+            trend->rate.value >= BURIED_MIN_T * trend->rate.error && peaks_follow(blocks, trend) &&
             (bears_out(blocks, curves[(i + 1) % 3], trend) || bears_out(blocks, curves[(i + 2) % 3], trend))) {
             trend->curve = i == 0 ? "floor" : "peak";
             return true;
@@ -176,7 +176,7 @@ static void describe(const Blocks *blocks, Trend *trend) {
     for (int part = 0; part < PART_COUNT; part++)
         trend->part_growth[part] = (double)last->parts[part] - first->parts[part];
 
-    double swings[STATS_MOST_POINTS];
+    double swings[STATS_MAX_POINTS];
     for (int i = 0; i < trend->blocks; i++)
         swings[i] = fmax(first[i].high - first[i].low - trend->growth / (trend->blocks - 1), 0);
     trend->swing = stats_median(swings, (size_t)trend->blocks);
@@ -192,14 +192,14 @@ static void describe(const Blocks *blocks, Trend *trend) {
     }
 }
 
-Trend trend_find(const Level *level, int length, double least_growth) {
+Trend trend_find(const Level *level, int length, double min_growth) {
     Blocks blocks;
     take_rising(level, length, &blocks);
     Trend trend = {.curve = "floor"};
     if (blocks.count < CLEAR_BLOCKS)
         return trend;
 
-    if (!rises_clearly(&blocks, least_growth, &trend) && !rises_under_swings(&blocks, least_growth, &trend))
+    if (!rises_clearly(&blocks, min_growth, &trend) && !rises_under_swings(&blocks, min_growth, &trend))
         return (Trend){0};
     trend.samples = ldexp(trend.blocks * length, level->number);
     describe(&blocks, &trend);
@@ -220,7 +220,7 @@ Trend trend_find(const Level *level, int length, double least_growth) {
     return trend;
 }
 
-double trend_plateau(const Level *level, int length, double least_growth) {
+double trend_plateau(const Level *level, int length, double min_growth) {
     if (level->count < 8 * length)
         return NAN;
     /* A curve that levels off rises less in every block. Stairs can fit four points by chance, but not that. */
@@ -236,7 +236,7 @@ double trend_plateau(const Level *level, int length, double least_growth) {
         later_mean = mean;
     }
     double first = means[1] - means[0], second = means[2] - means[1], third = means[3] - means[2];
-    if (second < least_growth || third <= 0 || first <= second)
+    if (second < min_growth || third <= 0 || first <= second)
         return NAN;
     /* Growth like sqrt(t) or log(t) slows too, but by a factor that creeps towards 1, and it never ends. */
     double earlier = second / first, factor = third / second;

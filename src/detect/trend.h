@@ -39,10 +39,10 @@ typedef struct Trend {
 
 /* Cuts the newest buckets of `level` into blocks of `length`, and looks for a floor that rises in each block by a like
  * amount, `least_growth` in all. */
-Trend trend_find(const Level *level, int length, double least_growth);
+Trend trend_find(const Level *level, int length, double min_growth);
 
 /* Where the series will settle, if its growth over these blocks shrinks by a steady factor. Otherwise NAN. */
-double trend_plateau(const Level *level, int length, double least_growth);
+double trend_plateau(const Level *level, int length, double min_growth);
 
 static inline double trend_span(const Trend *trend) {
     return trend->end_t - trend->start_t;

@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-#define MOST_FIELDS 16
+#define MAX_FIELDS 16
 
 /* docs/operations.md lists these. The last one is for every other kind. */
 static const struct {
@@ -76,9 +76,9 @@ void journal_send(const json_t *entries) {
     size_t index;
     json_t *entry;
     json_array_foreach (entries, index, entry) {
-        struct iovec fields[MOST_FIELDS];
+        struct iovec fields[MAX_FIELDS];
         size_t count = 0;
-        for (json_t *field; count < MOST_FIELDS && (field = json_array_get(entry, count)); count++)
+        for (json_t *field; count < MAX_FIELDS && (field = json_array_get(entry, count)); count++)
             fields[count] = (struct iovec){(char *)json_string_value(field), json_string_length(field)};
         sd_journal_sendv(fields, (int)count);
     }

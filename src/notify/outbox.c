@@ -14,7 +14,7 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 
-#define MOST_QUEUED 100
+#define MAX_QUEUED 100
 
 static void note_result(Route *route, const char *failure) {
     error_set(&route->last_failure, 0, "%s", failure);
@@ -91,8 +91,8 @@ void outbox_set_receivers(Outbox *outbox, const json_t *receivers) {
 
 void outbox_post(Outbox *outbox, json_t *notice) {
     for (size_t i = 0; i < outbox->count; i++) {
-        outbox->routes[i].failures += json_array_size(outbox->routes[i].queue) == MOST_QUEUED;
-        json_push_bounded(outbox->routes[i].queue, json_incref(notice), MOST_QUEUED);
+        outbox->routes[i].failures += json_array_size(outbox->routes[i].queue) == MAX_QUEUED;
+        json_push_bounded(outbox->routes[i].queue, json_incref(notice), MAX_QUEUED);
     }
 }
 
@@ -136,7 +136,7 @@ void outbox_post_undelivered(Outbox *outbox, const json_t *undelivered) {
     for (Route *route = outbox->routes; route < outbox->routes + outbox->count; route++) {
         const json_t *notices = json_object_get(undelivered, key_of(route).text);
         for (size_t i = 0; i < json_array_size(notices); i++)
-            json_push_bounded(route->queue, json_incref(json_array_get(notices, i)), MOST_QUEUED);
+            json_push_bounded(route->queue, json_incref(json_array_get(notices, i)), MAX_QUEUED);
     }
 }
 

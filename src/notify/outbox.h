@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "notify/receiver.h"
+#include "record/receiver.h"
 
 #define OUTBOX_POLL_S 0.1
 

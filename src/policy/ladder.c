@@ -9,10 +9,10 @@
 /* Every start-up is a sprint. With the limit that we suggest, a quarter above the peak, it ends short of this. Saving
  * takes time, so it is asked for earlier than a throttle begins. */
 #define CHECKPOINT_SHARE 0.82
-/* With looks further apart than this, a job can pass from far below its line to beyond it between two of them. */
+/* With looks further apart than this, a job can pass from far below its cap to beyond it between two of them. */
 #define SLOW_LOOK_S 0.1
-#define LONGEST_THROTTLE_S 30.0
-#define LEAST_RUNNING_SHARE 0.1
+#define MAX_THROTTLE_S 30.0
+#define MIN_RUNNING_SHARE 0.1
 #define LEAK_RUNNING_SHARE 0.25
 #define RECOVERY_S 10.0
 #define CALM_S 600.0
@@ -21,7 +21,7 @@
 
 /* One core faults in up to 2.5 GiB/s on small pages, so a quiet job is taken to be capable of somewhat more. */
 #define SUDDEN_RATE (4 * GIB)
-#define SHORTEST_POLL_S 0.01
+#define MIN_POLL_S 0.01
 #define LATENESS_S 0.02
 
 const char *action_name(Action action) {
@@ -37,20 +37,20 @@ const char *reason_name(Reason reason) {
 }
 
 double ladder_poll_interval(double room, double rate_per_s) {
-    return fmax(room / fmax(SUDDEN_RATE, 4 * rate_per_s), SHORTEST_POLL_S);
+    return fmax(room / fmax(SUDDEN_RATE, 4 * rate_per_s), MIN_POLL_S);
 }
 
 bool ladder_is_ending(const Ladder *ladder) {
-    return ladder->doom || ladder->stage >= STAGE_TERMINATED;
+    return ladder->terminate_after_checkpoint || ladder->stage >= STAGE_TERMINATED;
 }
 
 void ladder_request(Ladder *ladder, Stage stage, double t) {
     ladder->stage = stage;
     ladder->reason = REASON_REQUEST;
     ladder->since_t = t;
-    ladder->doom = false;
-    if (stage >= STAGE_TERMINATED && ladder->cause == REASON_NONE)
-        ladder->cause = REASON_REQUEST;
+    ladder->terminate_after_checkpoint = false;
+    if (stage >= STAGE_TERMINATED && ladder->end_reason == REASON_NONE)
+        ladder->end_reason = REASON_REQUEST;
 }
 
 void ladder_checkpoint_done(Ladder *ladder) {
@@ -58,7 +58,7 @@ void ladder_checkpoint_done(Ladder *ladder) {
 }
 
 static void tolerate(Ladder *ladder, const Resource *memory) {
-    ladder->tolerated = memory->used + (LADDER_OVERDRAFT - 1) * resource_line(memory);
+    ladder->tolerated = memory->used + (LADDER_OVERDRAFT - 1) * resource_cap(memory);
 }
 
 void ladder_segment_ended(Ladder *ladder, const Monitor *monitor) {
@@ -75,9 +75,9 @@ void ladder_on_leak_changed(Ladder *ladder) {
 void ladder_limit_raised(Ladder *ladder) {
     ladder->tolerated = 0;
     ladder->checkpointed = ladder->throttle_spent = ladder->limit_answered = false;
-    if (ladder->doom && ladder->cause == REASON_LIMIT) {
-        ladder->doom = false;
-        ladder->cause = REASON_NONE;
+    if (ladder->terminate_after_checkpoint && ladder->end_reason == REASON_LIMIT) {
+        ladder->terminate_after_checkpoint = false;
+        ladder->end_reason = REASON_NONE;
     }
 }
 
@@ -108,7 +108,7 @@ static bool is_saving(const Moment *moment) {
 static bool owes_checkpoint(const Moment *moment) {
     const Situation *situation = moment->situation;
     return moment->policy->checkpoints && !moment->ladder->checkpointed &&
-           (situation->can_checkpoint || (situation->may_checkpoint && moment->ladder->doom));
+           (situation->can_checkpoint || (situation->may_checkpoint && moment->ladder->terminate_after_checkpoint));
 }
 
 static Decision checkpoint(const Moment *moment, Reason reason) {
@@ -121,7 +121,7 @@ static Decision checkpoint(const Moment *moment, Reason reason) {
 
 /* Looks ahead by two polls and a scheduler's slice: a poll may come late, and the kill takes a moment. */
 static const Resource *overdrawn(const Moment *moment) {
-    bool for_machine = moment->ladder->cause == REASON_RESERVE || moment->situation->blamed;
+    bool for_machine = moment->ladder->end_reason == REASON_RESERVE || moment->situation->blamed;
     bool limited = moment->policy->on_limit != RESPONSE_ALERT;
     FOR_EACH_RESOURCE (memory, moment->monitor) {
         double ahead =
@@ -142,7 +142,7 @@ static Decision see_out(const Moment *moment) {
     if (terminated && moment->situation->t - ladder->since_t >= moment->policy->grace_s)
         return enter(moment, STAGE_KILLED, REASON_GRACE_OVER);
     if (!terminated && !is_saving(moment))
-        return enter(moment, STAGE_TERMINATED, ladder->cause);
+        return enter(moment, STAGE_TERMINATED, ladder->end_reason);
     const Resource *memory = overdrawn(moment);
     ladder->subject = memory ?: ladder->subject;
     return memory ? enter(moment, STAGE_KILLED, REASON_OVERDRAFT) : nothing;
@@ -151,18 +151,18 @@ static Decision see_out(const Moment *moment) {
 static Decision respond(const Moment *moment, Response response, Reason reason) {
     if (response == RESPONSE_PAUSE)
         return enter(moment, STAGE_PAUSED, reason);
-    moment->ladder->cause = reason;
+    moment->ladder->end_reason = reason;
     if (response == RESPONSE_KILL)
         return enter(moment, STAGE_KILLED, reason);
-    moment->ladder->doom = true;
+    moment->ladder->terminate_after_checkpoint = true;
     if (owes_checkpoint(moment))
         return checkpoint(moment, reason);
     return see_out(moment);
 }
 
-static bool is_clear_of_its_lines(const Monitor *monitor) {
+static bool is_clear_of_its_caps(const Monitor *monitor) {
     FOR_EACH_RESOURCE (memory, monitor)
-        if ((memory->kind == RESOURCE_MEMORY && memory->used >= 0.95 * resource_line(memory)) ||
+        if ((memory->kind == RESOURCE_MEMORY && memory->used >= 0.95 * resource_cap(memory)) ||
             (memory->kind == RESOURCE_GPU && !(memory->used < 0.95 * memory->limit))) /* unknown is not clear */
             return false;
     return true;
@@ -206,7 +206,7 @@ static Decision answer_limit(const Moment *moment) {
     if (!over && !moment->situation->blamed) {
         /* A job that only gets an alert may cross its limit at every validation. That is one alert. */
         double calm_s = moment->policy->on_limit == RESPONSE_ALERT ? CALM_S : 0;
-        if (is_clear_of_its_lines(moment->monitor) && moment->situation->t - ladder->over_t >= calm_s) {
+        if (is_clear_of_its_caps(moment->monitor) && moment->situation->t - ladder->over_t >= calm_s) {
             ladder->limit_answered = false;
             ladder->tolerated = 0;
         }
@@ -252,7 +252,7 @@ static double moments_s(const Moment *moment) {
 
 static bool runs_out_in_moments(const Moment *moment, double close_share) {
     double left_s = moment->pressed->detector.assessment.sprint_s, next_look_s = moment->situation->next_look_s;
-    if (moment->pressed->used >= close_share * resource_line(moment->pressed))
+    if (moment->pressed->used >= close_share * resource_cap(moment->pressed))
         return left_s < moments_s(moment);
     return next_look_s > SLOW_LOOK_S && left_s < 2 * next_look_s;
 }
@@ -287,14 +287,14 @@ static Decision adjust_throttle(const Moment *moment) {
     /* An interrupt takes effect only when the allocation that is under way has returned. */
     allowed = allowed && (ladder->tolerated == 0 || ladder->has_yielded);
     double left_s = moment->pressed->detector.assessment.sprint_s, moments = moments_s(moment);
-    ladder->running_share = clamp(left_s / moments, LEAST_RUNNING_SHARE, 0.75);
-    double close_share = moment->pressed->detector.is_polled ? NEAR_LINE_SHARE : CHECKPOINT_SHARE;
+    ladder->running_share = clamp(left_s / moments, MIN_RUNNING_SHARE, 0.75);
+    double close_share = moment->pressed->detector.is_polled ? NEAR_CAP_SHARE : CHECKPOINT_SHARE;
     if (!throttled)
         return allowed && runs_out_in_moments(moment, close_share) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT)
                                                                    : nothing;
     if (!allowed || left_s > 2 * moments || ladder->reason == REASON_LEAK)
         return enter(moment, STAGE_FREE, REASON_RECOVERED);
-    if (moment->situation->t - ladder->since_t < fmax(LONGEST_THROTTLE_S, 2 * moments))
+    if (moment->situation->t - ladder->since_t < fmax(MAX_THROTTLE_S, 2 * moments))
         return nothing;
     ladder->throttle_spent = true;
     return enter(moment, STAGE_FREE, REASON_THROTTLE_OVER);
@@ -302,7 +302,7 @@ static Decision adjust_throttle(const Moment *moment) {
 
 static Decision bound_pause(const Moment *moment) {
     if (!moment->policy->bounds_gpu_pause ||
-        moment->situation->t - moment->ladder->since_t < moment->policy->longest_gpu_pause_s)
+        moment->situation->t - moment->ladder->since_t < moment->policy->max_gpu_pause_s)
         return nothing;
     for (size_t i = 0; i < moment->monitor->gpu_count; i++) {
         if (moment->monitor->gpus[i]->used > 0) {

@@ -29,7 +29,7 @@ typedef struct Policy {
     /* The administrator's. */
     bool overrules_at_reserve, bounds_gpu_pause, has_maximum;
     Response at_reserve;
-    double longest_gpu_pause_s;
+    double max_gpu_pause_s;
 } Policy;
 
 typedef enum Action {
@@ -87,8 +87,8 @@ typedef struct Ladder {
     const Resource *subject; /* of the last decision; NULL for host memory */
     double running_share;    /* of the time, while throttled */
 
-    Reason cause; /* of the job's end, once that is decided */
-    bool doom;    /* it will be terminated once it has saved */
+    Reason end_reason;               /* of the job's end, once that is decided */
+    bool terminate_after_checkpoint; /* it will be terminated once it has saved */
     bool leak_answered, limit_answered, throttle_spent;
     bool checkpointed;
     LeakCheck leak_check;

@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "trace/series.h"
+#include "series/series.h"
 
 static double heap_bytes(void) {
     return (double)mallinfo2().uordblks;

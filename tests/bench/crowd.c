@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MOST_PAGES 64
+#define MAX_PAGES 64
 
 int main(int argc, char **argv) {
     long count = argc > 1 ? strtol(argv[1], NULL, 10) : 1, born = 1;
@@ -15,12 +15,12 @@ int main(int argc, char **argv) {
     if (born == count && printf("ready %d\n", getpid()) > 0)
         fflush(stdout);
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *memory = mmap(NULL, MOST_PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = mmap(NULL, MAX_PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t turn = 0;; turn++) {
-        if (is_moving && turn % MOST_PAGES == 0)
-            madvise(memory, MOST_PAGES * page, MADV_DONTNEED);
+        if (is_moving && turn % MAX_PAGES == 0)
+            madvise(memory, MAX_PAGES * page, MADV_DONTNEED);
         if (is_moving)
-            memory[turn % MOST_PAGES * page] = 1;
+            memory[turn % MAX_PAGES * page] = 1;
         usleep(is_moving ? 400000 : 5000000);
     }
 }

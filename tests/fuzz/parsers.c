@@ -7,16 +7,16 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/replay/reader.h"
 #include "config/configuration.h"
-#include "job/cause.h"
-#include "job/naming.h"
-#include "notify/receiver.h"
-#include "sample/drm.h"
-#include "sample/footprint.h"
-#include "sample/roots.h"
-#include "sample/scan.h"
-#include "trace/gate.h"
-#include "trace/reader.h"
+#include "gpu/drm.h"
+#include "guard/cause.h"
+#include "proc/footprint.h"
+#include "proc/roots.h"
+#include "proc/scan.h"
+#include "record/naming.h"
+#include "record/receiver.h"
+#include "series/gate.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "gpu/nvml.h"
 #include "policy/ladder.h"
-#include "sample/nvml.h"
 
 static Survey survey;
 
@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
     fprintf(stderr, "%s", survey.nvidia_trouble);
     for (const Gpu *gpu = survey.gpus; gpu < survey.gpus + survey.gpu_count; gpu++) {
         printf("gpu %s %.0f %.0f\n", gpu->address, gpu->total, gpu->free);
-        fprintf(stderr, "%s%s", gpu->trouble, gpu->blindness);
+        fprintf(stderr, "%s%s", gpu->trouble, gpu->unavailable_reason);
     }
     for (const GpuUse *use = survey.uses; use < survey.uses + survey.use_count; use++)
         printf("use %s %d %.0f\n", survey.gpus[use->gpu].address, use->pid, use->bytes);

@@ -18,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sample/nvml_abi.h"
+#include "gpu/nvml_abi.h"
 
 #define SAME_FIELD(ours, our_field, theirs, their_field)                                                               \
     _Static_assert(sizeof(ours) == sizeof(theirs) && offsetof(ours, our_field) == offsetof(theirs, their_field), #ours)
@@ -42,7 +42,7 @@ SAME_CODE(NEEDS_RESET, RESET_REQUIRED);
 SAME_CODE(BLOCKED, OPERATING_SYSTEM);
 SAME_CODE(MISMATCH, LIB_RM_VERSION_MISMATCH);
 
-#define MOST_ENTRIES 2048
+#define MAX_ENTRIES 2048
 #define FIRST_STRANGER 5000000 /* above any PID */
 
 struct nvmlDevice_st {
@@ -134,7 +134,7 @@ static unsigned gather(nvmlDevice_t device, const char *kind, nvmlProcessInfo_t 
 }
 
 static nvmlReturn_t list(nvmlDevice_t device, const char *kind, unsigned *count, void *infos, size_t stride) {
-    static nvmlProcessInfo_t entries[MOST_ENTRIES];
+    static nvmlProcessInfo_t entries[MAX_ENTRIES];
     FOLLOW_SCRIPT(kind, device);
     unsigned room = *count;
     *count = gather(device, kind, entries);
@@ -225,7 +225,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
-    static nvmlProcessInfo_t entries[MOST_ENTRIES];
+    static nvmlProcessInfo_t entries[MAX_ENTRIES];
     FOLLOW_SCRIPT("memory", device);
     *memory = (nvmlMemory_t){.total = (unsigned long long)device->total_mib << 20};
     for (unsigned i = gather(device, "compute", entries); i-- > 0;)

@@ -16,8 +16,8 @@ sys.path.insert(0, str(HERE.parent))
 
 from harness import LEAKBRAKE, MIB, SOURCE, Site  # noqa: E402
 
-PARTS = """base/error base/file base/paths base/text base/units sample/features sample/nvml sample/process sample/roots
-    sample/survey policy/ladder policy/leak_check detect/*"""
+PARTS = """base/error base/file base/paths base/text base/units proc/features proc/process proc/roots gpu/nvml
+    gpu/survey policy/ladder policy/leak_check detect/*"""
 LEAK_MIB_PER_S = 15
 ROOM_MIB = 1200
 COUNTERS = """

@@ -90,7 +90,7 @@ def test_every_route_is_described_and_answers_as_described(site):
     described = {
         (method, route) for route, item in SPEC["paths"].items() for method in item if "responses" in item[method]
     }
-    served = re.findall(r'\{"([A-Z]+)", "([^"]+)"', (SOURCE / "src/api/routes.c").read_text())
+    served = re.findall(r'\{"([A-Z]+)", "([^"]+)"', (SOURCE / "src/control/routes.c").read_text())
     assert (
         called == described == {(m.lower(), "/" + r.replace("*", "{job}").replace("?", "{alert}")) for m, r in served}
     )

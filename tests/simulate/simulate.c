@@ -9,17 +9,17 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "cli/replay/reader.h"
 #include "detect/monitor.h"
-#include "trace/reader.h"
 
 #define HOUR 3600.0
 #define DAY (24 * HOUR)
-#define MOST_TRACES 64
-#define MOST_ROWS 4096
+#define MAX_TRACES 64
+#define MAX_ROWS 4096
 #define STEPS_UP 3
 
 typedef struct Noise {
-    double values[MOST_ROWS]; /* the second half of a steady trace, above its lowest value */
+    double values[MAX_ROWS]; /* the second half of a steady trace, above its lowest value */
     size_t count;
     double swing;
 } Noise;
@@ -38,7 +38,7 @@ typedef struct Job {
     double rate, onset_s, stair_s, deadline_s;
 } Job;
 
-static Noise noises[MOST_TRACES];
+static Noise noises[MAX_TRACES];
 static size_t noise_count;
 
 static double uniform(Job *job, double low, double high) {
@@ -147,14 +147,14 @@ static Result live(Job *job, bool dump) {
 }
 
 static bool load_noise(const char *path) {
-    static double values[MOST_ROWS];
+    static double values[MAX_ROWS];
     AUTO_FCLOSE FILE *file = fopen(path, "r");
     AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
     size_t count = 0;
     Error error;
-    for (Row row; reader && count < MOST_ROWS && reader_next(reader, &row, &error) > 0;)
+    for (Row row; reader && count < MAX_ROWS && reader_next(reader, &row, &error) > 0;)
         values[count++] = row.memory;
-    if (count < 100 || noise_count == MOST_TRACES)
+    if (count < 100 || noise_count == MAX_TRACES)
         return false;
     Noise *noise = &noises[noise_count++];
     double lowest = INFINITY;

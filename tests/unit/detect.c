@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "detect/evidence.h"
+#include "record/evidence.h"
 #include "units.h"
 
 typedef struct Run {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/paths.h"
-#include "sample/drm.h"
-#include "sample/roots.h"
+#include "gpu/drm.h"
+#include "proc/roots.h"
 #include "units.h"
 
 #define AMD "drm-driver:\tamdgpu\ndrm-pdev:\t0000:03:00.0\n"
@@ -119,7 +119,7 @@ TEST(i915_has_system_memory_or_local) {
     assert_near(held_at(0.5), 64 * KIB, 0);
     put("10/fdinfo/3", INTEL "drm-engine-render:\t9288864723 ns\n");
     assert_true(isnan(held_at(0.6)));
-    assert_non_null(strstr(survey.gpus[0].blindness, "no memory in fdinfo"));
+    assert_non_null(strstr(survey.gpus[0].unavailable_reason, "no memory in fdinfo"));
 }
 
 TEST(xe_adds_its_tiles_and_not_its_cycles) {

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/paths.h"
-#include "sample/roots.h"
+#include "proc/roots.h"
 #include "units.h"
 
 static char root[64];

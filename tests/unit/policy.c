@@ -205,7 +205,7 @@ static void live_at_random(unsigned seed, size_t *counts) {
         Action action = look(&bench, held);
         counts[action]++;
         was_over = was_over || held >= 1000;
-        bool chose_it = ladder->cause == REASON_LEAK && bench.policy.on_leak == RESPONSE_TERMINATE;
+        bool chose_it = ladder->end_reason == REASON_LEAK && bench.policy.on_leak == RESPONSE_TERMINATE;
         if (ladder_is_ending(ladder) && !chose_it &&
             (held < 1000 || bench.policy.on_limit == RESPONSE_ALERT || bench.policy.on_limit == RESPONSE_PAUSE))
             fail_msg("seed %u: ended at %.0f MiB", seed, held);

@@ -4,10 +4,10 @@
 
 #include "base/file.h"
 #include "base/paths.h"
-#include "sample/cgroup.h"
-#include "sample/footprint.h"
-#include "sample/roots.h"
-#include "sample/scan.h"
+#include "proc/cgroup.h"
+#include "proc/footprint.h"
+#include "proc/roots.h"
+#include "proc/scan.h"
 #include "units.h"
 
 static void put_process(int pid, int parent, bool forked, int anonymous_mib, int proportional_mib,

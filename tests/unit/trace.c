@@ -1,5 +1,5 @@
-#include "trace/cells.h"
-#include "trace/series.h"
+#include "cli/replay/cells.h"
+#include "series/series.h"
 #include "units.h"
 
 TEST(numbers_of_every_locale) {
@@ -42,16 +42,16 @@ static void check_extremes_and_order(size_t jobs, size_t least_rows) {
                                    .faults = 1e5 * i,
                                    .cpu_s = 1e3 * i,
                                    .step = 1e4 * i});
-        assert_true(series.tape.size < series.most_bytes + 200);
+        assert_true(series.packed.size < series.max_bytes + 200);
     }
-    assert_in_range(series.tape.count, least_rows, SERIES_MOST_ROWS);
+    assert_in_range(series.packed.count, least_rows, SERIES_MAX_ROWS);
     double sum = 0, last_t = -1;
     size_t early_rows = 0;
-    FOR_EACH_ON_TAPE (cursor, &series.tape) {
-        assert_true(tape_time(&cursor) > last_t);
-        last_t = tape_time(&cursor);
+    FOR_EACH_PACKED_ROW(cursor, &series.packed) {
+        assert_true(packed_rows_time(&cursor) > last_t);
+        last_t = packed_rows_time(&cursor);
         early_rows += last_t < 900000;
-        sum += fabs(tape_row(&cursor).memory / GIB - 5);
+        sum += fabs(packed_rows_row(&cursor).memory / GIB - 5);
     }
     assert_near(sum, 8, 0);
     assert_true(early_rows > least_rows / 3);
@@ -59,21 +59,21 @@ static void check_extremes_and_order(size_t jobs, size_t least_rows) {
 }
 
 TEST(a_long_series_keeps_its_extremes_in_order) {
-    check_extremes_and_order(1, SERIES_MOST_ROWS / 2);
+    check_extremes_and_order(1, SERIES_MAX_ROWS / 2);
     check_extremes_and_order(4000, 400);
 }
 
-TEST(a_tape_gives_back_what_it_was_given) {
+TEST(packed_rows_give_back_what_they_were_given) {
     Row rows[] = {
         {.t = -1.25, .memory = 1024 * GIB + KIB, .step = NAN, .faults = 1e15 + 1},
         {.t = 1.8e9 + 0.01, .memory = NAN, .step = 7, .gpu_count = 2, .gpus = {{KIB, NAN, 0}, {GIB, MIB, NAN}}},
         {.t = 1.8e9 + 0.01, .memory = 0, .step = 3}};
-    Tape tape = {0};
+    PackedRows packed = {0};
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        tape_add(&tape, &rows[i]);
+        packed_rows_add(&packed, &rows[i]);
     Row *given = rows;
-    FOR_EACH_ON_TAPE (cursor, &tape) {
-        Row row = tape_row(&cursor);
+    FOR_EACH_PACKED_ROW(cursor, &packed) {
+        Row row = packed_rows_row(&cursor);
         assert_int_equal(row.gpu_count, 2);
         for (int i = 0; i < ROW_COLUMNS + 2 * GPU_COLUMNS; i++) {
             int of_gpus = i - ROW_COLUMNS;
@@ -85,13 +85,13 @@ TEST(a_tape_gives_back_what_it_was_given) {
         given++;
     }
     assert_int_equal(given - rows, COUNT_OF(rows));
-    tape_finish(&tape);
+    packed_rows_finish(&packed);
 }
 
 int test_trace(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(numbers_of_every_locale),
                                        cmocka_unit_test(one_moment_in_many_forms),
-                                       cmocka_unit_test(a_tape_gives_back_what_it_was_given),
+                                       cmocka_unit_test(packed_rows_give_back_what_they_were_given),
                                        cmocka_unit_test(a_long_series_keeps_its_extremes_in_order)};
     return cmocka_run_group_tests_name("trace", tests, NULL, NULL);
 }

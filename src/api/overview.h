@@ -1,6 +1,0 @@
-/* All that the dashboard's first page shows, cheap enough to send every second. */
-#pragma once
-
-#include "api/access.h"
-
-json_t *overview_make(Guard *guard, const Caller *caller);

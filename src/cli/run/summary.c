@@ -1,0 +1,101 @@
+#include "cli/run/summary.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/cause.h"
+#include "cli/output.h"
+
+static void append_actions(Text *text, const json_t *job) {
+    static const char *const kinds[] = {"throttle", "checkpoint", "interrupt", "pause", "terminate", "kill"};
+    static const char *const done[] = {"throttled", "asked to checkpoint", "interrupted",
+                                       "paused",    "terminated",          "killed"};
+    unsigned seen = 0;
+    size_t index;
+    json_t *event;
+    json_array_foreach (json_object_get(job, "events"), index, event) {
+        int kind = text_find(json_get_text(event, "kind"), kinds, COUNT_OF(kinds));
+        if (kind < 0 || seen >> kind & 1)
+            continue;
+        text_append(text, "%s%s",
+                    seen                              ? ", "
+                    : json_get_flag(event, "dry_run") ? "; it would have been "
+                                                      : "; it was ",
+                    done[kind]);
+        seen |= 1U << kind;
+    }
+    if (!seen)
+        text_append(text, "; no action was taken");
+}
+
+/* The GPU that it was ended for or leaks on, or else host memory. */
+static const json_t *resource_to_advise_on(const json_t *job) {
+    const json_t *resources = json_object_get(job, "resources"), *alerts = json_object_get(job, "alerts");
+    const json_t *last = json_array_get(alerts, json_array_size(alerts) - 1);
+    size_t index;
+    json_t *resource;
+    json_array_foreach (resources, index, resource)
+        if (json_text_is(resource, "kind", "gpu") && json_text_is(last, "state", "ended") &&
+            json_text_is(last, "device", json_get_text(resource, "device")))
+            return resource;
+    return json_array_get(resources, 0);
+}
+
+static void append_gpu_peaks(Text *text, const json_t *job) {
+    size_t index;
+    json_t *resource;
+    json_array_foreach (json_object_get(job, "resources"), index, resource)
+        if (json_text_is(resource, "kind", "gpu") && json_get_number(resource, "peak") > 0)
+            text_append(text, ", %s on GPU %s", output_size(resource, "peak").text, json_get_text(resource, "device"));
+}
+
+static void append_advice(Text *text, const json_t *job) {
+    const json_t *memory = resource_to_advise_on(job);
+    const char *flag = *json_get_text(memory, "device") ? "--gpu-limit" : "--limit";
+    double peak = json_get_number(memory, "peak");
+    if (isnan(peak) || json_get_number(job, "uncounted_bytes") > 0)
+        return;
+    Phrase limit = size_suggest_limit(peak);
+    if (json_text_is(*json_get_text(memory, "device") ? job : memory, "verdict", "leak"))
+        text_append(text, " A leak outgrows any limit; to get this far again, use %s %s.", flag, limit.text);
+    else if (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request"))
+        text_append(text, " Its full need is not known; if the growth is intended, try %s %s or more.", flag,
+                    size_suggest_limit(1.5 * peak).text);
+    else
+        text_append(text, " Next time, %s %s would suit it.", flag, limit.text);
+}
+
+/* The alert itself may have scrolled away hours ago. */
+static void repeat_alerts(const json_t *job) {
+    size_t index;
+    json_t *alert;
+    json_array_foreach (json_object_get(job, "alerts"), index, alert)
+        if (!json_text_is(alert, "state", "resolved") && *json_get_text(alert, "verdict"))
+            log_line("  the alert of %s, as it last stood: %s",
+                     output_clock(json_get_number(alert, "raised_unix_s")).text, json_get_text(alert, "message"));
+}
+
+void summary_print(const Outcome *outcome) {
+    const json_t *job = outcome->job;
+    const char *name = json_get_text(job, "name");
+    Text text = {""};
+    text_append(&text, "%s %s after %s: peak %s", name, output_outcome(job).text,
+                duration_phrase(outcome->seconds).text, output_size(job, "peak_bytes").text);
+    append_gpu_peaks(&text, job);
+    text_append(&text, ", verdict %s", json_get_text(job, "verdict"));
+    append_actions(&text, job);
+    text_append(&text, ".");
+    append_advice(&text, job);
+    log_start_line();
+    log_line("%s", text.text);
+    repeat_alerts(job);
+    const json_t *cause = json_object_get(job, "cause");
+    bool is_peak = !json_any_text_is(json_object_get(job, "events"), "kind", "cause"); /* as with --explain-peak */
+    if (json_is_object(cause) && (is_peak || json_any_text_is(json_object_get(job, "alerts"), "state", "ended")))
+        cause_print(cause, cause_line_to_log);
+    double left = json_get_number(job, "processes");
+    if (left > 0 && !isnan(fmax(json_get_number(job, "exit_code"), json_get_number(job, "exit_signal"))))
+        log_line("%s left %.0f process%s running, still watched as %s", name, left, left > 1 ? "es" : "",
+                 json_get_text(job, "id"));
+}

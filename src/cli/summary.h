@@ -1,6 +1,0 @@
-#pragma once
-
-#include "cli/attempt.h"
-
-/* The last words of `run`: how the job ended, its peak and verdict, what was done, and a limit for next time. */
-void summary_print(const Outcome *outcome);

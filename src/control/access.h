@@ -1,0 +1,37 @@
+/* Who is calling, and what they may see. */
+#pragma once
+
+#include "control/request.h"
+#include "guard/guard.h"
+
+#define TOKEN_BYTES 24
+#define TOKEN_LIFE_S (24 * 3600.0)
+
+typedef struct Token {
+    struct Token *next;
+    char text[2 * TOKEN_BYTES + 1];
+    uid_t uid;
+    double expires_s;
+} Token;
+
+/* What the routes work on, and what the two servers share. */
+typedef struct Api {
+    Guard *guard;
+    Token *tokens; /* newest first */
+    Path url;      /* empty while there is no TCP port */
+    int (*open_port)(void *context, Error *error);
+    void *context;
+} Api;
+
+/* NULL if the kernel has no randomness to give. */
+const Token *tokens_issue(Token **tokens, uid_t uid, double now_s);
+void tokens_finish(Token **tokens);
+
+/* For a request over TCP, whose headers may be NULL. A valid token makes the caller known. */
+int access_check_headers(const Api *api, const char *host, const char *origin, const char *authorization,
+                         Caller *caller, Error *error);
+
+bool access_owns(const Caller *caller, uid_t owner);
+
+/* Whether the caller gets names and figures of jobs that are not theirs. */
+bool access_gives_summary(const Guard *guard, const Caller *caller);

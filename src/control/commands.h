@@ -1,0 +1,21 @@
+/* What a job's owner can ask for. The caller's rights have been checked. */
+#pragma once
+
+#include "guard/guard.h"
+
+int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *error);
+int control_pause(Guard *guard, Job *job, Error *error);
+int control_resume(Guard *guard, Job *job, Error *error);
+
+/* TERM, grace, KILL. With `signalled`, the job already has a signal of the user's pending, and gets no TERM. */
+int control_stop(Guard *guard, Job *job, bool signalled, Error *error);
+
+/* Lets the job go, unbraked, and deletes its record. */
+int control_forget(Guard *guard, Job *job, bool by_root, Error *error);
+
+/* Reports from the owner's `leakbrake` process. NAN stands for what does not apply. */
+void control_checkpoint_done(Job *job, double exit_code, bool is_all);
+void control_exited(Guard *guard, Job *job, double exit_code, double signal);
+
+/* Growth is judged afresh from here on. */
+int control_segment(Guard *guard, Job *job, Error *error);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "control/access.h"
+#include "control/request.h"
+#include "guard/guard.h"
+
+/* Checks the caller's rights and carries out the request. Returns a negative errno with `error`, or 0 with `reply`. */
+int routes_handle(Api *api, const Request *request, Reply *reply, Error *error);

@@ -1,0 +1,102 @@
+#include "control/stream.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "control/overview.h"
+#include "control/views.h"
+
+#define OVERVIEW_INTERVAL_S 1.0
+#define KEEP_ALIVE_S 10.0
+/* Of a core, for all the overviews of one user. */
+#define BUDGET 0.02
+
+Stream *stream_create(const Guard *guard, const Request *request, const char *last_id) {
+    Stream *stream = must(malloc(sizeof *stream));
+    *stream = (Stream){.caller = request->caller,
+                       .wants_overview = json_text_is(request->query, "overview", "1"),
+                       .last_id = last_id ? strtoll(last_id, NULL, 10) : guard->news.last_id};
+    if (stream->last_id > guard->news.last_id)
+        stream->last_id = guard->news.last_id;
+    return stream;
+}
+
+void stream_destroy(Stream *stream) {
+    if (stream)
+        free(stream->text);
+    free(stream);
+}
+
+double stream_due_s(const Stream *stream, const Guard *guard) {
+    double due_s = fmin(stream->sent_s + KEEP_ALIVE_S, stream->wants_overview ? stream->overview_due_s : INFINITY);
+    return stream->last_id < guard->news.last_id ? 0 : fmin(due_s, stream->caller.expires_s);
+}
+
+static void write_message(FILE *out, const char *type, const json_t *data) {
+    AUTO_FREE char *text = must(json_dumps(data, JSON_COMPACT | JSON_DIGITS));
+    fprintf(out, "event: %s\ndata: %s\n\n", type, text);
+}
+
+/* A summary has only the alerts, without their words. */
+static json_t *visible_data(const Stream *stream, const Guard *guard, const json_t *item) {
+    json_int_t owner = json_integer_value(json_object_get(item, "owner"));
+    json_t *data = json_object_get(item, "data");
+    if (owner < 0 ? stream->caller.known : access_owns(&stream->caller, (uid_t)owner))
+        return json_incref(data);
+    if (!json_text_is(item, "type", "alert") || !access_gives_summary(guard, &stream->caller))
+        return NULL;
+    return json_pack("{s:O, s:O, s:O, s:s, s:o}", "change", json_object_get(data, "change"), "host",
+                     json_object_get(data, "host"), "user", json_object_get(data, "user"), "text", "", "alert",
+                     view_alert_public(json_object_get(data, "alert")));
+}
+
+static void write_news(FILE *out, Stream *stream, const Guard *guard) {
+    size_t index;
+    json_t *item;
+    json_array_foreach (stream->last_id < guard->news.last_id ? guard->news.feed : NULL, index, item) {
+        json_int_t id = json_integer_value(json_object_get(item, "id"));
+        json_auto_t *data = id > stream->last_id ? visible_data(stream, guard, item) : NULL;
+        if (data) {
+            fprintf(out, "id: %lld\n", id);
+            write_message(out, json_get_text(item, "type"), data);
+        }
+    }
+    stream->last_id = guard->news.last_id;
+}
+
+static void write_overview(FILE *out, Stream *stream, Guard *guard, double now_s) {
+    json_auto_t *overview = overview_make(guard, &stream->caller);
+    write_message(out, "overview", overview);
+    Allowance *allowance = &registry_account(&guard->registry, stream->caller.uid)->overviews;
+    allowance_spend(allowance, (clock_now_s() - now_s) / BUDGET, now_s);
+    stream->overview_due_s = now_s + fmax(OVERVIEW_INTERVAL_S, allowance_wait_s(allowance, now_s));
+}
+
+static void refill(Stream *stream, Guard *guard, double now_s) {
+    free(stream->text);
+    FILE *out = must(open_memstream(&stream->text, &stream->size));
+    if (now_s - stream->sent_s >= KEEP_ALIVE_S)
+        fputs(": leakbrake\n\n", out);
+    write_news(out, stream, guard);
+    if (stream->wants_overview && now_s >= stream->overview_due_s)
+        write_overview(out, stream, guard, now_s);
+    fclose(out);
+    stream->offset = 0;
+    stream->sent_s = stream->size > 0 ? now_s : stream->sent_s;
+    if (stream->caller.known)
+        guard->active_s = fmax(guard->active_s, now_s);
+}
+
+ssize_t stream_read(Stream *stream, Guard *guard, char *buffer, size_t size) {
+    double now_s = clock_now_s();
+    if (now_s >= stream->caller.expires_s || !(stream->caller.known || access_gives_summary(guard, &stream->caller)))
+        return -1;
+    if (stream->offset == stream->size && now_s >= stream_due_s(stream, guard))
+        refill(stream, guard, now_s);
+    size_t length = stream->size - stream->offset < size ? stream->size - stream->offset : size;
+    if (length > 0)
+        memcpy(buffer, stream->text + stream->offset, length);
+    stream->offset += length;
+    return (ssize_t)length;
+}

@@ -1,0 +1,327 @@
+#include "guard/enforce.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "act/lease.h"
+#include "act/signals.h"
+#include "act/terminate.h"
+#include "base/clock.h"
+#include "control/archive.h"
+#include "guard/alerts.h"
+#include "guard/explain.h"
+#include "guard/inquiry.h"
+#include "guard/measure.h"
+#include "guard/reserve.h"
+#include "guard/scans.h"
+#include "proc/features.h"
+
+/* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
+ * slices matter more. */
+#define SLICE_S 0.2
+#define LEAK_SLICE_S 1.0
+
+#define MAX_CONFIRMATION_S 60.0
+#define SURVIVOR_S 5.0
+#define MAX_HELPER_GROWTH_SHARE 0.02 /* of the job, which may pass its limit by 5% in all */
+#define ENDING_POLL_S 0.05
+/* A short job deserves a peak too. */
+#define NEWBORN_S 3.0
+#define NEWBORN_POLL_S 0.05
+
+static void end_confirmation(Job *job) {
+    Live *live = job->live;
+    if (live->scan.confirming_since_s > 0 && job->state != JOB_PAUSED)
+        brake_release(&live->brake);
+    live->scan.confirming_since_s = 0;
+}
+
+bool enforce_keeps_holding(Job *job, double now_s) {
+    Live *live = job->live;
+    double confirming_since_s = live->scan.confirming_since_s;
+    if (confirming_since_s > 0 && now_s - confirming_since_s < MAX_CONFIRMATION_S) {
+        if (live->brake.held)
+            brake_hold(&live->brake);
+        live->due_s = now_s + LEASE_S / 4;
+        return true;
+    }
+    end_confirmation(job);
+    if (job->state != JOB_THROTTLED || !live->brake.held)
+        return false;
+    if (now_s < live->slice_end_s) {
+        live->due_s = live->slice_end_s;
+        return true;
+    }
+    brake_release(&live->brake);
+    live->slice_end_s =
+        now_s + live->ladder.running_share * (live->ladder.reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
+    return false;
+}
+
+static void set_ended_by(Job *job, Reason reason) {
+    if (json_is_null(json_object_get(job->facts, "ended_by")))
+        job_set_fact(job, "ended_by", json_string(reason_name(reason)));
+}
+
+static void carry_out(Job *job, Decision decision, int term_signal) {
+    Live *live = job->live;
+    if (decision.action == ACTION_ALERT)
+        return;
+    if (decision.action == ACTION_PAUSE)
+        brake_pause(&live->brake);
+    else if (decision.action == ACTION_INTERRUPT)
+        brake_end(&live->brake, SIGINT);
+    else if (decision.action >= ACTION_TERMINATE)
+        brake_end(&live->brake, decision.action == ACTION_KILL ? SIGKILL : term_signal);
+    else
+        brake_release(&live->brake);
+    live->scan.confirming_since_s = live->slice_end_s = 0;
+    live->scan.ticket = 0; /* a scan in flight is of a state that has passed */
+
+    if (decision.action == ACTION_CHECKPOINT) {
+        if (job->options.checkpoint_signal)
+            signal_handlers(&live->tree, job->owner, job->options.checkpoint_signal,
+                            live->ladder.terminate_after_checkpoint);
+        job_set_fact(job, "checkpoints", json_whole(json_get_number(job->facts, "checkpoints") + 1));
+    }
+    bool ending = ladder_is_ending(&live->ladder);
+    if (ending)
+        set_ended_by(job, live->ladder.end_reason);
+    job_set_state(job, ending                               ? JOB_ENDING
+                       : decision.action == ACTION_PAUSE    ? JOB_PAUSED
+                       : decision.action == ACTION_THROTTLE ? JOB_THROTTLED
+                                                            : JOB_RUNNING);
+}
+
+/* A script that watches itself under `run` is two jobs, and the end of the inner one is that of the outer. */
+static void tell_outer_jobs(const Job *job, Action action) {
+    for (Job *outer = job->live->parent; outer && outer->live->tree.main_pid == job->live->tree.main_pid;
+         outer = outer->live->parent) {
+        set_ended_by(outer, job->live->ladder.end_reason);
+        job_event(outer, action_name(action), "is being ended as %s, the same process with options of its own",
+                  job->id);
+    }
+}
+
+void enforce_decision(Job *job, Decision decision, int term_signal) {
+    Live *live = job->live;
+    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
+    bool was_paused = job->state == JOB_PAUSED;
+    Text text = explain_decision(job, decision, dry_run);
+    if (live->ladder.limit_answered)
+        inquiry_publish(job);
+    if (!dry_run)
+        carry_out(job, decision, term_signal);
+    json_t *event = job_event(job, action_name(decision.action), "%s", text.text);
+    json_object_set_new(event, "reason", json_string(reason_name(decision.reason)));
+    json_object_set_new(event, "dry_run", json_boolean(dry_run));
+    json_object_set_new(event, "mem_bytes", json_whole(job_memory(job)->used));
+    alert_name_resource(event, job_subject(job));
+
+    if (!dry_run && decision.action >= ACTION_TERMINATE)
+        tell_outer_jobs(job, decision.action);
+
+    if (live->ladder.limit_answered && !live->limit_alert && decision.reason != REASON_REQUEST) {
+        Text message = {""};
+        text_append(&message, "%s %s", job_name(job), text.text);
+        live->limit_alert = alert_raise(json_object_get(job->facts, "alerts"), job,
+                                        live->blamed_by ? "reserve" : "limit", message.text);
+        alert_name_resource(live->limit_alert, job_subject(job));
+    }
+    if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST &&
+        live->row.t > packed_rows_last_t(&live->series.packed) + 0.01)
+        series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
+    if (was_paused != (job->state == JOB_PAUSED))
+        archive_keep_unsaved(job);
+}
+
+static void take_python_handlers(Live *live) {
+    FOR_EACH_MEMBER (member, &live->tree)
+        member->python_handlers = 0;
+    for (const Probe *probe = live->probes; probe; probe = probe->next) {
+        Member *member = tree_find(&live->tree, probe->pid);
+        if (member)
+            member->python_handlers = probe->handlers;
+    }
+}
+
+/* An unhandled SIGUSR1 kills. A job often installs its handler late, so it is looked for every time. */
+static bool can_checkpoint(Job *job) {
+    Live *live = job->live;
+    int signal = job->options.checkpoint_signal;
+    const Resource *memory = monitor_most_pressed(live->monitor);
+    bool is_calm = monitor_most_urgent(live->monitor)->detector.assessment.verdict < VERDICT_GROWING &&
+                   isinf(memory->detector.assessment.sprint_s) && !monitor_over_limit(live->monitor) &&
+                   !live->blamed_by && job->state != JOB_PAUSED;
+    if (signal && !is_calm && !feature_is_there(FEATURE_SIGNAL_MASKS))
+        take_python_handlers(live);
+    if (!signal || is_calm || signal_is_handled(&live->tree, signal))
+        return !signal || !is_calm;
+    bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
+                  monitor_over_limit(live->monitor) || live->blamed_by ||
+                  verdict_is_alarm(memory->detector.assessment.verdict);
+    if (needed && !live->warned_of_handler && !live->ladder.checkpointed)
+        job_event(job, "warning",
+                  feature_is_there(FEATURE_SIGNAL_MASKS)
+                      ? "has no handler for %s, which would kill it, so the checkpoint signal is not sent"
+                      : "is not known to handle %s, which could kill it, so that is sent only if it has to be ended",
+                  signal_phrase(signal).text);
+    live->warned_of_handler = live->warned_of_handler || needed;
+    return job->options.checkpoint_command;
+}
+
+/* A ceiling that a neighbour has pulled down is no reason to slow this job. Nor is a GPU that is full. */
+static bool can_throttle(const Guard *guard, const Job *job) {
+    const Resource *memory = monitor_most_pressed(job->live->monitor);
+    bool sprints =
+        isfinite(memory->detector.assessment.sprint_s) &&
+        (memory->limit <= memory->ceiling || (memory == job_memory(job) && reserve_is_drained_by(guard, job)));
+    bool for_leak = job->options.policy.on_leak == RESPONSE_THROTTLE &&
+                    verdict_is_alarm(monitor_most_urgent(job->live->monitor)->detector.assessment.verdict);
+    return (sprints || for_leak) && !brake_objection(&job->live->brake);
+}
+
+static double machine_room(const Live *live) {
+    double room = INFINITY;
+    for (size_t i = 0; i < live->pool_count; i++)
+        if (live->pools[i]->readable)
+            room = fmin(room, pool_free(live->pools[i]) - live->pools[i]->reserve / 2);
+    return room;
+}
+
+static double next_look_s(const Job *job) {
+    const Live *live = job->live;
+    const Resource *memory = job_memory(job);
+    double wait_s = measure_next_sample_s(job), rate = pace_rate(&memory->detector.pace, 0.1, 1);
+    if (live->row.t < NEWBORN_S)
+        wait_s = fmin(wait_s, NEWBORN_POLL_S);
+    /* Any SIGCONT, such as that of the shell's `fg`, undoes a pause by signals. */
+    if (job->state == JOB_PAUSED && live->brake.cgroup < 0)
+        return fmin(wait_s, ENDING_POLL_S);
+    bool beyond_help = job->state == JOB_PAUSED || live->suspended || json_get_number(job->facts, "survivors") > 0 ||
+                       (job->state == JOB_RUNNING && live->ladder.limit_answered && live->ladder.tolerated == 0);
+    if (beyond_help)
+        return wait_s;
+    if (job->state == JOB_ENDING)
+        wait_s = fmin(wait_s, fmin(ENDING_POLL_S, ladder_poll_interval(machine_room(live), rate)));
+    /* The pools watch the machine for sudden growth. Here only a job that is on its way to the ceiling needs haste. */
+    if (rate > 0)
+        wait_s = fmin(wait_s, fmax((memory->ceiling - memory->used) / (4 * rate), ENDING_POLL_S));
+    double room =
+        (job->state == JOB_ENDING ? memory->limit : fmax(memory->limit, live->ladder.tolerated)) - memory->used;
+    return fmin(wait_s, ladder_poll_interval(room > 0 ? room : LADDER_OVERDRAFT * memory->limit - memory->used, rate));
+}
+
+static void begin_confirmation(Guard *guard, Job *job, double now_s) {
+    Live *live = job->live;
+    if (!job->options.dry_run && !brake_objection(&live->brake))
+        brake_hold(&live->brake);
+    live->scan.confirming_since_s = now_s;
+    if (scans_start(guard, job) < 0)
+        end_confirmation(job);
+}
+
+static void continue_terminating(Job *job, double now_s) {
+    const Ladder *ladder = &job->live->ladder;
+    bool is_short_of_room = ladder->end_reason == REASON_LIMIT || ladder->end_reason == REASON_RESERVE;
+    terminate_continue(&job->live->tree, job->owner,
+                       (now_s - ladder->since_t) / fmax(job->options.policy.grace_s, ENDING_POLL_S),
+                       is_short_of_room ? MAX_HELPER_GROWTH_SHARE * job_memory(job)->used : INFINITY);
+}
+
+/* What a decision began, and that needs tending. */
+static void maintain(Job *job, double now_s) {
+    Live *live = job->live;
+    const Ladder *ladder = &live->ladder;
+    if (job->state == JOB_PAUSED)
+        brake_pause(&live->brake);
+    if (job->state == JOB_THROTTLED && now_s >= live->slice_end_s) {
+        live->slice_end_s =
+            now_s + (1 - ladder->running_share) * (ladder->reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
+        if (!live->suspended)
+            brake_hold(&live->brake);
+    }
+    if (job->state == JOB_THROTTLED)
+        live->due_s = fmin(live->due_s, live->slice_end_s);
+    if (job->state == JOB_ENDING && ladder->stage == STAGE_TERMINATED)
+        continue_terminating(job, now_s);
+    if (job->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
+        return;
+    brake_end(&live->brake, SIGKILL); /* for whatever was born since */
+    if (now_s - ladder->since_t > SURVIVOR_S && json_get_number(job->facts, "survivors") == 0 &&
+        tree_count_alive(&live->tree) > 0) {
+        job_set_fact(job, "survivors", json_integer((json_int_t)tree_count_alive(&live->tree)));
+        job_event(job, "survivors", "still has processes after SIGKILL: %s", explain_survivors(job).text);
+    }
+}
+
+void enforce_policy(Guard *guard, Job *job, bool confirmed) {
+    Live *live = job->live;
+    const Resource *memory = job_memory(job);
+    double now_s = live->clock_s;
+    if (live->blamed_by && job->options.policy.overrules_at_reserve &&
+        job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
+        job->options.dry_run = false;
+        live->ladder = (Ladder){0};
+        if (json_get_flag(job->facts, "settings_stale")) { /* only the administrator's word is current */
+            job->options.limit = job->options.gpu_limit = (Size){0};
+            job->options.policy.on_leak = job->options.policy.on_limit = RESPONSE_ALERT;
+            job_apply_limits(job);
+        }
+    }
+    Situation situation = {
+        .t = now_s,
+        .next_look_s = next_look_s(job),
+        .exact = confirmed || live->footprint.certain >= memory->limit,
+        .can_throttle = can_throttle(guard, job),
+        .can_checkpoint = can_checkpoint(job),
+        .may_checkpoint = !feature_is_there(FEATURE_SIGNAL_MASKS),
+        .blamed = live->blamed_by != NULL,
+        .machine_room = machine_room(live),
+    };
+    alerts_update(job);
+    situation.explaining = inquiry_update(job);
+    /* A dry run stops deciding where a real one would have ended the job. */
+    bool over = job->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
+    Decision decision =
+        over ? (Decision){0} : ladder_decide(&live->ladder, &job->options.policy, live->monitor, &situation);
+    if (decision.action == ACTION_CONFIRM) {
+        begin_confirmation(guard, job, now_s);
+        live->due_s = now_s + ENDING_POLL_S;
+        return;
+    }
+    if (decision.action != ACTION_NONE)
+        enforce_decision(job, decision, SIGTERM);
+    end_confirmation(job);
+    if (live->ladder.terminate_after_checkpoint && job->state != JOB_ENDING &&
+        !job->options.dry_run) { /* it is already saving */
+        set_ended_by(job, live->ladder.end_reason);
+        job_set_state(job, JOB_ENDING);
+    }
+    live->due_s = now_s + next_look_s(job);
+    maintain(job, now_s);
+}
+
+void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {
+    Live *live = job->live;
+    if (live->brake.cgroup < 0) {
+        /* `run` learns how its command died, and tells us. Of a watched process we know only that it is gone. */
+        if (!alive && job->state != JOB_ENDING && !json_text_is(job->facts, "mode", "run") && guard_saw_oom_kill(guard))
+            job_event(job, "kernel_kill", "ended just as the kernel's OOM killer ran, and was probably its victim");
+        return;
+    }
+    if (live->tree.changes == live->changes_at_oom_check && alive)
+        return;
+    live->changes_at_oom_check = live->tree.changes;
+    double kills = cgroup_oom_kills(live->brake.cgroup);
+    if (!(kills > live->oom_kills))
+        return;
+    live->oom_kills = kills;
+    job_event(job, "kernel_kill", "lost a process to the kernel's OOM killer%s; it held %s at the last look",
+              job->options.hard_limit ? ", under its hard limit" : "", size_phrase(job_memory(job)->used).text);
+    if (job->options.hard_limit && job->state != JOB_ENDING) {
+        ladder_request(&live->ladder, STAGE_KILLED, live->clock_s);
+        live->ladder.end_reason = REASON_LIMIT;
+        carry_out(job, (Decision){ACTION_KILL, REASON_LIMIT}, SIGKILL);
+    }
+}

@@ -1,0 +1,13 @@
+/* Each action in words, with the figures that led to it. */
+#pragma once
+
+#include "guard/job.h"
+
+/* Continues the job's name: "has reached its limit of 2 GiB (it holds 2.01 GiB); sent SIGTERM, ...". */
+Text explain_decision(const Job *job, Decision decision, bool dry_run);
+
+/* "1234 (python, stuck in the kernel), ..." */
+Text explain_survivors(const Job *job);
+
+/* The option that limits this resource. */
+const char *explain_limit_flag(const Resource *resource);

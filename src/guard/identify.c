@@ -1,0 +1,133 @@
+#include "guard/identify.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/background.h"
+#include "base/file.h"
+#include "proc/roots.h"
+
+/* Most jobs are over before anybody could care. */
+#define MIN_AGE_S 1.0
+#define MAX_AT_ONCE 64
+#define LAST_RANK 10000000
+
+typedef struct Identity {
+    pid_t pid;
+    uint64_t start_ticks;
+    int rank;
+    char run[128];
+    Role role;
+} Identity;
+
+typedef struct Roll {
+    Guard *guard;
+    uint64_t key;
+    size_t count;
+    Identity identities[MAX_AT_ONCE];
+} Roll;
+
+static void read_identity(Identity *identity) {
+    enum { RANK, LOCAL_RANK, MPI_RANK, RUN_ID, ADDRESS, PORT, VARIABLES };
+    static const char *const names[] = {
+        "RANK=", "LOCAL_RANK=", "OMPI_COMM_WORLD_RANK=", "TORCHELASTIC_RUN_ID=", "MASTER_ADDR=", "MASTER_PORT="};
+    char values[VARIABLES][64] = {""};
+    AUTO_FCLOSE FILE *file = file_stream_at(AT_FDCWD, path_format("%s/%d/environ", proc_root, identity->pid).text);
+    AUTO_FREE char *entry = NULL;
+    for (size_t size = 0; file && getdelim(&entry, &size, '\0', file) > 0;)
+        for (size_t i = 0; i < VARIABLES; i++)
+            if (text_starts_with(entry, names[i]))
+                text_copy_utf8(values[i], sizeof values[i], entry + strlen(names[i]));
+    /* Some schedulers give a launcher its node's number as RANK. Only a real rank has a local one too. */
+    int64_t rank = -1;
+    Error ignored;
+    integer_parse(*values[RANK] && *values[LOCAL_RANK] ? values[RANK] : values[MPI_RANK], 0, LAST_RANK, &rank,
+                  &ignored);
+    identity->rank = (int)rank;
+    bool is_local = strcmp(values[ADDRESS], "localhost") == 0 || text_starts_with(values[ADDRESS], "127.");
+    if (*values[RUN_ID] && strcmp(values[RUN_ID], "none") != 0)
+        snprintf(identity->run, sizeof identity->run, "%s", values[RUN_ID]);
+    else if (*values[ADDRESS] && !is_local)
+        snprintf(identity->run, sizeof identity->run, "%s:%s", values[ADDRESS], values[PORT]);
+}
+
+/* A worker that multiprocessing or joblib spawns is another Python, with one of their modules among its arguments. */
+static Role read_role(pid_t pid) {
+    static const char *const marks[] = {"from multiprocessing.", "loky.backend"};
+    char arguments[1024];
+    ssize_t length =
+        file_read_at(AT_FDCWD, path_format("%s/%d/cmdline", proc_root, pid).text, arguments, sizeof arguments);
+    for (size_t i = 0; length > 0 && i < COUNT_OF(marks); i++)
+        if (memmem(arguments, (size_t)length, marks[i], strlen(marks[i])))
+            return ROLE_PYTHON_WORKER;
+    return ROLE_PROGRAM;
+}
+
+static void read_roll(void *context) {
+    Roll *roll = context;
+    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+        read_identity(identity);
+        identity->role = read_role(identity->pid);
+    }
+}
+
+static void take_roll(void *context) {
+    AUTO_FREE Roll *roll = context;
+    Job *job = registry_find_key(&roll->guard->registry, roll->key);
+    Live *live = job ? job->live : NULL;
+    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+        Member *member = live ? tree_find(&live->tree, identity->pid) : NULL;
+        if (!member || member->process.stat.start_ticks != identity->start_ticks)
+            continue;
+        member->role = identity->role;
+        if (identity->rank < 0)
+            continue;
+        tree_set_rank(&live->tree, member, identity->rank);
+        if (identity->run[0] && !json_object_get(job->facts, "run"))
+            job_set_fact(job, "run", json_text(identity->run));
+    }
+    if (live)
+        live->is_identifying = false;
+}
+
+void identify_members(Guard *guard, Job *job) {
+    Live *live = job->live;
+    Roll *roll = NULL;
+    bool is_young = live->row.t < MIN_AGE_S && job->state != JOB_ENDING;
+    FOR_EACH_MEMBER (member, &live->tree) {
+        const Process *process = &member->process;
+        if (member->is_identified || process->stat.forked || live->is_identifying || is_young ||
+            (roll && roll->count == MAX_AT_ONCE))
+            continue;
+        member->is_identified = true;
+        if (!process_belongs_to(process, job->owner))
+            continue;
+        roll = roll ?: must(calloc(1, sizeof *roll));
+        roll->identities[roll->count++] =
+            (Identity){.pid = process->pid, .start_ticks = process->stat.start_ticks, .rank = -1};
+    }
+    if (!roll)
+        return;
+    roll->guard = guard;
+    roll->key = job->key;
+    live->is_identifying = true;
+    if (background_run(read_roll, take_roll, roll) < 0)
+        take_roll(roll);
+}
+
+void identify_sample_ranks(Job *job, double t) {
+    Ranks *ranks = &job->live->ranks;
+    for (size_t i = 0; i < ranks->count; i++) {
+        ranks->all[i].pid = 0;
+        ranks->all[i].bytes[SIDE_HOST] = ranks->all[i].bytes[SIDE_GPU] = 0;
+    }
+    FOR_EACH_MEMBER (member, &job->live->tree) {
+        Rank *rank = member->rank >= 0 && member->process.status.has_memory ? ranks_place(ranks, member->rank) : NULL;
+        if (!rank)
+            continue;
+        rank->pid = rank->pid ?: member->process.pid;
+        rank->bytes[SIDE_HOST] += footprint_of_member(member);
+        rank->bytes[SIDE_GPU] += job_member_gpu_bytes(job, member);
+    }
+    ranks_sample(ranks, t);
+}

@@ -1,0 +1,203 @@
+#include "proc/tree.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/names.h"
+#include "proc/features.h"
+#include "proc/process_list.h"
+
+Member *tree_find(const Tree *tree, pid_t pid) {
+    FOR_EACH_MEMBER (member, tree)
+        if (member->process.pid == pid)
+            return member;
+    return NULL;
+}
+
+static void add_member(Tree *tree, Process process) {
+    Member member = {.process = process, .awaits_term = tree->newcomers_await_term};
+    const Member *parent = tree_find(tree, process.stat.parent);
+    member.rank = parent ? parent->rank : -1;
+    member.share = share_of_newcomer(&process, parent ? &parent->process : NULL, tree->changes == 0);
+    if (tree->count == tree->capacity) {
+        tree->capacity += 2 + tree->capacity / 16;
+        tree->members = must(reallocarray(tree->members, tree->capacity, sizeof member));
+    }
+    tree->members[tree->count++] = member;
+    tree->changes++;
+}
+
+void tree_init(Tree *tree, Process main, Process keeper) {
+    *tree = (Tree){.main_pid = main.pid,
+                   .keeper = keeper,
+                   .most = TREE_MAX_MEMBERS,
+                   .capacity = 4,
+                   .members = must(calloc(4, sizeof(Member))),
+                   .last_scan = {.machine = {.shmem = NAN}},
+                   .shm_owner = shm_owner_of(&main)};
+    add_member(tree, main);
+}
+
+void tree_set_cgroup(Tree *tree, const CgroupPath *path, int directory) {
+    tree->cgroup = must(malloc(sizeof *tree->cgroup));
+    *tree->cgroup = (TreeCgroup){*path, directory};
+}
+
+void tree_include(Tree *tree, Process process) {
+    if (process.directory >= 0 && !tree_find(tree, process.pid))
+        add_member(tree, process);
+    else
+        process_close(&process);
+}
+
+void tree_finish(Tree *tree) {
+    FOR_EACH_MEMBER (member, tree)
+        process_close(&member->process);
+    process_close(&tree->keeper);
+    if (tree->cgroup)
+        file_close(&tree->cgroup->directory);
+    free(tree->cgroup);
+    free(tree->members);
+    free(tree->shm_owner.inodes);
+    *tree = (Tree){0};
+    tree->keeper = PROCESS_NONE;
+}
+
+/* False after an exit or an exec. */
+static bool has_same_memory(const Process *before, const Process *now) {
+    uint64_t old_stack = before->stat.stack_address, new_stack = now->stat.stack_address;
+    return now->status.has_memory && before->stat.forked == now->stat.forked &&
+           (old_stack == new_stack || old_stack == 0 || new_stack == 0);
+}
+
+static void forget_memory(Tree *tree, Member *member) {
+    const Share *share = &member->share;
+    tree->last_scan.departed_shares += share->maybe_shared - share->overcount + share->shmem_claim;
+    tree->departed_bytes += member->largest_size;
+    tree->changes++;
+    *member = (Member){.process = member->process,
+                       .share = share_of_newcomer(&member->process, NULL, false),
+                       .rank = member->rank,
+                       .awaits_term = member->awaits_term,
+                       .stopped = member->stopped};
+}
+
+void tree_refresh(Tree *tree) {
+    size_t kept = 0;
+    FOR_EACH_MEMBER (member, tree) {
+        Process before = member->process;
+        /* A follower that `watch` left behind waits for the job's end, so the job must not wait for it. */
+        bool gone = process_refresh(&member->process) < 0 || strcmp(member->process.stat.name, NAME_FOLLOWER) == 0;
+        if (before.status.has_memory && (gone || !has_same_memory(&before, &member->process)))
+            forget_memory(tree, member);
+        else if (!gone)
+            share_follow(&member->share, &before.status, &member->process.status);
+        if (gone && member->process.pid == tree->main_pid)
+            tree->main_pid = 0;
+        if (gone)
+            process_close(&member->process);
+        else
+            tree->members[kept++] = *member;
+    }
+    tree->count = kept;
+    if (tree->keeper.directory >= 0 && (process_refresh(&tree->keeper) < 0 || process_is_zombie(&tree->keeper)))
+        process_close(&tree->keeper);
+}
+
+/* A PID that was read from a list may have been reused since, so the process must name a living parent here. */
+static bool has_parent_in(Tree *tree, const Process *process) {
+    Member *member = tree_find(tree, process->stat.parent);
+    const Process *parent = member ? &member->process : &tree->keeper;
+    return parent->pid == process->stat.parent && file_exists_at(parent->directory, "stat");
+}
+
+static void adopt(Tree *tree, pid_t pid) {
+    Process process;
+    if (pid == getpid() || tree_find(tree, pid))
+        return;
+    int r = tree->count < tree->most ? process_open(pid, &process) : -EMFILE;
+    tree->overflowed = tree->overflowed || r == -EMFILE || r == -ENFILE;
+    if (r < 0)
+        return;
+    if (process.stat.parent != getpid() && strcmp(process.stat.name, NAME_FOLLOWER) != 0 &&
+        (has_parent_in(tree, &process) || (tree->cgroup && cgroup_has_process(&tree->cgroup->path, process.directory))))
+        add_member(tree, process);
+    else
+        process_close(&process);
+}
+
+static void adopt_children(Tree *tree, int directory) {
+    AUTO_CLOSEDIR DIR *tasks = file_list_at(directory, "task");
+    AUTO_FREE char *word = NULL;
+    size_t size = 0;
+    for (struct dirent *task; tasks && (task = readdir(tasks));) {
+        char path[sizeof task->d_name + 16];
+        snprintf(path, sizeof path, "%s/children", task->d_name);
+        AUTO_FCLOSE FILE *children = task->d_name[0] == '.' ? NULL : file_stream_at(dirfd(tasks), path);
+        while (children && getdelim(&word, &size, ' ', children) > 0)
+            adopt(tree, (pid_t)strtol(word, NULL, 10));
+    }
+}
+
+static bool adopt_listed(pid_t pid, void *tree) {
+    adopt(tree, pid);
+    return true;
+}
+
+/* For kernels that were built without the lists of children. */
+static void adopt_from_process_list(Tree *tree) {
+    AUTO_FREE ProcessList *process_list = process_list_take();
+    for (size_t before = SIZE_MAX; process_list && before != tree->count;) {
+        before = tree->count;
+        for (const ListedProcess *entry = process_list->entries; entry < process_list->entries + process_list->count;
+             entry++)
+            if ((entry->parent > 0 && entry->parent == tree->keeper.pid) || tree_find(tree, entry->parent))
+                adopt(tree, entry->pid);
+    }
+}
+
+size_t tree_discover(Tree *tree) {
+
+    size_t before = tree->count, next = 0;
+    tree->overflowed = false;
+    if (tree->cgroup)
+        cgroup_each_process(tree->cgroup->directory, adopt_listed, tree);
+    if (!feature_is_there(FEATURE_CHILDREN)) {
+        adopt_from_process_list(tree);
+        return tree->count - before;
+    }
+    /* The keeper comes last: a member that exits during the walk hands its children to it. */
+    do {
+        for (; next < tree->count; next++)
+            adopt_children(tree, tree->members[next].process.directory);
+        adopt_children(tree, tree->keeper.directory);
+    } while (next < tree->count);
+    return tree->count - before;
+}
+
+void tree_set_rank(Tree *tree, Member *member, int rank) {
+    int before = member->rank;
+    AUTO_FREE bool *is_below = must(calloc(tree->count, sizeof *is_below));
+    is_below[member - tree->members] = true;
+    for (Member *other = member; other < tree->members + tree->count && rank != before; other++) {
+        const Member *parent = tree_find(tree, other->process.stat.parent);
+        bool *mark = &is_below[other - tree->members];
+        *mark = *mark || (parent && is_below[parent - tree->members] && other->rank == before);
+        other->rank = *mark ? rank : other->rank;
+    }
+}
+
+size_t tree_count_alive(const Tree *tree) {
+    size_t alive = 0;
+    FOR_EACH_MEMBER (member, tree)
+        alive += !process_is_zombie(&member->process);
+    return alive;
+}
+
+bool member_is_ours(const Member *member) {
+    const char *name = member->process.stat.name;
+    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_WITNESS);
+}

@@ -1,0 +1,150 @@
+#include "record/evidence.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* Step times of a healthy job on a shared machine wander by about a tenth. */
+#define NOTABLE_SLOWDOWN 0.15
+
+static const struct {
+    const char *name, *words;
+} shapes[] = {
+    [SHAPE_LINEAR] = {"linear", "in a straight line"},
+    [SHAPE_STAIRCASE] = {"staircase", "as a staircase"},
+    [SHAPE_SAWTOOTH] = {"sawtooth", "beneath a sawtooth or spikes"},
+    [SHAPE_PEAKS] = {"peaks", "as ever higher spikes"},
+    [SHAPE_ACCELERATING] = {"accelerating", "ever faster"},
+    [SHAPE_SLOWING] = {"slowing", "ever more slowly"},
+    [SHAPE_SURGE] = {"surge", "in one climb"},
+};
+
+const char *evidence_shape_name(Shape shape) {
+    return shapes[shape].name;
+}
+
+Phrase evidence_amount(const Resource *resource, double amount) {
+    if (resource_is_bytes(resource))
+        return size_phrase(amount);
+    Phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, amount < 10 ? "%.2g %s" : "%.0f %s", amount,
+             resource_kind_name(resource->kind));
+    return phrase;
+}
+
+Phrase evidence_place(const Resource *resource) {
+    Phrase phrase = {""};
+    if (resource->kind >= RESOURCE_GPU)
+        snprintf(phrase.text, sizeof phrase.text, " %son GPU %s", resource->kind == RESOURCE_GPU ? "" : "of tensors ",
+                 resource->device.text);
+    return phrase;
+}
+
+static void append_rate(Text *text, const Resource *resource) {
+    const Forecast *forecast = &resource->detector.assessment.forecast;
+    bool fast = forecast->rate_per_s >= (resource_is_bytes(resource) ? 10 * MIB : 1);
+    Phrase rate = evidence_amount(resource, forecast->rate_per_s * (fast ? 1 : 3600));
+    if (isnan(forecast->per_step))
+        text_append(text, "%s/%s", rate.text, fast ? "s" : "h");
+    else
+        text_append(text, "%s per step (%s/%s)", evidence_amount(resource, forecast->per_step).text, rate.text,
+                    fast ? "s" : "h");
+}
+
+static void append_outlook(Text *text, const Resource *resource) {
+    const Forecast *forecast = &resource->detector.assessment.forecast;
+    if (!isnan(forecast->plateau)) {
+        text_append(text, "; it is levelling off near %s", evidence_amount(resource, forecast->plateau).text);
+        return;
+    }
+    if (isnan(forecast->eta_s))
+        return;
+    const Resource *bounded = resource->meets_twins_limit ? resource->twin : resource;
+    Phrase cap = evidence_amount(bounded, resource_cap(bounded));
+    if (bounded->limit <= bounded->ceiling)
+        text_append(text, "; it reaches its limit of %s", cap.text);
+    else
+        text_append(text, "; it runs out of room at %s", cap.text);
+    if (forecast->eta_s < 1) {
+        text_append(text, " at any moment");
+        return;
+    }
+    text_append(text, " in about %s", duration_phrase(forecast->eta_s).text);
+    if (forecast->eta_s >= 10)
+        text_append(text, " (%s to %s)", duration_phrase(forecast->eta_low_s).text,
+                    duration_phrase(forecast->eta_high_s).text);
+}
+
+Text evidence_headline(const Resource *resource) {
+    static const char *const openings[] = {"is starting", "is steady", "is growing by ", "is leaking ",
+                                           "is running away at "};
+    Verdict verdict = resource->detector.assessment.verdict;
+    Text text = {""};
+    if (verdict >= VERDICT_GROWING && isnan(resource->used)) {
+        text_append(&text, "was growing when it could last be read");
+        return text;
+    }
+    text_append(&text, "%s", openings[verdict]);
+    if (verdict >= VERDICT_GROWING) {
+        append_rate(&text, resource);
+        text_append(&text, "%s", evidence_place(resource).text);
+        append_outlook(&text, resource);
+    }
+    return text;
+}
+
+static void append_place(Text *text, const Trend *trend) {
+    const double *parts = trend->part_growth, most = trend->growth / 2;
+    if (!isnan(parts[PART_SHARED]))
+        text_append(text, "; it is %s memory%s", parts[PART_SHARED] > most ? "shared" : "anonymous",
+                    parts[PART_SWAPPED] > most ? ", going to swap" : "");
+    if (!isnan(parts[PART_WORKERS]))
+        text_append(text, "%s in the %s", isnan(parts[PART_SHARED]) ? "; it is" : "",
+                    parts[PART_WORKERS] > most ? "workers" : "parent process");
+}
+
+static void append_steps(Text *text, const Trend *trend, double step) {
+    if (step > 0 && trend->steps < 2)
+        text_append(text, "; all of it inside one step");
+    else if (step > 0)
+        text_append(text, "; it is spread over %.0f steps", trend->steps);
+    if (trend->slowdown >= NOTABLE_SLOWDOWN)
+        text_append(text, "; steps are %.0f%% slower, as when a graph is rebuilt on each one", 100 * trend->slowdown);
+}
+
+/* A tensor that is made anew and larger on each step leaves a block in the cache each time. */
+static void append_cache(Text *text, const Resource *tensors) {
+    double rate = tensors->twin->detector.assessment.forecast.rate_per_s;
+    if (rate > 4 * tensors->detector.assessment.forecast.rate_per_s && resource_grows_in_cache(tensors->twin))
+        text_append(text, "; the allocator's cache grows faster, by %s/s, and other jobs cannot use that",
+                    size_phrase(rate).text);
+}
+
+Text evidence_reasons(const Resource *resource) {
+    const Detector *detector = &resource->detector;
+    const Trend *trend = &detector->assessment.trend;
+    Text text = {""};
+    if (detector->assessment.verdict == VERDICT_STARTING) {
+        text_append(&text, "too few samples yet");
+        return text;
+    }
+    if (detector->assessment.verdict == VERDICT_STEADY) {
+        bool stopped = isfinite(detector->resolved_t);
+        text_append(&text, "%s %s",
+                    stopped ? "earlier growth stopped; none sustained in the last" : "no sustained growth in",
+                    duration_phrase(detector->now.t - (stopped ? detector->resolved_t : detector->first_t)).text);
+        return text;
+    }
+    if (trend->shape == SHAPE_SURGE)
+        text_append(&text, "it rose");
+    else
+        text_append(&text, "the %s rose in each of the last %d windows,", trend->curve, trend->blocks);
+    text_append(&text, " by %s in %s, %s", evidence_amount(resource, trend->growth).text,
+                duration_phrase(trend->growth / trend->rate.value).text, shapes[trend->shape].words);
+    append_place(&text, trend);
+    if (resource_grows_in_cache(resource))
+        text_append(&text, "; it is the allocator's cache that grows, and not the tensors in it");
+    if (resource->kind == RESOURCE_GPU_ALLOCATED)
+        append_cache(&text, resource);
+    append_steps(&text, trend, detector->now.step);
+    return text;
+}

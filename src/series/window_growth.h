@@ -1,0 +1,34 @@
+/* How much a finished run grew within a part of its time. Pure. Times leave out what it spent paused or throttled. */
+#pragma once
+
+#include "series/series.h"
+
+/* Steps are counted from the first that was reported. */
+typedef struct Course {
+    double end_t, steps;
+    double first_step_t, last_step_t; /* NAN if there is none */
+    double warm_t;                    /* infinite if it never took that many */
+} Course;
+
+Course course_of(const Series *series, double warm_steps);
+
+typedef struct Stretch {
+    const Series *series;
+    double start_t, end_t, steps;
+} Stretch;
+
+Stretch stretch_of(const Series *series, double start_t, double end_t);
+
+static inline double stretch_seconds(const Stretch *stretch) {
+    return fmax(stretch->end_t - stretch->start_t, 0);
+}
+
+typedef struct Growth {
+    double amount;              /* at the slope of its floors; NAN if too many samples are missing */
+    bool is_sustained;          /* all the way through */
+    double late_amount, late_s; /* of an even climb, to new heights, that lasts to the end; 0 if there is none */
+} Growth;
+
+/* `column` is a GPU's place, or one of these. */
+enum { OF_HOST = -1, OF_DESCRIPTORS = -2 };
+Growth stretch_growth(const Stretch *stretch, int column);
