@@ -72,6 +72,7 @@ libleakbrake_a_SOURCES = \
 	src/guard/account.c src/guard/account.h \
 	src/guard/cause.c src/guard/cause.h \
 	src/guard/job.c src/guard/job.h \
+	src/record/alert_level.c src/record/alert_level.h \
 	src/record/naming.c src/record/naming.h \
 	src/record/options.c src/record/options.h \
 	src/guard/pool.c src/guard/pool.h \
@@ -105,7 +106,7 @@ leakbraked_SOURCES = \
 	src/control/routes.c src/control/routes.h \
 	src/control/server.c src/control/server.h \
 	src/control/stream.c src/control/stream.h \
-	src/control/views.c src/control/views.h \
+	src/guard/views.c src/guard/views.h \
 	src/control/wire.c src/control/wire.h \
 	src/control/admit.c src/control/admit.h \
 	src/control/adoption.c src/control/adoption.h \
@@ -120,6 +121,11 @@ leakbraked_SOURCES = \
 	src/guard/identify.c src/guard/identify.h \
 	src/guard/inquiry.c src/guard/inquiry.h \
 	src/daemon/main.c \
+	src/base/timer.c src/base/timer.h \
+	src/daemon/loop.c src/daemon/loop.h \
+	src/guard/look.c src/guard/look.h \
+	src/guard/round.c src/guard/round.h \
+	src/guard/suspects.c src/guard/suspects.h \
 	src/guard/measure.c src/guard/measure.h \
 	src/control/publish.c src/control/publish.h \
 	src/guard/unregistered.c src/guard/unregistered.h \

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "control/archive.h"
+#include "guard/look.h"
 #include "guard/scans.h"
 #include "guard/users.h"
 #include "proc/roots.h"
@@ -217,7 +218,7 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, Job **ret, Error
                     json_get_text(json_object_get(job->facts, "terms"), "max_gpu_limit"));
     if (changes.text[0])
         job_event(job, "warning", "gets less than it asked for, by the administrator's rules:%s", changes.text + 1);
-    guard_step(guard, job);
+    look_at_job(guard, job);
     return 0;
 }
 

@@ -7,10 +7,8 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "control/publish.h"
-#include "control/restore.h"
-#include "control/views.h"
 #include "guard/alerts.h"
+#include "guard/views.h"
 #include "proc/machine.h"
 #include "store/unsaved.h"
 
@@ -21,7 +19,7 @@
 #define MAX_PER_BATCH 16      /* rendering one takes the loop up to 5 ms */
 
 typedef struct Batch {
-    Guard *guard;
+    Registry *registry;
     Record records[MAX_PER_BATCH];
     uint64_t keys[MAX_PER_BATCH], revisions[MAX_PER_BATCH];
     size_t count;
@@ -30,22 +28,39 @@ typedef struct Batch {
     Error error;
 } Batch;
 
-void archive_open(Guard *guard, const char *path, const char *socket) {
-    Archive *archive = &guard->archive;
+static struct {
+    Store *store; /* NULL if nothing is kept */
+    bool writing, failing;
+    double retry_s, writing_since_s;
+    uint64_t begun, settled; /* looks for changes; and the last one after which all of them were stored */
+    uint64_t alert_changes;
+    Error trouble;
+} archive;
+
+int archive_open(const char *path, void (*take)(const char *id, const char *document, void *context), void *context) {
     Error error;
-    unsaved_init(guard->private ? NULL : getenv("RUNTIME_DIRECTORY"), socket);
-    if (store_open(path, &archive->store, &error) >= 0 && store_each(archive->store, restore_job, guard, &error) >= 0) {
-        AUTO_FREE char *machine = store_read_other(archive->store, STORE_MACHINE);
-        restore_machine(guard, machine);
-        news_send_stored(guard);
-        unsaved_remove(UNSAVED_ALL);
-        return;
-    }
-    unsaved_write(UNSAVED_ALL, "");
-    error_set(&archive->trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path, error.text);
-    log_line("%s", archive->trouble.text);
-    store_close(archive->store);
-    archive->store = NULL;
+    int r = store_open(path, &archive.store, &error);
+    if (r >= 0)
+        r = store_each(archive.store, take, context, &error);
+    if (r >= 0)
+        return 0;
+    error_set(&archive.trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path, error.text);
+    log_line("%s", archive.trouble.text);
+    store_close(archive.store);
+    archive.store = NULL;
+    return r;
+}
+
+Store *archive_store(void) {
+    return archive.store;
+}
+
+const char *archive_trouble(void) {
+    return archive.trouble.text;
+}
+
+bool archive_is_failing(void) {
+    return archive.failing;
 }
 
 static json_t *identity_of(const Process *process) {
@@ -83,7 +98,8 @@ int archive_keep_unsaved(Job *job) {
 }
 
 void archive_keep_forgotten(const Job *job) {
-    unsaved_write(job->id, "{\"forgotten\": true}");
+    if (archive.store)
+        unsaved_write(job->id, "{\"forgotten\": true}");
 }
 
 static Record *add_record(Batch *batch, const char *id) {
@@ -93,12 +109,12 @@ static Record *add_record(Batch *batch, const char *id) {
 }
 
 static void fill_batch(Batch *batch, double now_s) {
-    Registry *registry = &batch->guard->registry;
+    Registry *registry = batch->registry;
     for (; json_array_size(registry->removed) > 0 && batch->count < MAX_PER_BATCH;
          json_array_remove(registry->removed, 0))
         add_record(batch, json_string_value(json_array_get(registry->removed, 0)));
-    if (batch->guard->archive.alert_changes != alert_changes && batch->count < MAX_PER_BATCH) {
-        batch->guard->archive.alert_changes = alert_changes;
+    if (archive.alert_changes != alert_changes && batch->count < MAX_PER_BATCH) {
+        archive.alert_changes = alert_changes;
         add_record(batch, STORE_MACHINE)->document = must(json_dumps(registry->alerts, JSON_COMPACT | JSON_DIGITS));
     }
     FOR_EACH_JOB (job, registry) {
@@ -120,17 +136,16 @@ static void fill_batch(Batch *batch, double now_s) {
 
 static void write_batch(void *context) {
     Batch *batch = context;
-    batch->result = store_write(batch->guard->archive.store, batch->records, batch->count, &batch->error);
+    batch->result = store_write(archive.store, batch->records, batch->count, &batch->error);
 }
 
 static void finish_batch(void *context) {
     AUTO_FREE Batch *batch = context;
-    Archive *archive = &batch->guard->archive;
     for (size_t i = 0; i < batch->count; i++) {
         const Record *record = &batch->records[i];
-        Job *job = registry_find_key(&batch->guard->registry, batch->keys[i]);
+        Job *job = registry_find_key(batch->registry, batch->keys[i]);
         if (batch->result < 0 && !record->document)
-            json_array_append_new(batch->guard->registry.removed, json_string(record->id));
+            json_array_append_new(batch->registry->removed, json_string(record->id));
         if (batch->result >= 0 && job)
             job->stored_revision = batch->revisions[i];
         bool has_caught_up = job && job->unsaved_revision > 0 && job->stored_revision >= job->unsaved_revision;
@@ -145,61 +160,64 @@ static void finish_batch(void *context) {
         free(record->document);
         free(record->series);
     }
-    archive->trouble = (Error){""};
+    archive.trouble = (Error){""};
     if (batch->result < 0)
-        error_set(&archive->trouble, 0, "history cannot be saved for now, but protection goes on: %s",
+        error_set(&archive.trouble, 0, "history cannot be saved for now, but protection goes on: %s",
                   batch->error.text);
-    if ((batch->result < 0) != archive->failing)
-        log_line("%s", archive->failing ? "history is being saved again" : archive->trouble.text);
+    if ((batch->result < 0) != archive.failing)
+        log_line("%s", archive.failing ? "history is being saved again" : archive.trouble.text);
     if (batch->result < 0)
-        archive->alert_changes = 0;
+        archive.alert_changes = 0;
     if (batch->count < MAX_PER_BATCH)
-        archive->settled = batch->number;
-    archive->failing = batch->result < 0;
-    archive->retry_s = archive->failing ? clock_now_s() + RETRY_S : 0;
-    archive->writing = false;
+        archive.settled = batch->number;
+    archive.failing = batch->result < 0;
+    archive.retry_s = archive.failing ? clock_now_s() + RETRY_S : 0;
+    archive.writing = false;
 }
 
-void archive_save(Guard *guard) {
-    Archive *archive = &guard->archive;
+void archive_save(Registry *registry) {
     double now_s = clock_now_s();
-    if (!archive->store || archive->writing || now_s < archive->retry_s)
+    if (!archive.store || archive.writing || now_s < archive.retry_s)
         return;
-    Batch changes = {.guard = guard, .number = ++archive->begun, .result = -1, .error = {"no thread could be started"}};
+    Batch changes = {
+        .registry = registry, .number = ++archive.begun, .result = -1, .error = {"no thread could be started"}};
     fill_batch(&changes, now_s);
     if (changes.count == 0) {
-        archive->settled = changes.number;
+        archive.settled = changes.number;
         return;
     }
     Batch *batch = must(malloc(sizeof *batch));
     *batch = changes;
-    archive->writing = true;
-    archive->writing_since_s = now_s;
+    archive.writing = true;
+    archive.writing_since_s = now_s;
     if (background_run(write_batch, finish_batch, batch) < 0)
         finish_batch(batch);
 }
 
-uint64_t archive_ticket(const Guard *guard) {
-    uint64_t ticket = guard->archive.begun + 1;
-    FOR_EACH_JOB (job, &guard->registry)
+double archive_due_s(void) {
+    return archive.failing && !archive.writing && archive.retry_s > clock_now_s() ? archive.retry_s : INFINITY;
+}
+
+uint64_t archive_ticket(const Registry *registry) {
+    uint64_t ticket = archive.begun + 1;
+    FOR_EACH_JOB (job, registry)
         if (job->revision != job->stored_revision)
-            return archive_has_settled(guard, ticket, clock_now_s()) ? 0 : ticket;
+            return archive_has_settled(ticket, clock_now_s()) ? 0 : ticket;
     return 0;
 }
 
-bool archive_has_settled(const Guard *guard, uint64_t ticket, double now_s) {
-    const Archive *archive = &guard->archive;
-    return !archive->store || archive->failing || archive->settled >= ticket ||
-           (archive->writing && now_s - archive->writing_since_s > ARCHIVE_PATIENCE_S);
+bool archive_has_settled(uint64_t ticket, double now_s) {
+    return !archive.store || archive.failing || archive.settled >= ticket ||
+           (archive.writing && now_s - archive.writing_since_s > ARCHIVE_PATIENCE_S);
 }
 
-void archive_close(Guard *guard) {
-    FOR_EACH_LIVE_JOB (job, &guard->registry)
+void archive_close(Registry *registry) {
+    FOR_EACH_LIVE_JOB (job, registry)
         job->live->stored_s = -INFINITY;
-    guard->archive.retry_s = 0;
+    archive.retry_s = 0;
     unsigned stuck = background_drain(CLOSING_S);
-    for (archive_save(guard); guard->archive.writing && !stuck; archive_save(guard))
+    for (archive_save(registry); archive.writing && !stuck; archive_save(registry))
         stuck = background_drain(CLOSING_S);
-    if (!guard->archive.writing)
-        store_close(guard->archive.store);
+    if (!archive.writing)
+        store_close(archive.store);
 }

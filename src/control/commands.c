@@ -12,6 +12,7 @@
 #include "guard/alerts.h"
 #include "guard/enforce.h"
 #include "guard/explain.h"
+#include "guard/look.h"
 #include "record/evidence.h"
 
 static int check_live(const Job *job, Error *error) {
@@ -24,14 +25,14 @@ static int check_may_act(const Guard *guard, const Job *job, Error *error) {
     return check_live(job, error);
 }
 
-static void request(Job *job, Stage stage, Action action, int signal) {
+static void request(Guard *guard, Job *job, Stage stage, Action action, int signal) {
     double now_s = clock_now_s();
     job_advance_clock(job, now_s);
     if (job->state == JOB_RUNNING)
         job->live->ladder.end_reason = REASON_NONE; /* a dry run's verdict is not why it ends */
     ladder_request(&job->live->ladder, stage, now_s);
     job->live->ladder.subject = NULL;
-    enforce_decision(job, (Decision){action, REASON_REQUEST}, signal);
+    enforce_decision(guard, job, (Decision){action, REASON_REQUEST}, signal);
     job->live->due_s = now_s;
 }
 
@@ -105,9 +106,8 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
         return error_set(error, -EBUSY, "%s is %s; only a running job can become a dry run", job->id,
                          job_state_name(job->state));
 
-    if (guard->archive.failing && archive_keep_unsaved(job) < 0)
-        return error_set(error, -EIO, "nothing is changed, since a crash would undo it: %s",
-                         guard->archive.trouble.text);
+    if (archive_is_failing() && archive_keep_unsaved(job) < 0)
+        return error_set(error, -EIO, "nothing is changed, since a crash would undo it: %s", archive_trouble());
 
     double old_limit = job_memory(job)->limit, old_gpu_limit = gpu_limit_of(job);
     Response old_on_leak = job->options.policy.on_leak;
@@ -142,7 +142,7 @@ int control_pause(Guard *guard, Job *job, Error *error) {
     if (r >= 0 && job->state == JOB_ENDING)
         return error_set(error, -EBUSY, "%s is being ended", job->id);
     if (r >= 0 && job->state != JOB_PAUSED)
-        request(job, STAGE_PAUSED, ACTION_PAUSE, 0);
+        request(guard, job, STAGE_PAUSED, ACTION_PAUSE, 0);
     return r;
 }
 
@@ -161,7 +161,7 @@ int control_resume(Guard *guard, Job *job, Error *error) {
                          "%s holds %s%s, which is not below its limit of %s; first: leakbrake set %s %s %s", job->id,
                          size_phrase(memory->used).text, evidence_place(memory).text, size_phrase(memory->limit).text,
                          job->id, explain_limit_flag(memory), size_suggest_limit(memory->used).text);
-    request(job, STAGE_FREE, ACTION_RELEASE, 0);
+    request(guard, job, STAGE_FREE, ACTION_RELEASE, 0);
     return 0;
 }
 
@@ -174,24 +174,23 @@ int control_stop(Guard *guard, Job *job, bool signalled, Error *error) {
         if (job->live->ladder.end_reason == REASON_LIMIT)
             job->live->ladder.end_reason = REASON_REQUEST;
     } else if (r >= 0)
-        request(job, STAGE_TERMINATED, ACTION_TERMINATE, signalled ? 0 : SIGTERM);
+        request(guard, job, STAGE_TERMINATED, ACTION_TERMINATE, signalled ? 0 : SIGTERM);
     return r;
 }
 
 int control_forget(Guard *guard, Job *job, bool by_root, Error *error) {
     if (job->live && job_options_are_bound(&job->options) && !by_root) {
-        guard_step(guard, job); /* its last process may have just gone */
+        look_at_job(guard, job); /* its last process may have just gone */
         if (job->live)
             return error_set(error, -EPERM,
                              "%s is under the administrator's maximum, so it stays watched while it runs", job->id);
     }
     if (job->live) {
-        if (guard->archive.store)
-            archive_keep_forgotten(job);
+        archive_keep_forgotten(job);
         brake_release(&job->live->brake);
         alerts_end(job);
         job->revision++;
-        news_publish(guard);
+        publish_changes(&guard->registry);
     }
     registry_remove(&guard->registry, job);
     return 0;
@@ -215,7 +214,7 @@ static bool has_event(const Job *job, const char *kind) {
 
 void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
     if (job->live)
-        guard_step(guard, job);
+        look_at_job(guard, job);
     job_set_fact(job, "exit_code", json_whole(exit_code));
     job_set_fact(job, "exit_signal", json_whole(signal));
     if (exit_code == 0 && !has_event(job, "terminate") && !has_event(job, "kill")) /* it finished while saving */
@@ -233,7 +232,7 @@ void control_exited(Guard *guard, Job *job, double exit_code, double signal) {
 
 int control_segment(Guard *guard, Job *job, Error *error) {
     if (job->live)
-        guard_step(guard, job);
+        look_at_job(guard, job);
     if (!job->live)
         return check_live(job, error);
     Live *live = job->live;

@@ -9,6 +9,8 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "config.h"
+#include "control/archive.h"
+#include "control/publish.h"
 #include "guard/gpus.h"
 #include "proc/features.h"
 #include "proc/roots.h"
@@ -70,9 +72,9 @@ json_t *machine_view(Guard *guard, const Caller *caller) {
         json_whole(supply->available), "reserve_bytes", json_whole(pool->reserve), "swap_used_bytes",
         json_whole(supply->swap_used), "swap_free_bytes", json_whole(supply->swap_free), "kernel", view_kernel());
     add_gpus(view, &guard->gpu_helper);
-    json_object_set_new(view, "history_unavailable", text_or_null(guard->archive.trouble.text));
+    json_object_set_new(view, "history_unavailable", text_or_null(archive_trouble()));
     if (access_owns(caller, geteuid()))
         json_object_update_new(view, json_pack("{s:o, s:o}", "config_error", text_or_null(guard->config_error.text),
-                                               "receivers", outbox_view(&guard->news.outbox)));
+                                               "receivers", outbox_view(publish_outbox())));
     return view;
 }

@@ -6,6 +6,8 @@
 
 #include "base/clock.h"
 #include "config.h"
+#include "control/archive.h"
+#include "control/publish.h"
 #include "guard/alerts.h"
 #include "guard/gpus.h"
 
@@ -58,17 +60,17 @@ static void put_machine(Page *page, Guard *guard) {
     put_single(page, "memory_available_bytes", "What the machine can still give.", pool->supply.available);
     put_single(page, "memory_reserve_bytes", "The available memory at which the machine guard acts.", pool->reserve);
     put_single(page, "at_reserve", "1 while memory is short and no registered job is to blame.", pool->alert != NULL);
-    put_single(page, "history_saved", "0 while jobs cannot be saved.", !guard->archive.trouble.text[0]);
+    put_single(page, "history_saved", "0 while jobs cannot be saved.", !archive_trouble()[0]);
     put_single(page, "config_last_reload_successful", "0 if the last reload was refused.",
                !guard->config_error.text[0]);
     size_t failures = 0;
-    for (size_t i = 0; i < guard->news.outbox.count; i++)
-        failures += guard->news.outbox.routes[i].failures;
+    for (size_t i = 0; i < publish_outbox()->count; i++)
+        failures += publish_outbox()->routes[i].failures;
     begin(page, "notice_failures_total", "counter", "Notices that did not reach one of the administrator's receivers.");
     PUT(page, (double)failures, NULL);
     begin(page, "actions_total", "counter", "Actions carried out on jobs since the daemon started.");
     for (Action action = ACTION_CHECKPOINT; action <= ACTION_KILL; action++)
-        PUT(page, (double)guard->news.actions[action], "action", action_name(action));
+        PUT(page, (double)publish_action_count(action), "action", action_name(action));
     begin(page, "jobs", "gauge", "Jobs in each state.");
     for (JobState state = JOB_RUNNING; state < JOB_FINISHED; state++) {
         size_t count = 0;

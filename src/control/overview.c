@@ -5,8 +5,8 @@
 
 #include "control/machine.h"
 #include "control/pages.h"
-#include "control/views.h"
 #include "guard/users.h"
+#include "guard/views.h"
 
 #define MAX_FINISHED 200
 

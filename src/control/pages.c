@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "control/views.h"
+#include "guard/views.h"
 
 #define USUAL_LIMIT 500
 #define MAX_LIMIT 1000

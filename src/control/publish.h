@@ -1,21 +1,30 @@
-/* Takes what has happened to the jobs out to the log or journal, the event streams, and the administrator's receivers.
- */
+/* Sends what has happened to the log or journal, the event streams, and the administrator's receivers. */
 #pragma once
 
-#include "guard/guard.h"
+#include "guard/registry.h"
+#include "notify/outbox.h"
 
-void news_start(Guard *guard);
-void news_finish(Guard *guard);
+void publish_start(void);
+void publish_finish(void);
 
-/* Never waits. It sets `due_s` of the guard's news. */
-void news_publish(Guard *guard);
+/* Never waits. Returns when to call it again if nothing happens, which may be infinite. */
+double publish_changes(Registry *registry);
 
-/* An earlier daemon has told all that the job, or the machine if it is NULL, has so far. */
-void news_skip(Guard *guard, Job *job);
+/* An earlier daemon has published all that the job, or the machine if it is NULL, has so far. */
+void publish_skip(Registry *registry, Job *job);
 
 /* At a stop: waits a moment for the notices that are on their way, and stores those that do not arrive. A service's
- * couriers do not outlive it. */
-void news_deliver_rest(Guard *guard);
+ * child processes do not outlive it. */
+void publish_deliver_rest(void);
 
 /* At the start: queues what the last daemon stored. */
-void news_send_stored(Guard *guard);
+void publish_send_stored(void);
+
+/* The latest events and alerts, for event streams: an array of {id, owner, type, data}. */
+const json_t *publish_feed(void);
+json_int_t publish_last_id(void);
+
+/* Since the daemon started. Dry runs do not count. */
+uint64_t publish_action_count(Action action);
+
+Outbox *publish_outbox(void);

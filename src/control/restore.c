@@ -24,9 +24,9 @@ static Process reopen(const json_t *identity) {
     return process;
 }
 
-static void replay_series(Guard *guard, Job *job, const json_t *stored) {
+static void replay_series(Job *job, const json_t *stored) {
     Live *live = job->live;
-    AUTO_FREE char *csv = store_read_series(guard->archive.store, job->id);
+    AUTO_FREE char *csv = store_read_series(archive_store(), job->id);
     series_from_csv(&live->series, live->monitor, csv);
     job_apply_limits(job);
     job_memory(job)->detector.excused_until_t = fmax(json_get_number(stored, "excused_until_s"), -INFINITY);
@@ -93,7 +93,7 @@ static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target
     }
     job->live->gids = json_incref(json_object_get(stored, "gids"));
     admit_options(guard, job);
-    replay_series(guard, job, stored);
+    replay_series(job, stored);
     Live *live = job->live;
     if (live->brake.cgroup >= 0)
         live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
@@ -136,10 +136,11 @@ static void reopen_cgroup(const Job *job, const json_t *stored, Target *target) 
         target_finish(target);
 }
 
-void restore_machine(Guard *guard, const char *document) {
+/* `document` may be NULL. */
+static void restore_machine(Guard *guard, const char *document) {
     json_auto_t *alerts = document ? json_loads(document, 0, NULL) : NULL;
     json_array_extend(guard->registry.alerts, alerts);
-    news_skip(guard, NULL);
+    publish_skip(&guard->registry, NULL);
     size_t index;
     json_t *alert;
     json_array_foreach (alerts, index, alert) /* if memory is still short, it is raised afresh */
@@ -159,7 +160,7 @@ static json_t *latest_record(const char *id, const char *document, bool *ret_has
     return json_incref(copy && !(revision_of(copy) < revision_of(stored)) ? copy : stored);
 }
 
-void restore_job(const char *id, const char *document, void *context) {
+static void restore_job(const char *id, const char *document, void *context) {
     Guard *guard = context;
     bool has_copy, is_stale;
     json_auto_t *stored = latest_record(id, document, &has_copy, &is_stale);
@@ -179,7 +180,7 @@ void restore_job(const char *id, const char *document, void *context) {
     Job *job = job_create(id, registry_account(&guard->registry, (uid_t)json_integer_value(owner)), json_incref(facts),
                           json_incref(settings));
     json_object_update_missing_new(facts, json_pack("{s:n}", "user"));
-    news_skip(guard, job);
+    publish_skip(&guard->registry, job);
     bool may_live = json_text_is(stored, "boot_id", machine_boot_id());
     const json_t *members = may_live ? json_object_get(stored, "members") : NULL;
     CLEANUP(target_finish) Target target = TARGET_NONE;
@@ -206,4 +207,16 @@ void restore_job(const char *id, const char *document, void *context) {
     reopen_alerts(job);
     if (has_copy || is_stale)
         archive_keep_unsaved(job);
+}
+
+void restore_all(Guard *guard, const char *path, const char *socket) {
+    unsaved_init(guard->private ? NULL : getenv("RUNTIME_DIRECTORY"), socket);
+    if (archive_open(path, restore_job, guard) < 0) {
+        unsaved_write(UNSAVED_ALL, "");
+        return;
+    }
+    AUTO_FREE char *machine = store_read_other(archive_store(), STORE_MACHINE);
+    restore_machine(guard, machine);
+    publish_send_stored();
+    unsaved_remove(UNSAVED_ALL);
 }

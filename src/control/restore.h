@@ -3,8 +3,5 @@
 
 #include "guard/guard.h"
 
-/* A job whose processes are still there is watched again. The context is the guard. */
-void restore_job(const char *id, const char *document, void *context);
-
-/* `document` may be NULL. */
-void restore_machine(Guard *guard, const char *document);
+/* Opens the store at `path`, loads the finished jobs, and watches again those whose processes are still there. */
+void restore_all(Guard *guard, const char *path, const char *socket);

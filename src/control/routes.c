@@ -9,14 +9,16 @@
 #include "base/clock.h"
 #include "config.h"
 #include "control/admit.h"
+#include "control/archive.h"
 #include "control/commands.h"
 #include "control/machine.h"
 #include "control/metrics.h"
 #include "control/overview.h"
 #include "control/pages.h"
-#include "control/views.h"
+#include "control/publish.h"
 #include "guard/inquiry.h"
 #include "guard/steps.h"
+#include "guard/views.h"
 #include "notify/notice.h"
 
 /* Time to copy the link to another machine and set up a tunnel, before an idle private daemon leaves. */
@@ -86,7 +88,7 @@ static int test_receivers(Call *call) {
     if (!access_owns(&call->request->caller, geteuid()))
         return error_set(call->error, -EPERM, "only root can try the administrator's receivers");
     json_auto_t *notice = notice_for_test();
-    outbox_post(&call->guard->news.outbox, notice);
+    outbox_post(publish_outbox(), notice);
     return get_machine(call);
 }
 
@@ -168,7 +170,7 @@ static int get_series(Call *call) {
         call->reply->text = series_to_csv(&job->live->series, job->live->monitor, window);
         return 0;
     }
-    AUTO_FREE char *stored = job->csv ? strdup(job->csv) : store_read_series(call->guard->archive.store, job->id);
+    AUTO_FREE char *stored = job->csv ? strdup(job->csv) : store_read_series(archive_store(), job->id);
     if (!stored)
         return error_set(call->error, -ENOENT, "the samples of %s are no longer stored", job->id);
     CLEANUP(series_finish) Series series = {0};

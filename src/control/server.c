@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "control/archive.h"
 #include "control/routes.h"
 #include "control/stream.h"
@@ -26,7 +27,7 @@
 /* A request that costs more CPU time than this counts as several. */
 #define USUAL_COST_S 0.0002
 
-typedef enum Wait { WAIT_NONE, WAIT_TURN, WAIT_CHANGE, WAIT_STORE, WAIT_NEWS } Wait;
+typedef enum Wait { WAIT_NONE, WAIT_TURN, WAIT_CHANGE, WAIT_STORE, WAIT_FEED } Wait;
 
 /* The request in progress on a connection. */
 typedef struct Exchange {
@@ -78,13 +79,12 @@ static ssize_t on_stream_read(void *context, UNUSED uint64_t position, char *buf
     bool must_yield = stream->offset == stream->size && clock_now_s() > client->server->turn_end_s;
     ssize_t length = must_yield ? 0 : stream_read(stream, client->server->guard, buffer, size);
     if (length == 0)
-        suspend(client, WAIT_NEWS, INFINITY);
+        suspend(client, WAIT_FEED, INFINITY);
     return length < 0 ? (ssize_t)MHD_CONTENT_READER_END_OF_STREAM : length;
 }
 
 static struct MHD_Response *open_stream(Client *client, const Request *request) {
-    client->exchange.stream =
-        stream_create(client->server->guard, request, wire_header(client->connection, "Last-Event-ID"));
+    client->exchange.stream = stream_create(request, wire_header(client->connection, "Last-Event-ID"));
     struct MHD_Response *response =
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4096, on_stream_read, client, NULL);
     if (response) {
@@ -124,7 +124,7 @@ static void answer(Client *client, Request *request, const char *url, int r, Err
     exchange->status = reply.status ?: 200;
     /* What the daemon has said of a job must survive its death. */
     if (r >= 0 && reply.json && request->caller.known)
-        exchange->number = archive_ticket(client->server->guard);
+        exchange->number = archive_ticket(&client->server->guard->registry);
     if (!reply.wait_key)
         exchange->response = reply.is_stream ? open_stream(client, request) : wire_response(&reply);
     json_decref(request->body);
@@ -297,9 +297,9 @@ static double due_of(const Client *client, double now_s) {
     if (exchange->wait == WAIT_NONE)
         return exchange->complete || client->is_dropped ? INFINITY : client->since_s + MAX_REQUEST_S;
     if ((exchange->wait == WAIT_CHANGE && (!job || job->revision != exchange->number)) ||
-        (exchange->wait == WAIT_STORE && archive_has_settled(guard, exchange->number, now_s)))
+        (exchange->wait == WAIT_STORE && archive_has_settled(exchange->number, now_s)))
         return 0;
-    return fmin(exchange->wait_end_s, exchange->wait == WAIT_NEWS ? stream_due_s(exchange->stream, guard) : INFINITY);
+    return fmin(exchange->wait_end_s, exchange->wait == WAIT_FEED ? stream_due_s(exchange->stream) : INFINITY);
 }
 
 /* Runs before the loop sleeps, when all that has happened to the jobs is known. */
@@ -320,7 +320,7 @@ static int on_prepare(UNUSED sd_event_source *source, void *context) {
             MHD_resume_connection(client->connection);
         }
     }
-    return guard_set_timer(server->timer, server->must_run ? now_s : due_s);
+    return timer_set(server->timer, server->must_run ? now_s : due_s);
 }
 
 Server *server_create(Api *api, int fd, bool is_tcp) {

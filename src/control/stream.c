@@ -5,20 +5,21 @@
 
 #include "base/clock.h"
 #include "control/overview.h"
-#include "control/views.h"
+#include "control/publish.h"
+#include "guard/views.h"
 
 #define OVERVIEW_INTERVAL_S 1.0
 #define KEEP_ALIVE_S 10.0
 /* Of a core, for all the overviews of one user. */
 #define BUDGET 0.02
 
-Stream *stream_create(const Guard *guard, const Request *request, const char *last_id) {
+Stream *stream_create(const Request *request, const char *last_id) {
     Stream *stream = must(malloc(sizeof *stream));
     *stream = (Stream){.caller = request->caller,
                        .wants_overview = json_text_is(request->query, "overview", "1"),
-                       .last_id = last_id ? strtoll(last_id, NULL, 10) : guard->news.last_id};
-    if (stream->last_id > guard->news.last_id)
-        stream->last_id = guard->news.last_id;
+                       .last_id = last_id ? strtoll(last_id, NULL, 10) : publish_last_id()};
+    if (stream->last_id > publish_last_id())
+        stream->last_id = publish_last_id();
     return stream;
 }
 
@@ -28,9 +29,9 @@ void stream_destroy(Stream *stream) {
     free(stream);
 }
 
-double stream_due_s(const Stream *stream, const Guard *guard) {
+double stream_due_s(const Stream *stream) {
     double due_s = fmin(stream->sent_s + KEEP_ALIVE_S, stream->wants_overview ? stream->overview_due_s : INFINITY);
-    return stream->last_id < guard->news.last_id ? 0 : fmin(due_s, stream->caller.expires_s);
+    return stream->last_id < publish_last_id() ? 0 : fmin(due_s, stream->caller.expires_s);
 }
 
 static void write_message(FILE *out, const char *type, const json_t *data) {
@@ -51,10 +52,10 @@ static json_t *visible_data(const Stream *stream, const Guard *guard, const json
                      view_alert_public(json_object_get(data, "alert")));
 }
 
-static void write_news(FILE *out, Stream *stream, const Guard *guard) {
+static void write_feed(FILE *out, Stream *stream, const Guard *guard) {
     size_t index;
     json_t *item;
-    json_array_foreach (stream->last_id < guard->news.last_id ? guard->news.feed : NULL, index, item) {
+    json_array_foreach (stream->last_id < publish_last_id() ? publish_feed() : NULL, index, item) {
         json_int_t id = json_integer_value(json_object_get(item, "id"));
         json_auto_t *data = id > stream->last_id ? visible_data(stream, guard, item) : NULL;
         if (data) {
@@ -62,7 +63,7 @@ static void write_news(FILE *out, Stream *stream, const Guard *guard) {
             write_message(out, json_get_text(item, "type"), data);
         }
     }
-    stream->last_id = guard->news.last_id;
+    stream->last_id = publish_last_id();
 }
 
 static void write_overview(FILE *out, Stream *stream, Guard *guard, double now_s) {
@@ -78,7 +79,7 @@ static void refill(Stream *stream, Guard *guard, double now_s) {
     FILE *out = must(open_memstream(&stream->text, &stream->size));
     if (now_s - stream->sent_s >= KEEP_ALIVE_S)
         fputs(": leakbrake\n\n", out);
-    write_news(out, stream, guard);
+    write_feed(out, stream, guard);
     if (stream->wants_overview && now_s >= stream->overview_due_s)
         write_overview(out, stream, guard, now_s);
     fclose(out);
@@ -92,7 +93,7 @@ ssize_t stream_read(Stream *stream, Guard *guard, char *buffer, size_t size) {
     double now_s = clock_now_s();
     if (now_s >= stream->caller.expires_s || !(stream->caller.known || access_gives_summary(guard, &stream->caller)))
         return -1;
-    if (stream->offset == stream->size && now_s >= stream_due_s(stream, guard))
+    if (stream->offset == stream->size && now_s >= stream_due_s(stream))
         refill(stream, guard, now_s);
     size_t length = stream->size - stream->offset < size ? stream->size - stream->offset : size;
     if (length > 0)

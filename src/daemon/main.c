@@ -18,12 +18,14 @@
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
-#include "control/archive.h"
 #include "control/listen.h"
 #include "control/publish.h"
+#include "control/restore.h"
+#include "daemon/loop.h"
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
+#include "store/store.h"
 
 #define EXIT_USAGE 2
 #define MAX_CLOCK_SPEED 100
@@ -99,7 +101,7 @@ static int start_loop(Guard *guard, const Settings *settings) {
         r = sd_event_set_watchdog(guard->loop, true);
     if (r >= 0)
         r = background_init(guard->loop);
-    return r < 0 ? r : guard_start(guard);
+    return r < 0 ? r : loop_start(guard);
 }
 
 static int run(Daemon *daemon, Error *error) {
@@ -124,7 +126,7 @@ static int run(Daemon *daemon, Error *error) {
     if (!settings->dry_run && (r = lease_start()) < 0)
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
     if (*state)
-        archive_open(&daemon->guard, path_format("%s/" DATABASE_NAME, state).text, settings->socket.text);
+        restore_all(&daemon->guard, path_format("%s/" DATABASE_NAME, state).text, settings->socket.text);
     log_line("version " PACKAGE_VERSION " is ready on %s%s", settings->socket.text,
              settings->dry_run ? ", as a dry run" : "");
     log_never_wait();
@@ -179,12 +181,12 @@ int main(int argc, char **argv) {
         daemon.guard =
             (Guard){.dry_run = settings->dry_run, .private = settings->private, .idle_exit_s = settings->idle_exit_s};
         registry_init(&daemon.guard.registry);
-        news_start(&daemon.guard);
+        publish_start();
         reload_apply(&daemon.guard, settings, config);
         r = run(&daemon, &error);
         sd_notify(false, "STOPPING=1");
         sockets_close(&daemon.sockets);
-        guard_finish(&daemon.guard);
+        loop_finish(&daemon.guard);
     } else {
         config_destroy(&config);
     }

@@ -8,6 +8,7 @@
 #include "base/background.h"
 #include "base/log.h"
 #include "control/admit.h"
+#include "control/publish.h"
 
 static struct Reload {
     Guard *guard;
@@ -33,8 +34,7 @@ void reload_apply(Guard *guard, const Settings *settings, Config *config) {
     guard->registry.reserve = size_resolve(settings->reserve, GIB) > 0 ? settings->reserve : config->reserve;
     guard->trimmed_s = -INFINITY;
     /* A user's own receivers are served by their `run` and `watch`. */
-    outbox_set_receivers(&guard->news.outbox,
-                         settings->private && !settings->config_required ? NULL : config->receivers);
+    outbox_set_receivers(publish_outbox(), settings->private && !settings->config_required ? NULL : config->receivers);
     FOR_EACH_LIVE_JOB (job, &guard->registry)
         admit_options(guard, job);
 }

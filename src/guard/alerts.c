@@ -12,13 +12,6 @@
 
 uint64_t alert_changes;
 
-static const char *const levels[] = {"warning", "urgent", "critical"};
-
-int alert_level(const json_t *alert) {
-    int level = text_find(json_get_text(alert, "level"), levels, COUNT_OF(levels));
-    return level < 0 ? 0 : level;
-}
-
 json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message) {
     double now = clock_unix_s();
     json_t *alert = must(json_pack("{s:o, s:s?, s:s?, s:s, s:s, s:s, s:o, s:n, s:n, s:n, s:n, s:n, s:o, s:n}", "id",
@@ -70,7 +63,7 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
         job->live->stored_s = -INFINITY; /* the alert must not be stored without the rows that it rests on */
     }
     if (news || escalates)
-        json_object_set_new(*alert, "level", json_string(levels[level]));
+        json_object_set_new(*alert, "level", json_string(alert_level_name(level)));
     if (escalates && !news && !json_get_flag(*alert, "muted"))
         job_event(job, "escalate", "is running short of time: it %s", headline.text);
     job->revision += escalates;

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "guard/job.h"
+#include "record/alert_level.h"
 
 /* Adds an open alert to the bounded `list`, and returns a reference to it. `job` may be NULL. */
 json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message);
-
-/* 0 for warning, 1 for urgent, 2 for critical. */
-int alert_level(const json_t *alert);
 
 void alert_name_resource(json_t *alert, const Resource *resource);
 

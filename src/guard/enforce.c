@@ -7,13 +7,12 @@
 #include "act/signals.h"
 #include "act/terminate.h"
 #include "base/clock.h"
-#include "control/archive.h"
 #include "guard/alerts.h"
 #include "guard/explain.h"
 #include "guard/inquiry.h"
 #include "guard/measure.h"
-#include "guard/reserve.h"
 #include "guard/scans.h"
+#include "guard/suspects.h"
 #include "proc/features.h"
 
 /* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
@@ -103,7 +102,7 @@ static void tell_outer_jobs(const Job *job, Action action) {
     }
 }
 
-void enforce_decision(Job *job, Decision decision, int term_signal) {
+void enforce_decision(Guard *guard, Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
     bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
     bool was_paused = job->state == JOB_PAUSED;
@@ -132,7 +131,7 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
         live->row.t > packed_rows_last_t(&live->series.packed) + 0.01)
         series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
     if (was_paused != (job->state == JOB_PAUSED))
-        archive_keep_unsaved(job);
+        guard->on_pause_change(job);
 }
 
 static void take_python_handlers(Live *live) {
@@ -175,7 +174,7 @@ static bool can_throttle(const Guard *guard, const Job *job) {
     const Resource *memory = monitor_most_pressed(job->live->monitor);
     bool sprints =
         isfinite(memory->detector.assessment.sprint_s) &&
-        (memory->limit <= memory->ceiling || (memory == job_memory(job) && reserve_is_drained_by(guard, job)));
+        (memory->limit <= memory->ceiling || (memory == job_memory(job) && suspects_would_blame(guard, job)));
     bool for_leak = job->options.policy.on_leak == RESPONSE_THROTTLE &&
                     verdict_is_alarm(monitor_most_urgent(job->live->monitor)->detector.assessment.verdict);
     return (sprints || for_leak) && !brake_objection(&job->live->brake);
@@ -217,7 +216,7 @@ static void begin_confirmation(Guard *guard, Job *job, double now_s) {
     if (!job->options.dry_run && !brake_objection(&live->brake))
         brake_hold(&live->brake);
     live->scan.confirming_since_s = now_s;
-    if (scans_start(guard, job) < 0)
+    if (scans_start(guard, job, enforce_after_scan) < 0)
         end_confirmation(job);
 }
 
@@ -255,7 +254,7 @@ static void maintain(Job *job, double now_s) {
     }
 }
 
-void enforce_policy(Guard *guard, Job *job, bool confirmed) {
+static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
     Live *live = job->live;
     const Resource *memory = job_memory(job);
     double now_s = live->clock_s;
@@ -291,7 +290,7 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
         return;
     }
     if (decision.action != ACTION_NONE)
-        enforce_decision(job, decision, SIGTERM);
+        enforce_decision(guard, job, decision, SIGTERM);
     end_confirmation(job);
     if (live->ladder.terminate_after_checkpoint && job->state != JOB_ENDING &&
         !job->options.dry_run) { /* it is already saving */
@@ -300,6 +299,14 @@ void enforce_policy(Guard *guard, Job *job, bool confirmed) {
     }
     live->due_s = now_s + next_look_s(job);
     maintain(job, now_s);
+}
+
+void enforce_policy(Guard *guard, Job *job) {
+    ask_ladder(guard, job, false);
+}
+
+void enforce_after_scan(Guard *guard, Job *job) {
+    ask_ladder(guard, job, true);
 }
 
 void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {

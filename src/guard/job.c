@@ -192,6 +192,10 @@ bool job_is_in_pool(const Job *job, const Pool *pool) {
     return false;
 }
 
+bool job_is_nested_in(const Job *job, const Pool *pool) {
+    return job->live->parent && job_is_in_pool(job->live->parent, pool);
+}
+
 const Pool *job_tightest_pool(const Job *job) {
     const Pool *tightest = job->live->pools[0];
     for (size_t i = 1; i < job->live->pool_count; i++)

@@ -219,6 +219,9 @@ void job_book_processes(Job *job, size_t count);
 
 bool job_is_in_pool(const Job *job, const Pool *pool);
 
+/* Whether an enclosing job in that pool already counts its memory. */
+bool job_is_nested_in(const Job *job, const Pool *pool);
+
 /* The one with the least room. */
 const Pool *job_tightest_pool(const Job *job);
 

@@ -5,6 +5,3 @@
 
 /* Takes a look at a pool whose supply has just been read, and sets when the next is due. */
 void reserve_watch(Guard *guard, Pool *pool, double now_s);
-
-/* Whether this job is the one to blame, should its tightest pool reach the reserve now. */
-bool reserve_is_drained_by(const Guard *guard, const Job *job);

@@ -4,7 +4,6 @@
 
 #include "base/background.h"
 #include "base/clock.h"
-#include "guard/enforce.h"
 #include "guard/measure.h"
 #include "proc/scan.h"
 
@@ -32,6 +31,7 @@ typedef struct ScanTask {
     uint64_t key, ticket;
     bool is_routine;
     Scan *scan;
+    AfterScan *after;
 } ScanTask;
 
 void scans_skip_first(Job *job) {
@@ -102,7 +102,6 @@ static void take_result(Guard *guard, Job *job, const Scan *scan) {
     state->faults = live->row.faults;
     warn_of_untied_files(guard, job, scan_untied_bytes(scan), now_s);
     measure_feed(job);
-    enforce_policy(guard, job, true);
 }
 
 static void finish_scan(void *context) {
@@ -114,16 +113,18 @@ static void finish_scan(void *context) {
             fmax(guard->next_routine_scan_s, clock_now_s() - 1) + scan_cpu_s(task->scan) / BUDGET_OF_ALL_JOBS;
     }
     Job *job = registry_find_key(&guard->registry, task->key);
-    if (job && job->live && job->live->scan.ticket == task->ticket)
+    if (job && job->live && job->live->scan.ticket == task->ticket) {
         take_result(guard, job, task->scan);
+        task->after(guard, job);
+    }
     scan_destroy(task->scan);
 }
 
-static int start(Guard *guard, Job *job, bool is_routine) {
+static int start(Guard *guard, Job *job, bool is_routine, AfterScan *after) {
     static uint64_t last_ticket;
     MachineCounters machine = machine_counters(clock_now_s());
     ScanTask *task = must(malloc(sizeof *task));
-    *task = (ScanTask){guard, job->key, ++last_ticket, is_routine, scan_create(&job->live->tree, &machine)};
+    *task = (ScanTask){guard, job->key, ++last_ticket, is_routine, scan_create(&job->live->tree, &machine), after};
     int r = background_run(run_scan, finish_scan, task);
     if (r < 0) {
         scan_destroy(task->scan);
@@ -135,8 +136,8 @@ static int start(Guard *guard, Job *job, bool is_routine) {
     return 0;
 }
 
-int scans_start(Guard *guard, Job *job) {
-    return start(guard, job, false);
+int scans_start(Guard *guard, Job *job, AfterScan *after) {
+    return start(guard, job, false, after);
 }
 
 static bool is_longest_waiting(const Guard *guard, const Job *job) {
@@ -161,7 +162,7 @@ static double urgent_budget(const Job *job) {
     return footprint->bytes >= cap || gap * live->scan.confirmed_share >= room ? BUDGET_OVER_CAP : BUDGET_NEAR_CAP;
 }
 
-void scans_plan(Guard *guard, Job *job, double now_s) {
+void scans_plan(Guard *guard, Job *job, double now_s, AfterScan *after) {
     Live *live = job->live;
     ScanState *state = &live->scan;
     const Footprint *footprint = &live->footprint;
@@ -171,7 +172,7 @@ void scans_plan(Guard *guard, Job *job, double now_s) {
         return;
     double waited_s = now_s - state->taken_s, budget = urgent_budget(job);
     if (budget > 0 && waited_s >= state->cost_s * (1 / budget - 1)) {
-        start(guard, job, false);
+        start(guard, job, false, after);
         return;
     }
     bool is_stale = state->changes != live->tree.changes || (waited_s > STALE_S && live->row.faults != state->faults);
@@ -180,5 +181,5 @@ void scans_plan(Guard *guard, Job *job, double now_s) {
     state->wanted = in_doubt && waited_s >= fmax(state->cost_s / BUDGET, MIN_ROUTINE_INTERVAL_S);
     if (state->wanted && guard->routine_scans < MAX_ROUTINE_SCANS && now_s >= guard->next_routine_scan_s &&
         is_longest_waiting(guard, job))
-        start(guard, job, true);
+        start(guard, job, true, after);
 }

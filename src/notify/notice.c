@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "guard/alerts.h"
+#include "record/alert_level.h"
 
 enum { TOLD_LEVEL = 3, TOLD_RAISED = 4, TOLD_CAUSE = 8, TOLD_CLOSED = 16 };
 

@@ -1,4 +1,4 @@
-#include "control/views.h"
+#include "guard/views.h"
 
 #include <math.h>
 
