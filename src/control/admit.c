@@ -278,7 +278,7 @@ void admit_rule(Guard *guard, Job *job, const char *rule_name, json_t *settings)
     job_set_fact(job, "rule", json_text(rule_name));
     Text changes = admit_options(guard, job);
     if (job->state == JOB_RUNNING && changes.text[0])
-        job->live->ladder = (Ladder){0}; /* a dry run's stands where the job would have been, not where it is */
+        ladder_reset(&job->live->ladder);
     if (job_memory(job)->limit < limit)
         text_append(&changes, "; the limit is at most %s", size_phrase(job_memory(job)->limit).text);
     job_event(job, "adopted", "is also under the administrator's rule '%s'%s", rule_name, changes.text);

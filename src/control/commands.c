@@ -28,10 +28,7 @@ static int check_may_act(const Guard *guard, const Job *job, Error *error) {
 static void request(Guard *guard, Job *job, Stage stage, Action action, int signal) {
     double now_s = clock_now_s();
     job_advance_clock(job, now_s);
-    if (job->state == JOB_RUNNING)
-        job->live->ladder.end_reason = REASON_NONE; /* a dry run's verdict is not why it ends */
-    ladder_request(&job->live->ladder, stage, now_s);
-    job->live->ladder.subject = NULL;
+    ladder_request(&job->live->ladder, stage, job->state == JOB_RUNNING, now_s);
     enforce_decision(guard, job, (Decision){action, REASON_REQUEST}, signal);
     job->live->due_s = now_s;
 }
@@ -115,7 +112,7 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
     job->settings = json_incref(settings);
     size_t cosmetic = (json_object_get(changes, "name") != NULL) + (json_object_get(changes, "labels") != NULL);
     if (job->options.dry_run && job->state == JOB_RUNNING && json_object_size(changes) > cosmetic)
-        live->ladder = (Ladder){0}; /* it stands where the job would have been, not where it is */
+        ladder_reset(&live->ladder);
     if (json_object_get(changes, "limit") &&
         (json_object_get(changes, "gpu_limit") || !json_object_get(settings, "gpu_limit")))
         json_object_del(job->facts, "settings_stale");
@@ -171,8 +168,7 @@ int control_stop(Guard *guard, Job *job, bool signalled, Error *error) {
     int r = check_may_act(guard, job, error);
     if (r >= 0 && job->state == JOB_ENDING) { /* so that neither a restart nor a raised limit brings it back */
         job_set_fact(job, "ended_by", json_string(reason_name(REASON_REQUEST)));
-        if (job->live->ladder.end_reason == REASON_LIMIT)
-            job->live->ladder.end_reason = REASON_REQUEST;
+        ladder_stop_while_ending(&job->live->ladder);
     } else if (r >= 0)
         request(guard, job, STAGE_TERMINATED, ACTION_TERMINATE, signalled ? 0 : SIGTERM);
     return r;

@@ -77,6 +77,10 @@ static double paused_for_s(const Job *job) {
     return 0;
 }
 
+static int stored_enum(const json_t *stored, const char *key, int max) {
+    return (int)clamp(fmax(json_get_number(stored, key), 0), 0, max);
+}
+
 static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target, bool is_stale) {
     bool paused = json_text_is(job->facts, "state", "paused"), ending = json_text_is(job->facts, "state", "ending");
     bool throttled = json_text_is(job->facts, "state", "throttled");
@@ -97,30 +101,21 @@ static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target
     Live *live = job->live;
     if (live->brake.cgroup >= 0)
         live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
-    /* What has been answered is not answered again, and what was under way gets its grace afresh. */
-    Ladder *ladder = &live->ladder;
-    *ladder = (Ladder){.leak_answered = json_get_flag(stored, "leak_answered"),
-                       .limit_answered = json_get_flag(stored, "limit_answered"),
-                       .checkpointed = json_get_flag(stored, "checkpointed"),
-                       .over_t = live->clock_s,
-                       .troubled_t = live->clock_s};
     bool is_real = ending && !guard->dry_run, is_imagined = !ending && !paused && job->options.dry_run && !is_stale;
-    Stage stage = (Stage)clamp(fmax(json_get_number(stored, "stage"), STAGE_FREE), STAGE_FREE, STAGE_KILLED);
-    if (is_real || (is_imagined && stage >= STAGE_PAUSED)) {
-        ladder->end_reason =
-            (Reason)clamp(fmax(json_get_number(stored, "cause"), REASON_NONE), REASON_NONE, REASON_GPU_PAUSE);
-        ladder_request(ladder,
-                       json_get_flag(stored, "doom") ? STAGE_FREE
-                       : is_real                     ? STAGE_TERMINATED
-                                                     : stage,
-                       live->clock_s);
-        ladder->terminate_after_checkpoint = json_get_flag(stored, "doom");
-        ladder->saving_until_t = live->clock_s + job->options.policy.grace_s;
-    }
+    StoredLadder ladder = {
+        .leak_answered = json_get_flag(stored, "leak_answered"),
+        .limit_answered = json_get_flag(stored, "limit_answered"),
+        .checkpointed = json_get_flag(stored, "checkpointed"),
+        .is_paused = paused,
+        .is_ending = is_real,
+        .terminate_after_checkpoint = json_get_flag(stored, "doom"),
+        .paused_for_s = paused_for_s(job),
+        .dry_run_stage = is_imagined ? (Stage)stored_enum(stored, "stage", STAGE_KILLED) : STAGE_FREE,
+        .end_reason = (Reason)stored_enum(stored, "cause", REASON_GPU_PAUSE),
+    };
+    ladder_restore(&live->ladder, &ladder, &job->options.policy, live->clock_s);
     if (throttled)
         brake_end(&live->brake, 0); /* in case the thawer died with the last daemon */
-    if (paused)
-        ladder_request(ladder, STAGE_PAUSED, live->clock_s - paused_for_s(job));
     if (paused || is_real)
         job_set_state(job, paused ? JOB_PAUSED : JOB_ENDING);
     log_line("%s: %s is watched again", job->id, job_name(job));

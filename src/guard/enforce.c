@@ -261,7 +261,7 @@ static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
     if (live->blamed_by && job->options.policy.overrules_at_reserve &&
         job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
         job->options.dry_run = false;
-        live->ladder = (Ladder){0};
+        ladder_reset(&live->ladder);
         if (json_get_flag(job->facts, "settings_stale")) { /* only the administrator's word is current */
             job->options.limit = job->options.gpu_limit = (Size){0};
             job->options.policy.on_leak = job->options.policy.on_limit = RESPONSE_ALERT;
@@ -327,8 +327,7 @@ void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {
     job_event(job, "kernel_kill", "lost a process to the kernel's OOM killer%s; it held %s at the last look",
               job->options.hard_limit ? ", under its hard limit" : "", size_phrase(job_memory(job)->used).text);
     if (job->options.hard_limit && job->state != JOB_ENDING) {
-        ladder_request(&live->ladder, STAGE_KILLED, live->clock_s);
-        live->ladder.end_reason = REASON_LIMIT;
+        ladder_hard_limit_hit(&live->ladder, live->clock_s);
         carry_out(job, (Decision){ACTION_KILL, REASON_LIMIT}, SIGKILL);
     }
 }

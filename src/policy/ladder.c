@@ -44,13 +44,51 @@ bool ladder_is_ending(const Ladder *ladder) {
     return ladder->terminate_after_checkpoint || ladder->stage >= STAGE_TERMINATED;
 }
 
-void ladder_request(Ladder *ladder, Stage stage, double t) {
+static void set_stage(Ladder *ladder, Stage stage, double t) {
     ladder->stage = stage;
     ladder->reason = REASON_REQUEST;
     ladder->since_t = t;
     ladder->terminate_after_checkpoint = false;
     if (stage >= STAGE_TERMINATED && ladder->end_reason == REASON_NONE)
         ladder->end_reason = REASON_REQUEST;
+}
+
+void ladder_reset(Ladder *ladder) {
+    *ladder = (Ladder){0};
+}
+
+void ladder_request(Ladder *ladder, Stage stage, bool job_is_free, double t) {
+    if (job_is_free)
+        ladder->end_reason = REASON_NONE;
+    set_stage(ladder, stage, t);
+    ladder->subject = NULL;
+}
+
+void ladder_stop_while_ending(Ladder *ladder) {
+    if (ladder->end_reason == REASON_LIMIT)
+        ladder->end_reason = REASON_REQUEST;
+}
+
+void ladder_hard_limit_hit(Ladder *ladder, double t) {
+    set_stage(ladder, STAGE_KILLED, t);
+    ladder->end_reason = REASON_LIMIT;
+}
+
+void ladder_restore(Ladder *ladder, const StoredLadder *stored, const Policy *policy, double t) {
+    *ladder = (Ladder){.leak_answered = stored->leak_answered,
+                       .limit_answered = stored->limit_answered,
+                       .checkpointed = stored->checkpointed,
+                       .over_t = t,
+                       .troubled_t = t};
+    if (stored->is_ending || stored->dry_run_stage >= STAGE_PAUSED) {
+        Stage stage = stored->is_ending ? STAGE_TERMINATED : stored->dry_run_stage;
+        ladder->end_reason = stored->end_reason;
+        set_stage(ladder, stored->terminate_after_checkpoint ? STAGE_FREE : stage, t);
+        ladder->terminate_after_checkpoint = stored->terminate_after_checkpoint;
+        ladder->saving_until_t = t + policy->grace_s;
+    }
+    if (stored->is_paused)
+        set_stage(ladder, STAGE_PAUSED, t - stored->paused_for_s);
 }
 
 void ladder_checkpoint_done(Ladder *ladder) {
@@ -96,7 +134,7 @@ static const Decision nothing = {ACTION_NONE, REASON_NONE};
 
 static Decision enter(const Moment *moment, Stage stage, Reason reason) {
     static const Action actions[] = {ACTION_RELEASE, ACTION_THROTTLE, ACTION_PAUSE, ACTION_TERMINATE, ACTION_KILL};
-    ladder_request(moment->ladder, stage, moment->situation->t);
+    set_stage(moment->ladder, stage, moment->situation->t);
     moment->ladder->reason = reason;
     return (Decision){actions[stage], reason};
 }

@@ -101,8 +101,29 @@ typedef struct Ladder {
 
 Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *monitor, const Situation *situation);
 
-/* Enters a stage at the owner's request. */
-void ladder_request(Ladder *ladder, Stage stage, double t);
+/* Starts over. A dry run's ladder stands where the job would have been, so it needs this when the settings change. */
+void ladder_reset(Ladder *ladder);
+
+/* Enters a stage at the owner's request. If the job runs freely, what a dry run decided is not why it ends. */
+void ladder_request(Ladder *ladder, Stage stage, bool job_is_free, double t);
+
+/* The owner stops a job that is already ending, so a raised limit must no longer save it. */
+void ladder_stop_while_ending(Ladder *ladder);
+
+/* The kernel has killed a process of the job at its hard limit. */
+void ladder_hard_limit_hit(Ladder *ladder, double t);
+
+/* What an earlier daemon had decided. */
+typedef struct StoredLadder {
+    bool leak_answered, limit_answered, checkpointed;
+    bool is_paused, is_ending, terminate_after_checkpoint;
+    double paused_for_s;
+    Stage dry_run_stage; /* STAGE_FREE unless it is a dry run */
+    Reason end_reason;
+} StoredLadder;
+
+/* What has been answered is not answered again, and what was under way gets its grace afresh. */
+void ladder_restore(Ladder *ladder, const StoredLadder *stored, const Policy *policy, double t);
 
 /* The checkpoint is known to be done, so nothing need wait for it. */
 void ladder_checkpoint_done(Ladder *ladder);

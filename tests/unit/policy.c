@@ -216,7 +216,7 @@ static void live_at_random(unsigned seed, size_t *counts) {
             bench.situation.t - ladder->since_t > 31)
             fail_msg("seed %u: throttled for too long", seed);
         if (ladder->stage == STAGE_PAUSED && chance(&state) < 0.1)
-            ladder_request(ladder, STAGE_FREE, bench.situation.t);
+            ladder_request(ladder, STAGE_FREE, false, bench.situation.t);
     }
     if (ladder->stage == STAGE_THROTTLED && !ladder_is_ending(ladder))
         fail_msg("seed %u: a throttle was never released", seed);
@@ -230,6 +230,27 @@ TEST(only_facts_end_a_job_and_every_throttle_is_released) {
         assert_true(counts[action] > 10);
 }
 
+TEST(an_ending_that_a_new_daemon_takes_up_gets_its_whole_grace) {
+    Bench bench = make_bench();
+    bench.situation.t = 100;
+    ladder_restore(&bench.ladder, &(StoredLadder){.is_ending = true, .end_reason = REASON_LEAK}, &bench.policy, 100);
+    assert_int_equal(count(&bench, ACTION_NONE, 500, 0, 4), 4);
+    assert_int_equal(look(&bench, 500), ACTION_KILL);
+    assert_int_equal(bench.ladder.end_reason, REASON_LEAK);
+}
+
+TEST(a_raised_limit_saves_a_job_unless_its_owner_has_stopped_it) {
+    for (int is_stopped = 0; is_stopped < 2; is_stopped++) {
+        Bench bench = make_bench();
+        bench.policy.checkpoints = true;
+        assert_int_equal(look(&bench, 1010), ACTION_CHECKPOINT);
+        if (is_stopped)
+            ladder_stop_while_ending(&bench.ladder);
+        ladder_limit_raised(&bench.ladder);
+        assert_int_equal(ladder_is_ending(&bench.ladder), is_stopped);
+    }
+}
+
 int test_policy(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_estimate_ends_nothing),
@@ -237,6 +258,8 @@ int test_policy(void) {
         cmocka_unit_test(a_checkpoint_is_asked_once_and_again_after_a_raised_limit),
         cmocka_unit_test(a_saving_job_has_room_and_time_but_not_without_end),
         cmocka_unit_test(a_throttle_is_bounded),
+        cmocka_unit_test(an_ending_that_a_new_daemon_takes_up_gets_its_whole_grace),
+        cmocka_unit_test(a_raised_limit_saves_a_job_unless_its_owner_has_stopped_it),
         cmocka_unit_test(only_facts_end_a_job_and_every_throttle_is_released),
         cmocka_unit_test(the_culprit_is_the_grower_and_not_the_largest),
         cmocka_unit_test(the_innermost_job_is_the_culprit),
