@@ -61,9 +61,7 @@ libleakbrake_a_SOURCES = \
 	src/act/signals.c src/act/signals.h \
 	src/act/terminate.c src/act/terminate.h \
 	src/act/thawer.c \
-	src/cli/replay/cells.c src/cli/replay/cells.h \
 	src/series/gate.c src/series/gate.h \
-	src/cli/replay/reader.c src/cli/replay/reader.h \
 	src/series/row.c src/series/row.h \
 	src/series/series.c src/series/series.h \
 	src/series/window_growth.c src/series/window_growth.h \
@@ -148,6 +146,8 @@ leakbrake_SOURCES = \
 	src/cli/arguments.c src/cli/arguments.h \
 	src/cli/run/attempt.c src/cli/run/attempt.h \
 	src/cli/cause.c src/cli/cause.h \
+	src/cli/replay/cells.c src/cli/replay/cells.h \
+	src/cli/replay/reader.c src/cli/replay/reader.h \
 	src/cli/replay/chart.c src/cli/replay/chart.h \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
@@ -248,7 +248,7 @@ uninstall-hook:
 	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__ $(DESTDIR)$(moduledir)/__pycache__
 
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog tests/jobs/tree
-tests_simulate_simulate_SOURCES = tests/simulate/simulate.c
+tests_simulate_simulate_SOURCES = tests/simulate/simulate.c src/cli/replay/cells.c src/cli/replay/reader.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
 EXTRA_PROGRAMS = tests/bench/crowd tests/bench/aging
 tests_bench_aging_SOURCES = tests/bench/aging.c
@@ -265,6 +265,7 @@ check_PROGRAMS += tests/unit/units
 tests_unit_units_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
 tests_unit_units_LDFLAGS = -Wl,--wrap=ioctl
 tests_unit_units_SOURCES = \
+	src/cli/replay/cells.c \
 	tests/unit/base.c \
 	tests/unit/detect.c \
 	tests/unit/drm.c \

@@ -1,6 +1,13 @@
 #include "series/row.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "base/names.h"
+#include "base/text.h"
+
+#define MAX_CELL_VALUE 1e19
 
 const Column row_columns[ROW_COLUMNS] = {
     {"t", offsetof(Row, t), 1, 2},
@@ -74,4 +81,44 @@ void row_write(FILE *out, Row row, const Monitor *monitor) {
         for (int i = 0; i < GPU_COLUMNS; i++)
             write_cell(out, ",", *row_gpu_cell(&row, place, i) / KIB, 0);
     fputc('\n', out);
+}
+
+static int find_column(const char *title, Monitor *monitor, int *ret_gpu) {
+    *ret_gpu = -1;
+    for (int i = 0; i < ROW_COLUMNS; i++)
+        if (strcmp(title, row_columns[i].name) == 0)
+            return i;
+    if (!text_starts_with(title, GPU_COLUMN_PREFIX))
+        return -1;
+    title += strlen(GPU_COLUMN_PREFIX);
+    DeviceName device;
+    int length = snprintf(device.text, sizeof device.text, "%.*s", (int)strspn(title, DEVICE_NAME_LETTERS), title);
+    int column = text_find(title + length, gpu_column_suffixes, GPU_COLUMNS);
+    return column < 0 || (*ret_gpu = monitor_place_gpu(monitor, device.text)) < 0 ? -1 : column;
+}
+
+bool row_parse_header(char *line, Monitor *monitor, RowLayout *ret) {
+    for (ret->count = 0; line && ret->count < COUNT_OF(ret->cells); ret->count++) {
+        typeof(*ret->cells) *cell = &ret->cells[ret->count];
+        if ((cell->column = find_column(strsep(&line, ","), monitor, &cell->gpu)) < 0)
+            return false;
+    }
+    return !line;
+}
+
+bool row_parse(char *line, const RowLayout *layout, Row *ret) {
+    *ret = (Row){0};
+    for (int i = 0; i < ROW_COLUMNS; i++)
+        *row_cell(ret, i) = NAN;
+    for (size_t i = 0; i < layout->count; i++) {
+        int column = layout->cells[i].column, gpu = layout->cells[i].gpu;
+        char *text = strsep(&line, ","), *end;
+        if (!text)
+            return false;
+        double value = strtod(text, &end) * (gpu < 0 ? row_columns[column].unit : KIB);
+        if (*end || !(fabs(value) <= MAX_CELL_VALUE))
+            return false;
+        *(gpu < 0 ? row_cell(ret, column) : row_gpu_cell(ret, (size_t)gpu, column)) = *text ? value : NAN;
+    }
+    return !line && !isnan(ret->t);
 }

@@ -48,3 +48,16 @@ double *row_gpu_cell(Row *row, size_t place, int column);
 /* The monitor names the GPUs. */
 void row_write_header(FILE *out, const Monitor *monitor);
 void row_write(FILE *out, Row row, const Monitor *monitor);
+
+/* What each cell of a line is: a column of a Row, or one of a GPU. */
+typedef struct RowLayout {
+    size_t count;
+    struct {
+        int column, gpu; /* `gpu` is its place, or -1 */
+    } cells[ROW_COLUMNS + GPU_COLUMNS * MONITOR_MAX_GPUS];
+} RowLayout;
+
+/* These read only what row_write_header and row_write give, without the newline, and change `line`. The header's GPUs
+ * are added to the monitor. Other programs' tables are read by cli/replay/reader.h. */
+bool row_parse_header(char *line, Monitor *monitor, RowLayout *ret);
+bool row_parse(char *line, const RowLayout *layout, Row *ret);

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
-#include "cli/replay/reader.h"
+#include "base/macros.h"
 
 /* All the rows of a busy job take about 32 KiB, so a daemon has room for them up to 250 jobs. */
 #define SHARED_BYTES (8 * MIB)
@@ -108,11 +107,12 @@ char *series_to_csv(const Series *series, const Monitor *monitor, SeriesWindow w
 }
 
 void series_from_csv(Series *series, Monitor *monitor, const char *csv) {
-    AUTO_FCLOSE FILE *file = csv && *csv ? fmemopen((char *)csv, strlen(csv), "r") : NULL;
-    AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
-    Error end;
-    for (Row row; reader && reader_next(reader, &row, &end) > 0;) {
-        reader_place_gpus(reader, monitor);
-        series_add(series, &row);
-    }
+    AUTO_FREE char *copy = must(strdup(csv ?: ""));
+    char *rest = copy;
+    RowLayout layout;
+    if (!row_parse_header(strsep(&rest, "\n"), monitor, &layout))
+        return;
+    for (Row row; rest && row_parse(strsep(&rest, "\n"), &layout, &row);)
+        if (!isnan(row.memory))
+            series_add(series, &row);
 }

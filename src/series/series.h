@@ -30,5 +30,6 @@ typedef struct SeriesWindow {
 /* The monitor names the GPUs. Release the text with free(). */
 char *series_to_csv(const Series *series, const Monitor *monitor, SeriesWindow window);
 
-/* Adds the rows of our own CSV to an empty series, and their GPUs to a new monitor. */
+/* Adds the rows of our own CSV to an empty series, and their GPUs to a new monitor. It stops at the first line that is
+ * not as series_to_csv writes it. */
 void series_from_csv(Series *series, Monitor *monitor, const char *csv);

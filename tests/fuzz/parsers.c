@@ -128,6 +128,8 @@ static void fuzz_trace(char *text, size_t size) {
     }
     free(series_to_csv(&series, monitor, (SeriesWindow){0, 100, 4}));
     gate_judge_growth(&(Gate){.fails_on_leak = true, .warmup = NAN}, &series, monitor);
+    CLEANUP(series_finish) Series stored = {0};
+    series_from_csv(&stored, monitor, text);
 }
 
 static void fuzz_probe(char *text, size_t size) {

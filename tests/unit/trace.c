@@ -88,9 +88,31 @@ TEST(packed_rows_give_back_what_they_were_given) {
     packed_rows_finish(&packed);
 }
 
+static void check_read_as(const char *csv, const char *wanted) {
+    CLEANUP(series_finish) Series series = {0};
+    CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
+    series_from_csv(&series, monitor, csv);
+    AUTO_FREE char *again = series_to_csv(&series, monitor, SERIES_WHOLE);
+    assert_string_equal(again, wanted);
+}
+
+#define HEADER "t,mem_kb,workers_kb,shmem_kb,swap_kb,procs,fds,cpu_s,minflt,step,held_s"
+
+TEST(a_stored_series_reads_back_as_it_was_written) {
+    static const char whole[] = HEADER ",gpu_0_kb,gpu_0_allocated_kb,gpu_0_cached_kb\n"
+                                       "0.50,1024,0,0,0,1,,0.25,77,,0.00,,,\n"
+                                       "86400.01,1073741824,5,6,7,2,9,1.50,78,3,0.10,2048,1024,\n";
+    check_read_as(whole, whole);
+    check_read_as("t,mem_kb\n1,2\n2,x\n3,4\n", HEADER "\n1.00,2,,,,,,,,,\n");
+    check_read_as("t,mem_kb\n1,2,3\n", HEADER "\n");
+    check_read_as("t,rss\n1,2\n", HEADER "\n");
+    check_read_as(NULL, HEADER "\n");
+}
+
 int test_trace(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(numbers_of_every_locale),
                                        cmocka_unit_test(one_moment_in_many_forms),
+                                       cmocka_unit_test(a_stored_series_reads_back_as_it_was_written),
                                        cmocka_unit_test(packed_rows_give_back_what_they_were_given),
                                        cmocka_unit_test(a_long_series_keeps_its_extremes_in_order)};
     return cmocka_run_group_tests_name("trace", tests, NULL, NULL);
