@@ -15,7 +15,6 @@ libleakbrake_a_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
 	src/base/json.c src/base/json.h \
-	src/base/libraries.c src/base/libraries.h \
 	src/base/lines.c src/base/lines.h \
 	src/base/log.c src/base/log.h \
 	src/base/macros.h \

@@ -14,7 +14,6 @@
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/libraries.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
@@ -158,7 +157,6 @@ static int configure(Settings *settings, Config **ret, Error *error) {
 }
 
 int main(int argc, char **argv) {
-    libraries_shed_pages();
     if (argc == 1 && strcmp(argv[0], NAME_THAWER) == 0)
         return thawer_main();
     if (argc == 1 && strcmp(argv[0], NAME_GPU_HELPER) == 0)
