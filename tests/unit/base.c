@@ -1,5 +1,8 @@
+#include <errno.h>
 #include <signal.h>
 
+#include "base/file.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "units.h"
@@ -60,9 +63,27 @@ TEST(users_text_stays_text) {
     assert_string_equal(cut, "ab");
 }
 
+static void check_utf16(const char *bytes, size_t size) {
+    AUTO_FCLOSE FILE *file = fmemopen((char *)bytes, size, "r");
+    AUTO_FREE Lines *lines = must(calloc(1, sizeof *lines));
+    Error error;
+    lines->file = file;
+    assert_int_equal(lines_next(lines, &error), 1);
+    assert_string_equal(lines->text, "\u00fc\U0001f525");
+    assert_int_equal(lines_next(lines, &error), -EBADMSG); /* half of a pair */
+}
+
+TEST(utf16_in_both_byte_orders) {
+    static const char little[] = "\xff\xfe\xfc\0\x3d\xd8\x25\xdd\r\0\n\0\x3d\xd8";
+    static const char big[] = "\xfe\xff\0\xfc\xd8\x3d\xdd\x25\0\r\0\n\xd8\x3d";
+    check_utf16(little, sizeof little - 1);
+    check_utf16(big, sizeof big - 1);
+}
+
 int test_base(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_as_people_type_them), cmocka_unit_test(doubtful_sizes_are_refused),
-        cmocka_unit_test(durations_and_signals), cmocka_unit_test(phrases), cmocka_unit_test(users_text_stays_text)};
+        cmocka_unit_test(durations_and_signals),     cmocka_unit_test(phrases),
+        cmocka_unit_test(utf16_in_both_byte_orders), cmocka_unit_test(users_text_stays_text)};
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }

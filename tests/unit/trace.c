@@ -21,7 +21,8 @@ TEST(numbers_of_every_locale) {
 
 TEST(one_moment_in_many_forms) {
     static const char *const forms[] = {"2026-01-31T14:00:05Z", "2026/01/31 14:00:05.000", "31.01.2026 14:00:05",
-                                        "1/31/2026 2:00:05 PM", "2026-01-31 15:30:05+0130"};
+                                        "1/31/2026 2:00:05 PM", "31/01/26 14:00:05",       "1/31/26 14:00:05",
+                                        "31-01-2026_14:00:05",  "2026-01-31 15:30:05+0130"};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         double seconds;
         assert_int_equal(cell_clock(forms[i], &seconds), CLOCK_DATED);

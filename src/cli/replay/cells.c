@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/macros.h"
 #include "base/text.h"
 
 /* Moves the text between the quotes to `*out`. Returns where to read on, or NULL. */
@@ -103,22 +104,19 @@ static bool take_mark(const char **at, const char *marks) {
 }
 
 static bool take_date(const char **cursor, double *ret_seconds) {
-    const char *at = *cursor;
-    long first, second, third;
-    if (!take_integer(&at, &first) || !take_mark(&at, "-/.") || !take_integer(&at, &second) || !take_mark(&at, "-/."))
-        return false;
-    bool month_first = at[-1] == '/' && first <= 12, year_first = first > 31;
-    if (!take_integer(&at, &third) || !take_mark(&at, "T _"))
-        return false;
-    long year = year_first ? first : third, month = month_first ? first : second;
-    long day = year_first ? third : month_first ? second : first;
-    if (month < 1 || month > 12 || day < 1 || day > 31)
-        return false;
-    struct tm date = {
-        .tm_year = (int)(year < 100 ? year + 100 : year - 1900), .tm_mon = (int)month - 1, .tm_mday = (int)day};
-    *ret_seconds = (double)timegm(&date);
-    *cursor = at + strspn(at, " ");
-    return true;
+    /* With slashes the month comes first if it can. */
+    static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y",
+                                          "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm date = {0};
+        const char *at = strptime(*cursor, formats[i], &date);
+        if (at && date.tm_year >= 0 && take_mark(&at, "T _")) { /* %Y also takes two digits, as a year before 1900 */
+            *ret_seconds = (double)timegm(&date);
+            *cursor = at + strspn(at, " ");
+            return true;
+        }
+    }
+    return false;
 }
 
 /* "Z", "UTC", "+01", "+0100", "+01:00" or nothing. */
