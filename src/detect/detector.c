@@ -7,13 +7,44 @@
 /* Blocks of 4 to 7 buckets on each level give windows that grow by a fifth from one to the next. */
 #define MIN_BLOCK 4
 #define MAX_BLOCK 7
+#define MIN_FINEST_BLOCK 2 /* on level 0, where a bucket is one sample */
 
 /* Imports, a first batch and a first shard take half a minute. Proof takes longer than that, in time and in samples,
  * unless the samples are so sparse that a few of them cover far more than any start-up. */
 #define PROOF_S 35.0
 #define PROOF_SAMPLES 80.0
 #define SPARSE_PROOF_S 1800.0
+#define SUSPICION_SAMPLES (PROOF_SAMPLES / 2) /* for uneven growth to be shown as `growing` */
+
+/* A window with this many steps, all within less than this share of its time, was mostly start-up. */
 #define MIN_STEPS 10
+#define MIN_STEPPING_SHARE 0.5
+
+/* Fewer teeth than this do not show the floor of a sawtooth. */
+#define MIN_TEETH 3
+/* A window that begins after this share of the job's life is compared with the time before it, less start-up. That
+ * much of its growth must lie above the earlier high. */
+#define MIN_SHARE_BEFORE_TREND 0.4
+#define START_UP_SHARE 0.25
+#define MIN_NEW_SHARE 0.5
+
+/* A plateau is fitted only where this many blocks cover this share of the history. */
+#define PLATEAU_BLOCKS 8
+#define MIN_PLATEAU_SHARE 0.5
+
+/* A shorter window's rate counts as a change if it differs by this many of its errors, and by this share. */
+#define RATE_CHANGE_ERRORS 4
+#define RATE_CHANGE_SHARE 0.25
+
+/* An alarm resolves when two periods in a row differ by less than a share of the leak's rate. Each lasts some of the
+ * leak's blocks and one part in so many of its age, or more if its swing is a large share of its growth. */
+#define STOPPED_RATE_SHARE 0.125
+#define QUIET_BLOCKS 2
+#define QUIET_PARTS 10
+#define NOISY_QUIET_PARTS 4
+#define NOISY_SWING_SHARE 0.5
+#define LEVEL_PARTS 20   /* or when less than one part in this many of the leak is left to its plateau */
+#define RESOLVE_STRIDE 4 /* samples between these checks */
 
 /* malloc keeps up to 64 MiB that it may give back later, so a busy heap creeps by tens of MiB and then drops. Growth of
  * that size is proof only if it stands well clear of the noise, or has lasted three times as long. */
@@ -25,13 +56,35 @@
 #define MIN_SHARE_OF_LIFE 0.2
 #define MIN_SHARE_OF_ROOM 0.05
 
-/* Growth that comes back after more than this many times its own length is a new affair. */
+/* Growth that comes back after more than this many times its own length counts as another leak. */
 #define MAX_LULL 10
 
 #define STARTING_S 10.0
 #define STARTING_SAMPLES 12
 
+/* A runaway reaches the cap within this time or this many samples, at its pace over the last moments. */
 #define RUNAWAY_S 30.0
+#define RUNAWAY_INTERVALS 8
+#define SPRINT_S 1
+#define SPRINT_INTERVALS 3
+/* It is still climbing, and not by one leap. */
+#define LATEST_S 0.25
+#define MIN_LATEST_RATE_SHARE 0.25
+#define MAX_LEAP_SHARE 0.5
+/* Its rise is this share of the cap, and this many times the room that is left. */
+#define MIN_RISE_SHARE 0.25
+#define MIN_RISE_OVER_ROOM 7
+/* Beside a standing leak it needs a larger rise, and this many times the leak's rate. */
+#define MIN_RISE_SHARE_IN_A_LEAK 0.5
+#define MIN_RUNAWAY_SPEED_UP 4
+#define RUNAWAY_HOLD_S 3
+#define RUNAWAY_HOLD_INTERVALS 3
+#define RISE_NOISE_SHARE 0.25  /* of min_growth: a smaller change neither continues nor ends a rise */
+#define SURGE_RATE_ERROR 0.125 /* as a share of the rate */
+
+/* The interval between samples is a moving average, in which one gap counts for at most this many. */
+#define INTERVAL_SMOOTHING 0.125
+#define MAX_GAP_INTERVALS 4
 
 /* Most of the work is in the finest levels. Once a job is this old, a few samples' delay in them does not matter. */
 #define MATURE_SAMPLES 4096
@@ -79,14 +132,14 @@ static double age_s(const Detector *detector) {
 
 /* One tooth of a sawtooth rises as a leak does, but only to where the job has been before. The first quarter of the
  * earlier time is left out, so that a spike at start-up does not hide a leak for ever. */
-static bool breaks_new_ground(const Detector *detector, const Trend *trend) {
+static bool exceeds_earlier_high(const Detector *detector, const Trend *trend) {
     double before_s = trend->start_t - detector->first_t;
     /* Two teeth with a one-off step between them look like one long climb. Three or more show their floor. */
-    bool few_teeth = trend->falls < 3 && trend->falls + trend->earlier_falls > 0;
-    if (before_s < 0.4 * age_s(detector))
+    bool few_teeth = trend->falls < MIN_TEETH && trend->falls + trend->earlier_falls > 0;
+    if (before_s < MIN_SHARE_BEFORE_TREND * age_s(detector))
         return !few_teeth || trend->falls == 0;
-    double high = history_range(&detector->history, detector->first_t + before_s / 4, trend->start_t).high;
-    return !few_teeth && trend->highest > fmax(high, 0) + trend->growth / 2;
+    double high = history_range(&detector->history, detector->first_t + before_s * START_UP_SHARE, trend->start_t).high;
+    return !few_teeth && trend->highest > fmax(high, 0) + trend->growth * MIN_NEW_SHARE;
 }
 
 static bool is_proof(const Detector *detector, const Trend *trend, double cap) {
@@ -102,7 +155,7 @@ static bool is_proof(const Detector *detector, const Trend *trend, double cap) {
                    trend->highest > detector->resolved_value + trend->growth / trend->blocks;
     /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
     bool is_start_up =
-        !detector->leak.blocks && trend->steps >= MIN_STEPS && trend->steps / trend->step_rate < span / 2;
+        !detector->leak.blocks && trend->steps >= MIN_STEPS && trend->steps / trend->step_rate < span * MIN_STEPPING_SHARE;
     return long_enough && sustained && resumed && !is_start_up && trend->start_t >= detector->excused_until_t;
 }
 
@@ -111,13 +164,13 @@ static void examine_level(Detector *detector, const Level *level, double cap) {
     drop_trends(finding);
     finding->plateau = NAN;
     finding->finest_block_s = INFINITY;
-    for (int length = level->number == 0 ? 2 : MIN_BLOCK; length <= MAX_BLOCK; length++) {
-        if (level->number > 0 && ldexp(8 * length, level->number) >= (double)detector->history.count / 2)
+    for (int length = level->number == 0 ? MIN_FINEST_BLOCK : MIN_BLOCK; length <= MAX_BLOCK; length++) {
+        if (level->number > 0 && ldexp(PLATEAU_BLOCKS * length, level->number) >= (double)detector->history.count * MIN_PLATEAU_SHARE)
             finding->plateau = fmax(finding->plateau, trend_plateau(level, length, detector->min_growth));
         Trend trend = trend_find(level, length, detector->min_growth);
-        if (!trend.blocks || !breaks_new_ground(detector, &trend))
+        if (!trend.blocks || !exceeds_earlier_high(detector, &trend))
             continue;
-        if (trend.even || (trend.samples >= PROOF_SAMPLES / 2 && trend.growth > trend.swing))
+        if (trend.even || (trend.samples >= SUSPICION_SAMPLES && trend.growth > trend.swing))
             keep_trend(&finding->suspected, &trend);
         if (is_proof(detector, &trend, cap)) {
             keep_trend(&finding->proven, &trend);
@@ -131,7 +184,7 @@ static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
     if (!longer || !shorter)
         return longer ?: shorter;
     double difference = fabs(shorter->rate.value - longer->rate.value);
-    bool changed = difference > 4 * shorter->rate.error && difference > 0.25 * longer->rate.value;
+    bool changed = difference > RATE_CHANGE_ERRORS * shorter->rate.error && difference > RATE_CHANGE_SHARE * longer->rate.value;
     return changed && longer->shape != SHAPE_SAWTOOTH && shorter->even ? shorter : longer;
 }
 
@@ -139,12 +192,12 @@ static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
 static bool leak_has_stopped(const Detector *detector) {
     const Trend *leak = &detector->leak;
     double t = detector->now.t;
-    double half = fmax(fmax(2 * detector->leak_block_s, (t - detector->leak_start_t) / 10), detector->patience_s);
-    if (leak->swing > leak->growth / 2) /* it shows only over long stretches */
-        half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / 4));
+    double half = fmax(fmax(QUIET_BLOCKS * detector->leak_block_s, (t - detector->leak_start_t) / QUIET_PARTS), detector->patience_s);
+    if (leak->swing > leak->growth * NOISY_SWING_SHARE) /* it shows only over long stretches */
+        half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / NOISY_QUIET_PARTS));
     Range old = history_range(&detector->history, t - 2 * half, t - half),
           new = history_range(&detector->history, t - half, t);
-    double least = leak->rate.value * fmin(half, trend_span(leak)) / 8;
+    double least = leak->rate.value * fmin(half, trend_span(leak)) * STOPPED_RATE_SHARE;
     return new.low - old.low < least &&new.high - old.high < least &&new.mean - old.mean < least;
 }
 
@@ -166,15 +219,15 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
         detector->leak = *proof;
         detector->leak_block_s = fmin(detector->leak_block_s, block_s);
     }
-    if (!detector->leak.blocks || !is_due(detector, 4))
+    if (!detector->leak.blocks || !is_due(detector, RESOLVE_STRIDE))
         return;
     double remaining = plateau - detector->now.value;
-    bool nearly_level = plateau + fabs(remaining) < cap && remaining < leaked(detector) / 20;
+    bool nearly_level = plateau + fabs(remaining) < cap && remaining < leaked(detector) / LEVEL_PARTS;
     if (!nearly_level && !leak_has_stopped(detector))
         return;
     detector->leak.blocks = 0;
     detector->resolved_t = t;
-    double high = fmax(history_range(&detector->history, t - 2 * detector->leak_block_s, t).high, detector->now.value);
+    double high = fmax(history_range(&detector->history, t - QUIET_BLOCKS * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
     for (int level = 0; level < detector->level_count; level++)
         drop_trends(&detector->findings[level]);
@@ -187,7 +240,7 @@ static Trend surge_trend(const Detector *detector, const Rise *rise, double rate
                    .start_t = rise->start_t,
                    .end_t = now->t,
                    .growth = rise->amount,
-                   .rate = {.value = rate, .error = rate / 8},
+                   .rate = {.value = rate, .error = rate * SURGE_RATE_ERROR},
                    .early_rate = rate,
                    .late_rate = rate,
                    .peak_rate = rate,
@@ -203,19 +256,19 @@ static Trend surge_trend(const Detector *detector, const Rise *rise, double rate
 static void look_for_runaway(Detector *detector, double cap) {
     Assessment *assessment = &detector->assessment;
     const Sample *now = &detector->now;
-    double rate = pace_rate(&detector->pace, 1, 3), room = fmax(cap - now->value, 0);
+    double rate = pace_rate(&detector->pace, SPRINT_S, SPRINT_INTERVALS), room = fmax(cap - now->value, 0);
     assessment->sprint_s = INFINITY;
-    if (rate <= 0 || room > rate * fmax(RUNAWAY_S, 8 * detector->interval_s))
+    if (rate <= 0 || room > rate * fmax(RUNAWAY_S, RUNAWAY_INTERVALS * detector->interval_s))
         return;
-    Rise rise = history_rise(&detector->history, now, detector->min_growth / 4);
+    Rise rise = history_rise(&detector->history, now, detector->min_growth * RISE_NOISE_SHARE);
     if (rise.amount < detector->min_growth || now->value <= rise.earlier_high ||
-        (detector->takes_lumps && detector->leap > rise.amount / 2))
+        (detector->takes_lumps && detector->leap > rise.amount * MAX_LEAP_SHARE))
         return;
     assessment->sprint_s = room / rate;
-    bool is_the_leak = detector->leak.blocks && rate < 4 * detector->leak.rate.value;
-    bool lone_jump = pace_rate(&detector->pace, 0.25, 1) < rate / 4 || (detector->leak.blocks && rise.amount < cap / 2);
-    bool is_near = room <= rise.amount / 7 && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
-    if (is_the_leak || lone_jump || rise.amount < cap / 4 || !is_near)
+    bool is_the_leak = detector->leak.blocks && rate < MIN_RUNAWAY_SPEED_UP * detector->leak.rate.value;
+    bool lone_jump = pace_rate(&detector->pace, LATEST_S, 1) < rate * MIN_LATEST_RATE_SHARE || (detector->leak.blocks && rise.amount < cap * MIN_RISE_SHARE_IN_A_LEAK);
+    bool is_near = room <= rise.amount / MIN_RISE_OVER_ROOM && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
+    if (is_the_leak || lone_jump || rise.amount < cap * MIN_RISE_SHARE || !is_near)
         return;
     detector->runaway_t = now->t;
     assessment->verdict = VERDICT_RUNAWAY;
@@ -280,8 +333,8 @@ static void assess(Detector *detector, double cap) {
     update_leak(detector, proof, block_s, plateau, cap);
 
     Assessment *assessment = &detector->assessment;
-    if (detector->now.t - detector->runaway_t < fmax(3, 3 * detector->interval_s) && !detector->leak.blocks)
-        return;                    /* a runaway that draws breath is still one */
+    if (detector->now.t - detector->runaway_t < fmax(RUNAWAY_HOLD_S, RUNAWAY_HOLD_INTERVALS * detector->interval_s) && !detector->leak.blocks)
+        return;                    /* Hysteresis: the runaway verdict is kept through short pauses. */
     const Trend *suspicion = NULL; /* not before now: an alarm that resolves drops them all */
     for (int level = 0; level < detector->level_count; level++)
         suspicion = better_trend(suspicion, detector->findings[level].suspected);
@@ -313,7 +366,7 @@ void detector_sample(Detector *detector, const Sample *sample, double cap) {
         detector->first_t = fmin(detector->first_t, sample->t);
     } else {
         double gap = sample->t - history_last_t(&detector->history), usual = detector->interval_s;
-        detector->interval_s = usual > 0 ? usual + (fmin(gap, 4 * usual) - usual) / 8 : gap;
+        detector->interval_s = usual > 0 ? usual + (fmin(gap, MAX_GAP_INTERVALS * usual) - usual) * INTERVAL_SMOOTHING : gap;
     }
     detector->now = *sample;
     int levels = history_add(&detector->history, sample);
@@ -332,7 +385,7 @@ void detector_sample(Detector *detector, const Sample *sample, double cap) {
 }
 
 Rise detector_rise(const Detector *detector) {
-    Rise rise = history_rise(&detector->history, &detector->now, detector->min_growth / 4);
+    Rise rise = history_rise(&detector->history, &detector->now, detector->min_growth * RISE_NOISE_SHARE);
     if (detector->leak.blocks && leaked(detector) > rise.amount)
         return (Rise){
             .amount = leaked(detector), .start_t = detector->leak_start_t, .earlier_high = detector->leak_start_value};

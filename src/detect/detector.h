@@ -54,7 +54,7 @@ typedef struct Detector {
     History history;
 } Detector;
 
-/* Starts a zeroed detector. Growth below `least_growth` is never reported. */
+/* Starts a zeroed detector. Growth below `min_growth` is never reported. */
 void detector_init(Detector *detector, double min_growth);
 
 /* Leaves it zeroed. */

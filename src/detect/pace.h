@@ -15,5 +15,5 @@ void pace_add(Pace *pace, double t, double value);
 /* Takes in that the value had moved by `amount` unseen, evenly since `since_t`, so that it does not pass for a leap. */
 void pace_correct(Pace *pace, double amount, double since_t, double now_t);
 
-/* Change per second over the last `span_s` (up to 1.5 s) or `least_marks` readings, whichever is longer. */
+/* Change per second over the last `span_s` (up to 1.5 s) or `min_marks` readings, whichever is longer. */
 double pace_rate(const Pace *pace, double span_s, unsigned min_marks);
