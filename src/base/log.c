@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +17,10 @@ static bool never_wait;
 
 void log_never_wait(void) {
     never_wait = true;
+}
+
+bool log_is_debugging(void) {
+    return strcasecmp(getenv("LEAKBRAKE_LOG") ?: "", "debug") == 0;
 }
 
 void log_line(const char *format, ...) {

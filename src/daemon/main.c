@@ -24,6 +24,7 @@
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
+#include "proc/features.h"
 #include "store/store.h"
 
 #define EXIT_USAGE 2
@@ -64,6 +65,12 @@ static void simulate_clock(void) {
         return;
     clock_speed = speed;
     log_line("its clock runs %g times as fast as the real one, since LEAKBRAKE_CLOCK_SPEED is set", speed);
+}
+
+static void log_fallbacks(void) {
+    for (Feature feature = 0; feature < FEATURE_COUNT; feature++)
+        if (!feature_is_there(feature))
+            log_debug("%s is missing or ruled out, so its fallback is used", feature_name(feature));
 }
 
 /* The lock is held until exit. On a private daemon's directory it also keeps systemd-tmpfiles away. */
@@ -122,6 +129,7 @@ static int run(Daemon *daemon, Error *error) {
     if (r < 0)
         return r;
     claim_resources();
+    log_fallbacks();
     if (!settings->dry_run && (r = lease_start()) < 0)
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
     if (*state)

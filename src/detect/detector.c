@@ -95,6 +95,12 @@ const char *verdict_name(Verdict verdict) {
     return names[verdict];
 }
 
+const char *doubt_name(Doubt doubt) {
+    static const char *const names[] = {"none",         "no_new_high",   "excused",     "start_up",     "too_short",
+                                        "may_be_slack", "not_sustained", "not_resumed", "known_plateau"};
+    return names[doubt];
+}
+
 void detector_init(Detector *detector, double min_growth) {
     detector->min_growth = min_growth;
     detector->resolved_t = detector->runaway_t = detector->excused_until_t = -INFINITY;
@@ -142,7 +148,8 @@ static bool exceeds_earlier_high(const Detector *detector, const Trend *trend) {
     return !few_teeth && trend->highest > fmax(high, 0) + trend->growth * MIN_NEW_SHARE;
 }
 
-static bool is_proof(const Detector *detector, const Trend *trend, double cap) {
+/* DOUBT_NONE if the trend proves a leak. */
+static Doubt doubt_of(const Detector *detector, const Trend *trend, double cap) {
     double span = trend_span(trend), room = cap - trend->peak;
     bool may_be_slack = trend->growth < fmin(SLACK_GROWTHS * detector->min_growth, SLACK_SWINGS * trend->swing);
     double patience = may_be_slack ? SLACK_PATIENCE : 1;
@@ -154,25 +161,36 @@ static bool is_proof(const Detector *detector, const Trend *trend, double cap) {
     bool resumed = trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t ||
                    trend->highest > detector->resolved_value + trend->growth / trend->blocks;
     /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
-    bool is_start_up =
-        !detector->leak.blocks && trend->steps >= MIN_STEPS && trend->steps / trend->step_rate < span * MIN_STEPPING_SHARE;
-    return long_enough && sustained && resumed && !is_start_up && trend->start_t >= detector->excused_until_t;
+    bool is_start_up = !detector->leak.blocks && trend->steps >= MIN_STEPS &&
+                       trend->steps / trend->step_rate < span * MIN_STEPPING_SHARE;
+    if (trend->start_t < detector->excused_until_t)
+        return DOUBT_EXCUSED;
+    if (is_start_up)
+        return DOUBT_START_UP;
+    if (!long_enough)
+        return span >= PROOF_S && trend->samples >= PROOF_SAMPLES ? DOUBT_MAY_BE_SLACK : DOUBT_TOO_SHORT;
+    return !sustained ? DOUBT_NOT_SUSTAINED : !resumed ? DOUBT_NOT_RESUMED : DOUBT_NONE;
 }
 
 static void examine_level(Detector *detector, const Level *level, double cap) {
     Finding *finding = &detector->findings[level->number];
     drop_trends(finding);
     finding->plateau = NAN;
+    finding->doubt = DOUBT_NONE;
     finding->finest_block_s = INFINITY;
     for (int length = level->number == 0 ? MIN_FINEST_BLOCK : MIN_BLOCK; length <= MAX_BLOCK; length++) {
-        if (level->number > 0 && ldexp(PLATEAU_BLOCKS * length, level->number) >= (double)detector->history.count * MIN_PLATEAU_SHARE)
+        if (level->number > 0 &&
+            ldexp(PLATEAU_BLOCKS * length, level->number) >= (double)detector->history.count * MIN_PLATEAU_SHARE)
             finding->plateau = fmax(finding->plateau, trend_plateau(level, length, detector->min_growth));
         Trend trend = trend_find(level, length, detector->min_growth);
-        if (!trend.blocks || !exceeds_earlier_high(detector, &trend))
+        if (!trend.blocks)
+            continue;
+        finding->doubt = exceeds_earlier_high(detector, &trend) ? doubt_of(detector, &trend, cap) : DOUBT_NO_NEW_HIGH;
+        if (finding->doubt == DOUBT_NO_NEW_HIGH)
             continue;
         if (trend.even || (trend.samples >= SUSPICION_SAMPLES && trend.growth > trend.swing))
             keep_trend(&finding->suspected, &trend);
-        if (is_proof(detector, &trend, cap)) {
+        if (finding->doubt == DOUBT_NONE) {
             keep_trend(&finding->proven, &trend);
             finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
         }
@@ -184,7 +202,8 @@ static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
     if (!longer || !shorter)
         return longer ?: shorter;
     double difference = fabs(shorter->rate.value - longer->rate.value);
-    bool changed = difference > RATE_CHANGE_ERRORS * shorter->rate.error && difference > RATE_CHANGE_SHARE * longer->rate.value;
+    bool changed =
+        difference > RATE_CHANGE_ERRORS * shorter->rate.error && difference > RATE_CHANGE_SHARE * longer->rate.value;
     return changed && longer->shape != SHAPE_SAWTOOTH && shorter->even ? shorter : longer;
 }
 
@@ -192,7 +211,8 @@ static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
 static bool leak_has_stopped(const Detector *detector) {
     const Trend *leak = &detector->leak;
     double t = detector->now.t;
-    double half = fmax(fmax(QUIET_BLOCKS * detector->leak_block_s, (t - detector->leak_start_t) / QUIET_PARTS), detector->patience_s);
+    double half = fmax(fmax(QUIET_BLOCKS * detector->leak_block_s, (t - detector->leak_start_t) / QUIET_PARTS),
+                       detector->patience_s);
     if (leak->swing > leak->growth * NOISY_SWING_SHARE) /* it shows only over long stretches */
         half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / NOISY_QUIET_PARTS));
     Range old = history_range(&detector->history, t - 2 * half, t - half),
@@ -227,7 +247,8 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
         return;
     detector->leak.blocks = 0;
     detector->resolved_t = t;
-    double high = fmax(history_range(&detector->history, t - QUIET_BLOCKS * detector->leak_block_s, t).high, detector->now.value);
+    double high =
+        fmax(history_range(&detector->history, t - QUIET_BLOCKS * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
     for (int level = 0; level < detector->level_count; level++)
         drop_trends(&detector->findings[level]);
@@ -266,8 +287,10 @@ static void look_for_runaway(Detector *detector, double cap) {
         return;
     assessment->sprint_s = room / rate;
     bool is_the_leak = detector->leak.blocks && rate < MIN_RUNAWAY_SPEED_UP * detector->leak.rate.value;
-    bool lone_jump = pace_rate(&detector->pace, LATEST_S, 1) < rate * MIN_LATEST_RATE_SHARE || (detector->leak.blocks && rise.amount < cap * MIN_RISE_SHARE_IN_A_LEAK);
-    bool is_near = room <= rise.amount / MIN_RISE_OVER_ROOM && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
+    bool lone_jump = pace_rate(&detector->pace, LATEST_S, 1) < rate * MIN_LATEST_RATE_SHARE ||
+                     (detector->leak.blocks && rise.amount < cap * MIN_RISE_SHARE_IN_A_LEAK);
+    bool is_near =
+        room <= rise.amount / MIN_RISE_OVER_ROOM && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
     if (is_the_leak || lone_jump || rise.amount < cap * MIN_RISE_SHARE || !is_near)
         return;
     detector->runaway_t = now->t;
@@ -301,6 +324,7 @@ static void heed_known_plateau(Detector *detector, double cap) {
     Forecast forecast = forecast_make(&assessment->trend, &detector->now, INFINITY, NAN);
     forecast.plateau = fmax(detector->known_plateau, detector->now.value);
     assessment->forecast = forecast;
+    assessment->doubt = DOUBT_KNOWN_PLATEAU;
     assessment->verdict = VERDICT_GROWING;
 }
 
@@ -324,16 +348,20 @@ void detector_excuse(Detector *detector) {
 static void assess(Detector *detector, double cap) {
     const Trend *proof = NULL;
     double block_s = INFINITY, plateau = NAN;
+    Doubt doubt = DOUBT_NONE;
     for (int level = 0; level < detector->level_count; level++) {
         const Finding *finding = &detector->findings[level];
         proof = better_trend(proof, finding->proven);
         block_s = fmin(block_s, finding->finest_block_s);
         plateau = fmax(plateau, finding->plateau);
+        doubt = finding->doubt ?: doubt;
     }
     update_leak(detector, proof, block_s, plateau, cap);
 
     Assessment *assessment = &detector->assessment;
-    if (detector->now.t - detector->runaway_t < fmax(RUNAWAY_HOLD_S, RUNAWAY_HOLD_INTERVALS * detector->interval_s) && !detector->leak.blocks)
+    assessment->doubt = detector->leak.blocks ? DOUBT_NONE : doubt;
+    if (detector->now.t - detector->runaway_t < fmax(RUNAWAY_HOLD_S, RUNAWAY_HOLD_INTERVALS * detector->interval_s) &&
+        !detector->leak.blocks)
         return;                    /* Hysteresis: the runaway verdict is kept through short pauses. */
     const Trend *suspicion = NULL; /* not before now: an alarm that resolves drops them all */
     for (int level = 0; level < detector->level_count; level++)
@@ -366,7 +394,8 @@ void detector_sample(Detector *detector, const Sample *sample, double cap) {
         detector->first_t = fmin(detector->first_t, sample->t);
     } else {
         double gap = sample->t - history_last_t(&detector->history), usual = detector->interval_s;
-        detector->interval_s = usual > 0 ? usual + (fmin(gap, MAX_GAP_INTERVALS * usual) - usual) * INTERVAL_SMOOTHING : gap;
+        detector->interval_s =
+            usual > 0 ? usual + (fmin(gap, MAX_GAP_INTERVALS * usual) - usual) * INTERVAL_SMOOTHING : gap;
     }
     detector->now = *sample;
     int levels = history_add(&detector->history, sample);

@@ -11,10 +11,24 @@
 /* In order of urgency. */
 typedef enum Verdict { VERDICT_STARTING, VERDICT_STEADY, VERDICT_GROWING, VERDICT_LEAK, VERDICT_RUNAWAY } Verdict;
 
+/* Why growth that a window shows is not called a leak. */
+typedef enum Doubt {
+    DOUBT_NONE,
+    DOUBT_NO_NEW_HIGH,
+    DOUBT_EXCUSED,
+    DOUBT_START_UP,
+    DOUBT_TOO_SHORT,
+    DOUBT_MAY_BE_SLACK,
+    DOUBT_NOT_SUSTAINED,
+    DOUBT_NOT_RESUMED,
+    DOUBT_KNOWN_PLATEAU,
+} Doubt;
+
 typedef struct Assessment {
     Verdict verdict;
     Trend trend; /* what a verdict of `growing` or worse rests on */
     Forecast forecast;
+    Doubt doubt; /* of the longest window that shows growth, unless there is an alarm */
     /* Seconds to the cap at the pace of this moment, while the job climbs above all that it has held before.
      * Otherwise infinite. */
     double sprint_s;
@@ -26,6 +40,7 @@ typedef struct Finding {
     Trend *suspected; /* the longest of any kind, or NULL */
     double finest_block_s;
     double plateau;
+    Doubt doubt;
 } Finding;
 
 typedef struct Detector {
@@ -79,6 +94,7 @@ void detector_excuse(Detector *detector);
 Rise detector_rise(const Detector *detector);
 
 const char *verdict_name(Verdict verdict);
+const char *doubt_name(Doubt doubt);
 
 static inline bool verdict_is_alarm(Verdict verdict) {
     return verdict >= VERDICT_LEAK;

@@ -38,7 +38,7 @@ typedef struct Trend {
 } Trend;
 
 /* Cuts the newest buckets of `level` into blocks of `length`, and looks for a floor that rises in each block by a like
- * amount, `least_growth` in all. */
+ * amount, `min_growth` in all. */
 Trend trend_find(const Level *level, int length, double min_growth);
 
 /* Where the series will settle, if its growth over these blocks shrinks by a steady factor. Otherwise NAN. */

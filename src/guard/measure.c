@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "guard/identify.h"
 #include "guard/phases.h"
 #include "guard/room.h"
@@ -144,7 +145,11 @@ void measure_feed(Job *job) {
         monitor_poll(live->monitor, &reading);
         return;
     }
+    Doubt last_doubt = memory->detector.assessment.doubt;
     monitor_sample(live->monitor, &reading);
+    Doubt doubt = memory->detector.assessment.doubt;
+    if (doubt != last_doubt && doubt != DOUBT_NONE)
+        log_debug("%s: its memory grows, but is not called a leak: %s", job->id, doubt_name(doubt));
     phases_sample(job, reading.t);
     identify_sample_ranks(job, reading.t);
     series_add(&live->series, &live->row);

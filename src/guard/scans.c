@@ -176,9 +176,9 @@ void scans_plan(Guard *guard, Job *job, double now_s, AfterScan *after) {
         return;
     }
     bool is_stale = state->changes != live->tree.changes || (waited_s > STALE_S && live->row.faults != state->faults);
-    bool in_doubt = footprint->at_most - footprint->at_least > MIN_GAP || (footprint->may_share && is_stale) ||
-                    (state->is_first && live->brake.cgroup < 0) || live->tree.last_scan.must_seek_files;
-    state->wanted = in_doubt && waited_s >= fmax(state->cost_s / BUDGET, MIN_ROUTINE_INTERVAL_S);
+    bool is_uncertain = footprint->at_most - footprint->at_least > MIN_GAP || (footprint->may_share && is_stale) ||
+                        (state->is_first && live->brake.cgroup < 0) || live->tree.last_scan.must_seek_files;
+    state->wanted = is_uncertain && waited_s >= fmax(state->cost_s / BUDGET, MIN_ROUTINE_INTERVAL_S);
     if (state->wanted && guard->routine_scans < MAX_ROUTINE_SCANS && now_s >= guard->next_routine_scan_s &&
         is_longest_waiting(guard, job))
         start(guard, job, true, after);

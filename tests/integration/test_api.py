@@ -49,7 +49,7 @@ def test_every_route_is_described_and_answers_as_described(site):
         status, value = site.http(method.upper(), re.sub("{.*}", name, route), body, **options)
         responses = SPEC["paths"][route][method]["responses"]
         response = responses.get(str(status)) or SPEC["components"]["responses"]["Error"]
-        assert str(status) in responses or status >= 400
+        assert str(status) in responses or 400 <= status < 500
         if "application/json" in response["content"]:
             validate(value, response["content"]["application/json"]["schema"])
         called.add((method, route))

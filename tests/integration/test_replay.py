@@ -3,6 +3,7 @@
 import csv
 import datetime
 import json
+import re
 import subprocess
 import sys
 
@@ -24,10 +25,11 @@ def test_the_corpus_meets_every_target():
 
 
 def test_the_second_corpus_meets_every_target_but_the_time_left():
-    last = output(sys.executable, CORPUS / "score", f"{LEAKBRAKE} replay", "--corpus", CORPUS / "second").splitlines()[
-        -1
-    ]
-    assert last == "every target met" or all("eta error" in part for part in last.split(";"))
+    scores = output(sys.executable, CORPUS / "score", f"{LEAKBRAKE} replay", "--corpus", CORPUS / "second")
+    last = scores.splitlines()[-1]
+    for miss in last.split(";") if last != "every target met" else ():
+        error = re.search(r"eta error (\d+)%", miss)
+        assert error and int(error[1]) <= 26, last  # the figure in docs/detection.md
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import json
 import linecache
 import os
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from . import REPORT_EVERY_S, Link, chains, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
@@ -35,6 +36,7 @@ class Inquiry:
         self.source = Source(self.profile.seen)
         self.censuses: list[dict[str, Entry]] = []
         self.buffers: list[tf_data.Buffer] = []
+        self.failures: dict[str, str] = {}
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
         self.specialists += [pytorch.Autograd(), others.Figures(), chains.Chains()]
 
@@ -63,15 +65,28 @@ class Inquiry:
             self._observe()
         self.profile.skip()
 
+    @contextlib.contextmanager
+    def _trying(self, rule: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.failures.setdefault(rule, f"{error!r:.200}")
+
+    def notes(self) -> list[str]:
+        notes = [f"tf.data's {buffer}" for buffer in self.buffers]
+        if os.environ.get("LEAKBRAKE_LOG", "").lower() == "debug":
+            notes = [f"debug: the rule {rule} failed: {error}" for rule, error in self.failures.items()] + notes
+        return notes[:8]
+
     def _observe(self) -> None:
         self.censused = self.span  # the job's own variables are read first, and the libraries take a while
         census = take_census(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
         self.censuses = [*self.censuses[:1], *self.censuses[1:][2 - MOST_CENSUSES_KEPT :], census.entries]
         # Each of these reads a framework's private parts, and any release may move them.
         for specialist in self.specialists:
-            with contextlib.suppress(Exception):
+            with self._trying(type(specialist).__name__):
                 specialist.observe(census)
-        with contextlib.suppress(Exception):
+        with self._trying("tf.data"):
             self.buffers = self.buffers or tf_data.buffers(census, self.source)
 
     def _from_censuses(self, final: bool) -> Cause | None:
@@ -80,7 +95,7 @@ class Inquiry:
         for specialist in self.specialists:
             if isinstance(specialist, pytorch.Autograd) and span.steps == 0 and self._counts_on_steps():
                 continue  # within one step, a graph is meant to be carried along
-            with contextlib.suppress(Exception):
+            with self._trying(type(specialist).__name__):
                 causes += specialist.find(span, self.source)
         causes += containers.find(self.censuses, span, self.source)
         # With no growth seen from outside, a list of losses is not worth a mention.
@@ -110,7 +125,7 @@ class Inquiry:
         if self.profile.growth < 1 << 20 or self.on_gpu:  # the stacks are weighed by host memory
             return None
         taken = max(self.profile.growth, self.leaked)
-        with contextlib.suppress(Exception):
+        with self._trying("running graph"):
             if span.steps < 2 and (cause := tf_graphs.inside_running_graph(taken)):
                 return cause
         inside_step = self._counts_on_steps() or self.profile.while_tracing
@@ -179,6 +194,6 @@ def answer(question: str, link: Link) -> str:
         seconds, rate, leaked, room = map(float, question.split()[2:6])
         inquiry = Inquiry(link, seconds, rate, leaked, question.split()[6:7] == ["gpu"])
         cause = inquiry.run(with_census=room >= CENSUS_ROOM and seconds >= SHORTEST_CENSUS_S)
-        return message(cause, notes=[f"tf.data's {buffer}" for buffer in inquiry.buffers[:8]], counters=counters.read())
+        return message(cause, notes=inquiry.notes(), counters=counters.read())
     except Exception as error:
         return message(None, notes=[f"the probe failed: {error!r:.200}"])
