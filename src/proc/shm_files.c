@@ -14,7 +14,7 @@
 #include "proc/roots.h"
 #include "proc/smaps.h"
 
-#define MAX_LISTED (4 * SHM_MAX_FILES)
+#define MAX_LISTED ((size_t)4 * SHM_MAX_FILES)
 #define MAX_DEPTH 4
 #define BLOCK_BYTES 512.0
 /* Containers may share a /dev/shm, and each has the low PIDs. */
