@@ -57,11 +57,18 @@ static bool matches_cgroup(const char *pattern, int directory, CgroupPath *cgrou
 }
 
 /* Shells and wrappers have the job's words among their own arguments, and so match its patterns too. */
-static bool is_wrapper(const ListedProcess *entry) {
+static bool is_wrapper(const char *name) {
     static const char *const names[] = {"sh",           "bash",         "dash",    "zsh",       "fish",     "tcsh",
                                         "tmux: server", "tmux: client", "screen",  "SCREEN",    "sudo",     "su",
                                         "ssh",          "sshd",         "systemd", NAME_CLIENT, NAME_DAEMON};
-    return text_find(entry->name, names, COUNT_OF(names)) >= 0 || text_starts_with(entry->name, "lb-");
+    return text_find(name, names, COUNT_OF(names)) >= 0 || text_starts_with(name, "lb-");
+}
+
+/* A process that was listed between its fork and its exec had its parent's name. Call this after reading its
+ * arguments: exec changes the name first. */
+static bool has_become_wrapper(int directory) {
+    char name[32];
+    return file_read_at(directory, "comm", name, sizeof name) <= 0 || is_wrapper(text_trim(name));
 }
 
 /* A loader's worker stands for its trainer. The climb ends at a process that has called exec. */
@@ -69,7 +76,7 @@ static const ListedProcess *head_of(const ProcessList *process_list, const Liste
     for (int depth = 0; depth < MAX_ANCESTORS; depth++) {
         const ListedProcess *parent = process_list_find(process_list, entry->parent);
         ProcessStat stat;
-        if (!parent || parent->pid == 1 || parent->uid != entry->uid || is_wrapper(parent) ||
+        if (!parent || parent->pid == 1 || parent->uid != entry->uid || is_wrapper(parent->name) ||
             process_peek(entry->pid, &stat) < 0 || !stat.forked)
             break;
         entry = parent;
@@ -89,7 +96,8 @@ static void try_rules(Search *search, const ProcessList *process_list, const Lis
             continue;
         AUTO_CLOSE int directory = proc_open("%d", entry->pid);
         CgroupPath cgroup;
-        if (!matches_cgroup(pattern, directory, &cgroup) || !matches_command(command, directory))
+        if (!matches_cgroup(pattern, directory, &cgroup) || !matches_command(command, directory) ||
+            has_become_wrapper(directory))
             continue;
         bool is_whole = *pattern && !*command;
         const ListedProcess *head = is_whole ? entry : head_of(process_list, entry);
@@ -106,7 +114,7 @@ static void run_search(void *context) {
     double start_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     AUTO_FREE ProcessList *process_list = process_list_take();
     for (size_t i = 0; process_list && i < process_list->count; i++)
-        if (process_list->entries[i].pid > 1 && !is_wrapper(&process_list->entries[i]))
+        if (process_list->entries[i].pid > 1 && !is_wrapper(process_list->entries[i].name))
             try_rules(search, process_list, &process_list->entries[i]);
     search->cpu_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
 }
