@@ -27,7 +27,7 @@ typedef struct Pool {
 
     ProcessList *process_lists[POOL_PROCESS_LISTS]; /* oldest first */
     double listing_free, listing_s;
-    bool listing_running, wants_alert;
+    bool listing_running, wants_alert, alert_names_job;
     double short_available; /* when the alert was called for */
 } Pool;
 

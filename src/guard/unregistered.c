@@ -75,26 +75,46 @@ static bool append_unified(Text *text, const Guard *guard, const Pool *pool) {
     return taker != NULL;
 }
 
-static void append_blame(Text *text, const Guard *guard, const Pool *pool, const ProcessList *now) {
+static void append_unregistered(Text *text, const Guard *guard, const Pool *pool, const ProcessList *now) {
     /* If the shortage is already over, the kernel may have killed it, and then the previous list still knows it. */
     const ProcessList *latest = pool_is_at_reserve(pool) ? now : pool->process_lists[POOL_PROCESS_LISTS - 1];
-    if (append_unified(text, guard, pool))
-        return;
     text_append(text, " No registered job is to blame, so none is touched.");
     if (!append_fastest(text, guard, pool, latest) && !append_fastest(text, guard, pool, now))
         text_append(text, " No unregistered process is growing either.");
 }
 
-static void raise_alert(Guard *guard, Pool *pool, const ProcessList *now) {
+static Text describe_shortage(const Pool *pool) {
     Text text = {""};
     text_append(&text, "%s has only %s of %s free.", pool_name(pool), size_phrase(pool->short_available).text,
                 size_phrase(pool->supply.total).text);
-    append_blame(&text, guard, pool, now);
-    pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
-    pool->wants_alert = false;
+    return text;
+}
+
+static void warn_jobs(Guard *guard, const Pool *pool, const char *message) {
     FOR_EACH_LIVE_JOB (job, &guard->registry)
         if (job_is_in_pool(job, pool))
-            job_event(job, "warning", "is at risk: %s", text.text);
+            job_event(job, "warning", "is at risk: %s", message);
+}
+
+static void raise_alert(Guard *guard, Pool *pool, const ProcessList *now) {
+    Text text = describe_shortage(pool);
+    pool->alert_names_job = append_unified(&text, guard, pool);
+    if (!pool->alert_names_job)
+        append_unregistered(&text, guard, pool, now);
+    pool->alert = alert_raise(guard->registry.alerts, NULL, "reserve", text.text);
+    pool->wants_alert = false;
+    warn_jobs(guard, pool, text.text);
+}
+
+/* GPUs are read less often than the machine's memory, so the alert may come before the figure that explains it. */
+static void name_job_in_alert(Guard *guard, Pool *pool) {
+    Text text = describe_shortage(pool);
+    pool->alert_names_job = append_unified(&text, guard, pool);
+    if (!pool->alert_names_job)
+        return;
+    json_object_set_new(pool->alert, "message", json_text(text.text));
+    alert_changes++;
+    warn_jobs(guard, pool, text.text);
 }
 
 static void take_process_list(void *context) {
@@ -114,6 +134,8 @@ static void keep_process_list(void *context) {
 }
 
 void unregistered_watch(Guard *guard, Pool *pool, double now_s) {
+    if (pool->alert && !pool->alert_names_job)
+        name_job_in_alert(guard, pool);
     /* One for each half reserve that goes, so that the oldest that is kept spans the last stretch of the fall. */
     bool first = pool->listing_s == 0, watchful = pool->supply.available < WATCHFUL_RESERVES * pool->reserve;
     bool has_moved = fabs(pool->listing_free - pool_free(pool)) > pool->reserve / 2;

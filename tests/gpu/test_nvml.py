@@ -96,6 +96,16 @@ def test_a_job_that_drains_unified_memory_is_named_and_not_ended(bare):
     assert alive(run.ready_pid) and bare.show(run.job_id)["state"] == "running"
 
 
+def test_an_alert_that_came_before_the_figure_of_unified_memory_names_the_job_later(bare):
+    install(bare, "gpu 0 16000; fail memory 0 3")
+    bare.start_daemon("--reserve", "99.9%")
+    run = bare.run("", hog(""))
+    run.says("No registered job is to blame")
+    hold(bare, run.ready_pid, "0 compute 900000")
+    run.says("is at risk: .* holds 879 GiB of it through GPU 0")
+    assert any(f"({run.job_id}) holds 879 GiB" in alert["message"] for alert in bare.json("alerts"))
+
+
 @pytest.mark.parametrize(
     ("failure", "cause"),
     [
