@@ -175,7 +175,7 @@ void inquiry_publish(Job *job) {
         publish(job, cause);
 }
 
-/* Stacks tell less than a census, so they do not replace what one has found. */
+/* Stacks tell less than a walk of the heap, so they do not replace what one has found. */
 static bool is_weaker(const json_t *cause, const json_t *known) {
     static const char *const by_stacks[] = {"allocation", "native"};
     return json_is_object(known) && text_find(json_get_text(cause, "kind"), by_stacks, COUNT_OF(by_stacks)) >= 0 &&
