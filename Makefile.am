@@ -215,11 +215,12 @@ dist_prometheus_DATA = etc/prometheus/alertmanager.yml etc/prometheus/prometheus
 grafanadir = $(pkgdatadir)/grafana
 dist_grafana_DATA = etc/grafana/fleet.json
 
-# So that the programs find the probe before they are installed.
-EXTRA_leakbrake_DEPENDENCIES = probe
-CLEANFILES = $(EXTRA_PROGRAMS) assets.c probe
-probe:
-	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe $@
+# So that the programs find the probe before they are installed. With a dependency on the link itself, each change
+# in its folder would link leakbrake again, under the tests that are using it.
+EXTRA_leakbrake_DEPENDENCIES = stamp-probe
+CLEANFILES = $(EXTRA_PROGRAMS) assets.c probe stamp-probe
+stamp-probe:
+	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe probe && touch $@
 
 configdir = $(sysconfdir)/leakbrake
 # These have a directory compiled in, which another run of configure may change.
