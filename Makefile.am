@@ -6,16 +6,29 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-no
 COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) $(INIH_LIBS) -lm
 
 bin_PROGRAMS = leakbrake leakbraked
-noinst_LIBRARIES = libleakbrake.a
+noinst_LIBRARIES = libleakbrake.a libdaemon.a
 ARFLAGS = cr
 
 libleakbrake_a_SOURCES = \
-	src/base/clock.h \
+	src/act/brake.c src/act/brake.h \
+	src/act/lease.c src/act/lease.h \
+	src/act/scope.c src/act/scope.h \
+	src/act/signals.c src/act/signals.h \
+	src/act/terminate.c src/act/terminate.h \
+	src/act/thawer.c \
 	src/base/assets.h \
+	src/base/background.c src/base/background.h \
+	src/base/channel.c src/base/channel.h \
+	src/base/clock.h \
+	src/base/confine.c src/base/confine.h \
 	src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h \
+	src/base/helper.c src/base/helper.h \
+	src/base/http_messages.h \
+	src/base/index.h \
 	src/base/json.c src/base/json.h \
 	src/base/lines.c src/base/lines.h \
+	src/base/list.c src/base/list.h \
 	src/base/log.c src/base/log.h \
 	src/base/macros.h \
 	src/base/names.h \
@@ -23,27 +36,11 @@ libleakbrake_a_SOURCES = \
 	src/base/spawn.c src/base/spawn.h \
 	src/base/supply.h \
 	src/base/text.c src/base/text.h \
+	src/base/timer.c src/base/timer.h \
 	src/base/units.c src/base/units.h \
-	src/proc/process_list.c src/proc/process_list.h \
-	src/proc/births.c src/proc/births.h \
-	src/proc/cgroup.c src/proc/cgroup.h \
-	src/gpu/drm.c src/gpu/drm.h \
-	src/proc/features.c src/proc/features.h \
-	src/proc/footprint.c src/proc/footprint.h \
-	src/proc/machine.c src/proc/machine.h \
-	src/gpu/nvml.c src/gpu/nvml.h \
-	src/gpu/nvml_abi.h \
-	src/proc/process.c src/proc/process.h \
-	src/proc/roots.c src/proc/roots.h \
-	src/proc/scan.c src/proc/scan.h \
-	src/proc/share.c src/proc/share.h \
-	src/proc/shm_files.c src/proc/shm_files.h \
-	src/proc/smaps.c src/proc/smaps.h \
-	src/gpu/survey.c src/gpu/survey.h \
-	src/proc/tree.c src/proc/tree.h \
-	src/gpu/xe.c src/gpu/xe.h \
+	src/config/configuration.c src/config/configuration.h \
+	src/config/entries.c src/config/entries.h \
 	src/detect/detector.c src/detect/detector.h \
-	src/record/evidence.c src/record/evidence.h \
 	src/detect/forecast.c src/detect/forecast.h \
 	src/detect/history.c src/detect/history.h \
 	src/detect/monitor.c src/detect/monitor.h \
@@ -51,35 +48,41 @@ libleakbrake_a_SOURCES = \
 	src/detect/ranks.c src/detect/ranks.h \
 	src/detect/stats.c src/detect/stats.h \
 	src/detect/trend.c src/detect/trend.h \
+	src/gpu/drm.c src/gpu/drm.h \
+	src/gpu/helper.c src/gpu/helper.h \
+	src/gpu/nvml.c src/gpu/nvml.h \
+	src/gpu/nvml_abi.h \
+	src/gpu/survey.c src/gpu/survey.h \
+	src/gpu/xe.c src/gpu/xe.h \
+	src/notify/journal.c src/notify/journal.h \
+	src/notify/notice.c src/notify/notice.h \
+	src/notify/outbox.c src/notify/outbox.h \
 	src/policy/culprit.c src/policy/culprit.h \
 	src/policy/ladder.c src/policy/ladder.h \
 	src/policy/leak_check.c src/policy/leak_check.h \
-	src/act/brake.c src/act/brake.h \
-	src/act/lease.c src/act/lease.h \
-	src/act/scope.c src/act/scope.h \
-	src/act/signals.c src/act/signals.h \
-	src/act/terminate.c src/act/terminate.h \
-	src/act/thawer.c \
-	src/series/gate.c src/series/gate.h \
-	src/series/row.c src/series/row.h \
-	src/series/series.c src/series/series.h \
-	src/series/window_growth.c src/series/window_growth.h \
-	src/series/packed_rows.c src/series/packed_rows.h \
-	src/guard/alerts.c src/guard/alerts.h \
-	src/guard/account.c src/guard/account.h \
-	src/guard/cause.c src/guard/cause.h \
-	src/guard/job.c src/guard/job.h \
+	src/proc/births.c src/proc/births.h \
+	src/proc/cgroup.c src/proc/cgroup.h \
+	src/proc/features.c src/proc/features.h \
+	src/proc/footprint.c src/proc/footprint.h \
+	src/proc/machine.c src/proc/machine.h \
+	src/proc/process.c src/proc/process.h \
+	src/proc/process_list.c src/proc/process_list.h \
+	src/proc/roots.c src/proc/roots.h \
+	src/proc/scan.c src/proc/scan.h \
+	src/proc/share.c src/proc/share.h \
+	src/proc/shm_files.c src/proc/shm_files.h \
+	src/proc/smaps.c src/proc/smaps.h \
+	src/proc/tree.c src/proc/tree.h \
 	src/record/alert_level.c src/record/alert_level.h \
+	src/record/evidence.c src/record/evidence.h \
 	src/record/naming.c src/record/naming.h \
 	src/record/options.c src/record/options.h \
-	src/guard/pool.c src/guard/pool.h \
-	src/guard/registry.c src/guard/registry.h \
-	src/guard/room.c src/guard/room.h \
-	src/notify/notice.c src/notify/notice.h \
-	src/notify/outbox.c src/notify/outbox.h \
 	src/record/receiver.c src/record/receiver.h \
-	src/config/configuration.c src/config/configuration.h \
-	src/config/entries.c src/config/entries.h
+	src/series/gate.c src/series/gate.h \
+	src/series/packed_rows.c src/series/packed_rows.h \
+	src/series/row.c src/series/row.h \
+	src/series/series.c src/series/series.h \
+	src/series/window_growth.c src/series/window_growth.h
 
 # The pages are a folder's worth of files, so the table is made anew each time and kept only if it differs.
 nodist_libleakbrake_a_SOURCES = assets.c
@@ -88,92 +91,101 @@ assets.c: FORCE
 		if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 FORCE:
 
-leakbraked_LDADD = $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
-leakbraked_SOURCES = \
-	src/store/store.c src/store/store.h \
-	src/store/unsaved.c src/store/unsaved.h \
-	src/notify/journal.c src/notify/journal.h \
+# A library, so that the unit tests reach it.
+libdaemon_a_SOURCES = \
 	src/control/access.c src/control/access.h \
+	src/control/admit.c src/control/admit.h \
+	src/control/adoption.c src/control/adoption.h \
+	src/control/archive.c src/control/archive.h \
+	src/control/commands.c src/control/commands.h \
+	src/control/exchange.c src/control/exchange.h \
 	src/control/listen.c src/control/listen.h \
 	src/control/machine.c src/control/machine.h \
 	src/control/metrics.c src/control/metrics.h \
 	src/control/overview.c src/control/overview.h \
 	src/control/pages.c src/control/pages.h \
-	src/control/request.h \
+	src/control/publish.c src/control/publish.h \
+	src/control/request.c src/control/request.h \
+	src/control/restore.c src/control/restore.h \
 	src/control/routes.c src/control/routes.h \
 	src/control/server.c src/control/server.h \
 	src/control/stream.c src/control/stream.h \
-	src/guard/views.c src/guard/views.h \
-	src/control/wire.c src/control/wire.h \
-	src/control/admit.c src/control/admit.h \
-	src/control/adoption.c src/control/adoption.h \
-	src/control/archive.c src/control/archive.h \
-	src/base/background.c src/base/background.h \
-	src/control/commands.c src/control/commands.h \
+	src/control/target.c src/control/target.h \
+	src/guard/account.c src/guard/account.h \
+	src/guard/alerts.c src/guard/alerts.h \
+	src/guard/cause.c src/guard/cause.h \
 	src/guard/enforce.c src/guard/enforce.h \
 	src/guard/explain.c src/guard/explain.h \
+	src/guard/gpu_usage.c src/guard/gpu_usage.h \
 	src/guard/gpus.c src/guard/gpus.h \
 	src/guard/guard.c src/guard/guard.h \
-	src/guard/gpu_usage.c src/guard/gpu_usage.h \
 	src/guard/identify.c src/guard/identify.h \
 	src/guard/inquiry.c src/guard/inquiry.h \
-	src/daemon/main.c \
-	src/base/timer.c src/base/timer.h \
-	src/daemon/loop.c src/daemon/loop.h \
+	src/guard/job.c src/guard/job.h \
 	src/guard/look.c src/guard/look.h \
-	src/guard/round.c src/guard/round.h \
-	src/guard/suspects.c src/guard/suspects.h \
 	src/guard/measure.c src/guard/measure.h \
-	src/control/publish.c src/control/publish.h \
-	src/guard/unregistered.c src/guard/unregistered.h \
 	src/guard/phases.c src/guard/phases.h \
+	src/guard/pool.c src/guard/pool.h \
 	src/guard/probes.c src/guard/probes.h \
-	src/daemon/reload.c src/daemon/reload.h \
+	src/guard/registry.c src/guard/registry.h \
 	src/guard/reserve.c src/guard/reserve.h \
-	src/control/restore.c src/control/restore.h \
+	src/guard/room.c src/guard/room.h \
+	src/guard/round.c src/guard/round.h \
 	src/guard/scans.c src/guard/scans.h \
+	src/guard/steps.c src/guard/steps.h \
+	src/guard/suspects.c src/guard/suspects.h \
+	src/guard/unregistered.c src/guard/unregistered.h \
+	src/guard/users.c src/guard/users.h \
+	src/guard/views.c src/guard/views.h \
+	src/store/store.c src/store/store.h \
+	src/store/unsaved.c src/store/unsaved.h
+
+leakbraked_LDADD = libdaemon.a $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
+leakbraked_SOURCES = \
+	src/daemon/loop.c src/daemon/loop.h \
+	src/daemon/main.c \
+	src/daemon/reload.c src/daemon/reload.h \
 	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
-	src/guard/steps.c src/guard/steps.h \
-	src/gpu/helper.c src/gpu/helper.h \
-	src/control/target.c src/control/target.h \
-	src/guard/users.c src/guard/users.h
+	src/http/clients.c src/http/clients.h \
+	src/http/main.c src/http/main.h \
+	src/http/wire.c src/http/wire.h
 
 leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
 leakbrake_SOURCES = \
-	src/cli/commands/alerts.c \
 	src/cli/arguments.c src/cli/arguments.h \
-	src/cli/run/attempt.c src/cli/run/attempt.h \
 	src/cli/cause.c src/cli/cause.h \
-	src/cli/replay/cells.c src/cli/replay/cells.h \
-	src/cli/replay/reader.c src/cli/replay/reader.h \
-	src/cli/replay/chart.c src/cli/replay/chart.h \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
+	src/cli/commands/alerts.c \
 	src/cli/commands/control.c \
 	src/cli/commands/dashboard.c \
 	src/cli/commands/doctor.c \
 	src/cli/commands/env.c \
 	src/cli/commands/export.c \
-	src/cli/follow.c src/cli/follow.h \
-	src/cli/run/launch.c src/cli/run/launch.h \
 	src/cli/commands/list.c \
+	src/cli/commands/show.c \
+	src/cli/commands/step.c \
+	src/cli/commands/watch.c \
+	src/cli/commands/why.c \
+	src/cli/deliver.c src/cli/deliver.h \
+	src/cli/follow.c src/cli/follow.h \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/main.c \
 	src/cli/output.c src/cli/output.h \
+	src/cli/replay/cells.c src/cli/replay/cells.h \
+	src/cli/replay/chart.c src/cli/replay/chart.h \
+	src/cli/replay/reader.c src/cli/replay/reader.h \
+	src/cli/replay/replay.c \
+	src/cli/run/attempt.c src/cli/run/attempt.h \
+	src/cli/run/launch.c src/cli/run/launch.h \
 	src/cli/run/probe.c src/cli/run/probe.h \
 	src/cli/run/relay.c src/cli/run/relay.h \
-	src/cli/replay/replay.c \
 	src/cli/run/report.c src/cli/run/report.h \
 	src/cli/run/run.c \
-	src/cli/commands/show.c \
-	src/cli/commands/step.c \
 	src/cli/run/summary.c src/cli/run/summary.h \
 	src/cli/run/surroundings.c src/cli/run/surroundings.h \
-	src/cli/verdict.c src/cli/verdict.h \
-	src/cli/commands/watch.c \
-	src/cli/commands/why.c \
-	src/cli/deliver.c src/cli/deliver.h
+	src/cli/verdict.c src/cli/verdict.h
 
 probedir = $(pkgdatadir)/probe
 probepackagedir = $(probedir)/leakbrake_probe
@@ -262,7 +274,7 @@ tests_jobs_tree_CFLAGS = $(tests_jobs_hog_CFLAGS)
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/units
-tests_unit_units_LDADD = $(COMMON_LIBS) $(CMOCKA_LIBS)
+tests_unit_units_LDADD = libdaemon.a $(COMMON_LIBS) $(SQLITE_LIBS) $(CMOCKA_LIBS)
 tests_unit_units_LDFLAGS = -Wl,--wrap=ioctl
 tests_unit_units_SOURCES = \
 	src/cli/replay/cells.c \

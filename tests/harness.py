@@ -59,6 +59,17 @@ def descendants(pid):
     return found
 
 
+def helper_pid(daemon, name):
+    def find():
+        for pid in descendants(daemon):
+            with contextlib.suppress(OSError):
+                if alive(pid) and Path(f"/proc/{pid}/comm").read_text().strip() == name:
+                    return pid
+        return None
+
+    return until(find, name)
+
+
 def python(code):
     return [sys.executable, "-u", "-c", textwrap.dedent(code)]
 

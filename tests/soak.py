@@ -74,7 +74,7 @@ def soak(site, watcher, minutes):
         f"second quarter and last: {early[0]:.1f} and {late[0]:.1f} MiB, {early[1]:.0f} and {late[1]:.0f} descriptors"
     )
     print(f"leakbrake says that its daemon {view['summary']}, and raised {len(view['alerts'])} alerts")
-    assert has_load and set(served) <= {200, 404} and len(descendants(daemon)) <= 2
+    assert has_load and set(served) <= {200, 404} and len(descendants(daemon)) <= 3
     assert late[0] < 1.05 * early[0] + 1 and late[1] < 1.2 * early[1] + 10
     assert view["verdict"] == "steady" and not view["alerts"]
 

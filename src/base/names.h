@@ -10,6 +10,7 @@
 #define NAME_FOLLOWER "lb-follower"
 #define NAME_COURIER "lb-courier"
 #define NAME_GPU_HELPER "lb-gpu"
+#define NAME_HTTP "lb-http"
 
 /* The systemd scopes that `run` creates. */
 #define NAME_SCOPE_PREFIX "leakbrake-"

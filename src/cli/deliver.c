@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/confine.h"
 #include "base/file.h"
 #include "base/names.h"
 #include "base/paths.h"
@@ -174,18 +175,6 @@ static void await_turn(double pid) {
         clock_sleep(0.02);
 }
 
-/* The service's filter forbids capset(), so we start again without the ambient set, which is where ours came from. */
-static int shed_capabilities(Error *error) {
-    bool has_any = false;
-    for (unsigned long capability = 0; capability < 64; capability++)
-        has_any = has_any || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, capability, 0, 0) > 0;
-    if (!has_any)
-        return 0;
-    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) == 0)
-        execv("/proc/self/exe", (char *[]){NAME_COURIER, NULL});
-    return error_set(error, -errno, "the daemon's capabilities cannot be dropped: %s", strerror(errno));
-}
-
 int deliver_main(void) {
     prctl(PR_SET_NAME, NAME_COURIER);
     signal(SIGTERM, SIG_IGN); /* a service's stop sends it to us too, and the daemon waits a moment for us */
@@ -196,7 +185,9 @@ int deliver_main(void) {
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
     Error error = {"its order cannot be read"};
-    if (shed_capabilities(&error) < 0) {
+    int dropped = confine_ambient_capabilities(0, NAME_COURIER);
+    if (dropped < 0) {
+        error_set(&error, 0, "the daemon's capabilities cannot be dropped: %s", strerror(-dropped));
         send(STDIN_FILENO, error.text, strlen(error.text), MSG_NOSIGNAL);
         return 1;
     }

@@ -60,8 +60,8 @@ static bool is_allowed_name(const Config *config, const char *host) {
     return false;
 }
 
-int access_check_headers(const Api *api, const char *host, const char *origin, const char *authorization,
-                         Caller *caller, Error *error) {
+int access_check_headers(const Api *api, Request *request, Error *error) {
+    const char *host = request->host, *origin = request->origin, *authorization = request->authorization;
     const Config *config = api->guard->config;
     /* A web page can reach loopback under a name of its own, and would then be allowed to read the answers. */
     if (host && !(config->listen_beyond_loopback ? listen_is_address(host) : listen_is_loopback(host)) &&
@@ -79,7 +79,8 @@ int access_check_headers(const Api *api, const char *host, const char *origin, c
     const char *given = authorization + strlen("Bearer");
     for (const Token *token = api->tokens; token; token = token->next) {
         if (is_same_token(token, given + strspn(given, " ")) && token->expires_s > clock_now_s()) {
-            *caller = (Caller){.known = true, .is_on_tcp = true, .uid = token->uid, .expires_s = token->expires_s};
+            request->caller =
+                (Caller){.known = true, .is_on_tcp = true, .uid = token->uid, .expires_s = token->expires_s};
             return 0;
         }
     }

@@ -14,7 +14,7 @@ typedef struct Token {
     double expires_s;
 } Token;
 
-/* What the routes work on, and what the two servers share. */
+/* What the routes work on. */
 typedef struct Api {
     Guard *guard;
     Token *tokens; /* newest first */
@@ -27,9 +27,8 @@ typedef struct Api {
 const Token *tokens_issue(Token **tokens, uid_t uid, double now_s);
 void tokens_finish(Token **tokens);
 
-/* For a request over TCP, whose headers may be NULL. A valid token makes the caller known. */
-int access_check_headers(const Api *api, const char *host, const char *origin, const char *authorization,
-                         Caller *caller, Error *error);
+/* For a request over TCP. A valid token makes its caller known. */
+int access_check_headers(const Api *api, Request *request, Error *error);
 
 bool access_owns(const Caller *caller, uid_t owner);
 

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "base/json.h"
 
 #define REQUEST_MAX_SEGMENTS 6
@@ -19,11 +20,13 @@ typedef struct Caller {
 
 typedef struct Request {
     Caller caller;
+    char *head; /* holds the strings below */
     const char *method;
-    const char *segments[REQUEST_MAX_SEGMENTS]; /* of the path, decoded */
+    const char *host, *origin, *authorization, *last_event_id; /* NULL without that header */
+    const char *segments[REQUEST_MAX_SEGMENTS];                /* of the path, decoded */
     size_t segment_count;
     json_t *query, *body; /* objects */
-    bool may_wait;
+    bool has_waited;
 } Request;
 
 /* It has one of `json`, `text` and `asset`, unless it is a stream or a wait. */
@@ -37,3 +40,13 @@ typedef struct Reply {
     /* Instead of an answer: ask again when the job with this key is past this revision. */
     uint64_t wait_key, wait_revision;
 } Reply;
+
+/* From a HTTP_HEAD, into a request that is all zero. Its body is empty. */
+int request_parse_head(Request *request, const char *data, size_t size);
+
+/* Both leave it all zero. */
+void request_finish(Request *request);
+void reply_finish(Reply *reply);
+
+/* `code` is a negative errno. */
+Reply reply_of_error(int code, const Error *error);

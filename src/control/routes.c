@@ -136,7 +136,7 @@ static int get_job(Call *call) {
     if (json_object_get(request->query, "after") &&
         integer_parse(json_get_text(request->query, "after"), 0, INT64_MAX, &after, call->error) < 0)
         return error_set(call->error, -EINVAL, "after: %s", call->error->text);
-    if (request->may_wait && access_owns(&request->caller, call->job->owner) && call->job->live &&
+    if (!request->has_waited && access_owns(&request->caller, call->job->owner) && call->job->live &&
         (uint64_t)after == call->job->revision) {
         *call->reply = (Reply){.wait_key = call->job->key, .wait_revision = call->job->revision};
         return 0;
@@ -303,10 +303,9 @@ static int check_audience(const Guard *guard, const Caller *caller, Audience aud
 static int call_endpoint(Call *call, const struct Endpoint *endpoint, const char *reference) {
     const Caller *caller = &call->request->caller;
     const Registry *registry = &call->guard->registry;
-    int r = check_audience(call->guard, caller, endpoint->audience, call->error);
-    if (r < 0 || !reference)
-        return r < 0 ? r : endpoint->handle(call);
-    r = caller->known ? registry_find(registry, reference, caller->uid, &call->job, call->error) : -EPERM;
+    if (!reference)
+        return endpoint->handle(call);
+    int r = caller->known ? registry_find(registry, reference, caller->uid, &call->job, call->error) : -EPERM;
     if (r == -EPERM && endpoint->audience == SUMMARY && access_gives_summary(call->guard, caller))
         r = registry_find(registry, reference, 0, &call->job, call->error);
     return r < 0 ? r : endpoint->handle(call);
@@ -319,23 +318,39 @@ static const Asset *find_asset(const Request *request) {
     return NULL;
 }
 
-int routes_handle(Api *api, const Request *request, Reply *reply, Error *error) {
-    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method, *reference;
-    const Asset *asset = find_asset(request);
-    bool path_exists = asset != NULL;
-    if (asset && strcmp(method, "GET") == 0) {
-        reply->asset = asset;
+/* `*ret` is NULL for an asset. */
+static int find_endpoint(const Api *api, const Request *request, const struct Endpoint **ret,
+                         const char **ret_reference, Error *error) {
+    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    bool path_exists = find_asset(request) != NULL;
+    *ret = NULL;
+    if (path_exists && strcmp(method, "GET") == 0)
         return 0;
-    }
-    for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (!matches(routes[i].path, request, &reference))
+    for (*ret = routes; *ret < routes + COUNT_OF(routes); ++*ret) {
+        if (!matches((*ret)->path, request, ret_reference))
             continue;
         path_exists = true;
-        if (strcmp(method, routes[i].method) == 0)
-            return call_endpoint(
-                &(Call){.api = api, .guard = api->guard, .request = request, .reply = reply, .error = error},
-                &routes[i], reference);
+        if (strcmp(method, (*ret)->method) == 0)
+            return check_audience(api->guard, &request->caller, (*ret)->audience, error);
     }
     return path_exists ? error_set(error, -EOPNOTSUPP, "this path does not take %.20s", request->method)
                        : error_set(error, -ENOENT, "there is no such path; the jobs are at /api/v1/jobs");
+}
+
+int routes_check(const Api *api, const Request *request, Error *error) {
+    return find_endpoint(api, request, &(const struct Endpoint *){NULL}, &(const char *){NULL}, error);
+}
+
+int routes_handle(Api *api, const Request *request, Reply *reply, Error *error) {
+    const struct Endpoint *endpoint;
+    const char *reference = NULL;
+    int r = find_endpoint(api, request, &endpoint, &reference, error);
+    if (r < 0)
+        return r;
+    if (!endpoint) {
+        reply->asset = find_asset(request);
+        return 0;
+    }
+    return call_endpoint(&(Call){.api = api, .guard = api->guard, .request = request, .reply = reply, .error = error},
+                         endpoint, reference);
 }

@@ -13,7 +13,15 @@
 /* Of a core, for all the overviews of one user. */
 #define BUDGET 0.02
 
-Stream *stream_create(const Request *request, const char *last_id) {
+struct Stream {
+    Caller caller;
+    bool wants_overview;
+    json_int_t last_id;
+    double overview_due_s, sent_s;
+};
+
+Stream *stream_create(const Request *request) {
+    const char *last_id = request->last_event_id;
     Stream *stream = must(malloc(sizeof *stream));
     *stream = (Stream){.caller = request->caller,
                        .wants_overview = json_text_is(request->query, "overview", "1"),
@@ -23,10 +31,9 @@ Stream *stream_create(const Request *request, const char *last_id) {
     return stream;
 }
 
-void stream_destroy(Stream *stream) {
-    if (stream)
-        free(stream->text);
-    free(stream);
+void stream_destroy(Stream **stream) {
+    free(*stream);
+    *stream = NULL;
 }
 
 double stream_due_s(const Stream *stream) {
@@ -69,35 +76,25 @@ static void write_feed(FILE *out, Stream *stream, const Guard *guard) {
 static void write_overview(FILE *out, Stream *stream, Guard *guard, double now_s) {
     json_auto_t *overview = overview_make(guard, &stream->caller);
     write_message(out, "overview", overview);
-    Allowance *allowance = &registry_account(&guard->registry, stream->caller.uid)->overviews;
-    allowance_spend(allowance, (clock_now_s() - now_s) / BUDGET, now_s);
-    stream->overview_due_s = now_s + fmax(OVERVIEW_INTERVAL_S, allowance_wait_s(allowance, now_s));
+    TokenBucket *bucket = &registry_account(&guard->registry, stream->caller.uid)->overviews;
+    token_bucket_spend(bucket, (clock_now_s() - now_s) / BUDGET, now_s);
+    stream->overview_due_s = now_s + fmax(OVERVIEW_INTERVAL_S, token_bucket_wait_s(bucket, now_s));
 }
 
-static void refill(Stream *stream, Guard *guard, double now_s) {
-    free(stream->text);
-    FILE *out = must(open_memstream(&stream->text, &stream->size));
+ssize_t stream_read(Stream *stream, Guard *guard, char **ret) {
+    double now_s = clock_now_s();
+    if (now_s >= stream->caller.expires_s || !(stream->caller.known || access_gives_summary(guard, &stream->caller)))
+        return -1;
+    size_t size;
+    FILE *out = must(open_memstream(ret, &size));
     if (now_s - stream->sent_s >= KEEP_ALIVE_S)
         fputs(": leakbrake\n\n", out);
     write_feed(out, stream, guard);
     if (stream->wants_overview && now_s >= stream->overview_due_s)
         write_overview(out, stream, guard, now_s);
     fclose(out);
-    stream->offset = 0;
-    stream->sent_s = stream->size > 0 ? now_s : stream->sent_s;
+    stream->sent_s = size > 0 ? now_s : stream->sent_s;
     if (stream->caller.known)
         guard->active_s = fmax(guard->active_s, now_s);
-}
-
-ssize_t stream_read(Stream *stream, Guard *guard, char *buffer, size_t size) {
-    double now_s = clock_now_s();
-    if (now_s >= stream->caller.expires_s || !(stream->caller.known || access_gives_summary(guard, &stream->caller)))
-        return -1;
-    if (stream->offset == stream->size && now_s >= stream_due_s(stream))
-        refill(stream, guard, now_s);
-    size_t length = stream->size - stream->offset < size ? stream->size - stream->offset : size;
-    if (length > 0)
-        memcpy(buffer, stream->text + stream->offset, length);
-    stream->offset += length;
-    return (ssize_t)length;
+    return (ssize_t)size;
 }

@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "control/adoption.h"
 #include "control/archive.h"
+#include "control/exchange.h"
 #include "control/publish.h"
 #include "guard/round.h"
 
@@ -40,6 +41,7 @@ static int on_any_event(UNUSED sd_event_source *source, void *context) {
         registry_trim(&guard->registry, (size_t)guard->config->keep_jobs, guard->config->keep_time_s);
     }
     archive_save(&guard->registry);
+    exchanges_wake();
     due_s = fmin(due_s, fmin(archive_due_s(), adoption_due_s(guard)));
     due_s = fmin(due_s, fmin(round_due_s(guard), idle_exit_due_s(guard)));
     return timer_set(timer, fmax(due_s, rests_until_s));

@@ -24,6 +24,7 @@
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
+#include "http/main.h"
 #include "proc/features.h"
 #include "store/store.h"
 
@@ -125,10 +126,10 @@ static int run(Daemon *daemon, Error *error) {
     r = start_loop(&daemon->guard, settings);
     if (r < 0)
         return error_set(error, r, "the event loop did not start: %s", strerror(-r));
+    claim_resources(); /* first, so that the HTTP process inherits the limits */
     r = sockets_open(&daemon->sockets, &daemon->guard, settings, error);
     if (r < 0)
         return r;
-    claim_resources();
     log_fallbacks();
     if (!settings->dry_run && (r = lease_start()) < 0)
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
@@ -169,6 +170,8 @@ int main(int argc, char **argv) {
         return thawer_main();
     if (argc == 1 && strcmp(argv[0], NAME_GPU_HELPER) == 0)
         return gpu_helper_main();
+    if (argc == 1 && strcmp(argv[0], NAME_HTTP) == 0)
+        return http_main();
     static Daemon daemon;
     Error error;
     umask(077);

@@ -31,8 +31,7 @@ static int inherited(bool is_tcp, int type) {
 static int serve_tcp(Sockets *sockets, int fd, Error *error) {
     if (fd < 0)
         return fd;
-    sockets->tcp = server_create(&sockets->api, fd, true);
-    if (!sockets->tcp)
+    if (server_listen(sockets->server, fd, true) < 0)
         return error_set(error, -EIO, "the HTTP server did not start");
     sockets->api.url = listen_url(fd);
     log_line("listening on %s", sockets->api.url.text);
@@ -75,11 +74,13 @@ static int open_unix(Sockets *sockets, size_t place, const char *suffix, int typ
 int sockets_open(Sockets *sockets, Guard *guard, const Settings *settings, Error *error) {
     sockets->api = (Api){.guard = guard, .open_port = open_port_on_demand, .context = sockets};
     sockets->settings = settings;
+    if (!(sockets->server = server_create(&sockets->api)))
+        return error_set(error, -EIO, "the HTTP process did not start");
     int r = open_port(sockets, error);
     int fd = r < 0 ? r : open_unix(sockets, 0, "", SOCK_STREAM, error);
     if (fd < 0)
         return fd;
-    if (!(sockets->local = server_create(&sockets->api, fd, false)))
+    if (server_listen(sockets->server, fd, false) < 0)
         return error_set(error, -EIO, "the HTTP server did not start");
 
     fd = open_unix(sockets, 1, STEP_SOCKET_SUFFIX, SOCK_DGRAM, error);
@@ -95,7 +96,6 @@ void sockets_close(Sockets *sockets) {
     for (size_t i = 0; i < COUNT_OF(sockets->created); i++)
         if (sockets->created[i].text[0])
             unlink(sockets->created[i].text);
-    server_destroy(sockets->local);
-    server_destroy(sockets->tcp);
+    server_destroy(sockets->server);
     tokens_finish(&sockets->api.tokens);
 }

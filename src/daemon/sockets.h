@@ -7,7 +7,7 @@
 typedef struct Sockets {
     Api api;
     const Settings *settings;
-    Server *local, *tcp;
+    Server *server;
     Path created[3]; /* to be removed at the end */
 } Sockets;
 

@@ -90,9 +90,10 @@
 #define MATURE_SAMPLES 4096
 #define MATURE_STRIDE 16
 
+const char *const verdict_names[] = {"starting", "steady", "growing", "leak", "runaway", NULL};
+
 const char *verdict_name(Verdict verdict) {
-    static const char *const names[] = {"starting", "steady", "growing", "leak", "runaway"};
-    return names[verdict];
+    return verdict_names[verdict];
 }
 
 const char *doubt_name(Doubt doubt) {

@@ -94,6 +94,7 @@ void detector_excuse(Detector *detector);
 Rise detector_rise(const Detector *detector);
 
 const char *verdict_name(Verdict verdict);
+extern const char *const verdict_names[]; /* ends with NULL */
 const char *doubt_name(Doubt doubt);
 
 static inline bool verdict_is_alarm(Verdict verdict) {

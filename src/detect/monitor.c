@@ -4,22 +4,21 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    double min_growth;
-} kinds[] = {
+const char *const resource_kind_names[] = {"memory", "descriptors", "processes", "gpu", "gpu_allocated", NULL};
+
+static const double min_growth[] = {
     /* Python takes its heap in arenas of 1 MiB, and a healthy job adds a few as it settles. */
-    [RESOURCE_MEMORY] = {"memory", 3 * MIB},
+    [RESOURCE_MEMORY] = 3 * MIB,
     /* More than a loader's pipes and a few logs, and more than a usual pool of workers. */
-    [RESOURCE_DESCRIPTORS] = {"descriptors", 32},
-    [RESOURCE_PROCESSES] = {"processes", 16},
+    [RESOURCE_DESCRIPTORS] = 32,
+    [RESOURCE_PROCESSES] = 16,
     /* Drivers hand out 2 MiB at a time, and PyTorch asks them for 20. Kernels that load late take a few of those. */
-    [RESOURCE_GPU] = {"gpu", 24 * MIB},
-    [RESOURCE_GPU_ALLOCATED] = {"gpu_allocated", 3 * MIB},
+    [RESOURCE_GPU] = 24 * MIB,
+    [RESOURCE_GPU_ALLOCATED] = 3 * MIB,
 };
 
 const char *resource_kind_name(ResourceKind kind) {
-    return kinds[kind].name;
+    return resource_kind_names[kind];
 }
 
 double resource_cap(const Resource *resource) {
@@ -27,7 +26,7 @@ double resource_cap(const Resource *resource) {
 }
 
 static void start_detector(Resource *resource) {
-    detector_init(&resource->detector, kinds[resource->kind].min_growth);
+    detector_init(&resource->detector, min_growth[resource->kind]);
     resource->detector.takes_lumps = resource->kind >= RESOURCE_GPU;
 }
 

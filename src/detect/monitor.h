@@ -93,6 +93,7 @@ bool resource_grows_in_cache(const Resource *resource);
 bool resource_outruns_twin(const Resource *resource);
 
 const char *resource_kind_name(ResourceKind kind);
+extern const char *const resource_kind_names[]; /* ends with NULL */
 
 static inline bool resource_is_bytes(const Resource *resource) {
     return resource->kind == RESOURCE_MEMORY || resource->kind >= RESOURCE_GPU;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/confine.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/spawn.h"
@@ -33,6 +35,9 @@ int gpu_helper_main(void) {
     static pid_t question[GPU_HELPER_MAX_PIDS + 1]; /* the first is unused, so that no message is empty */
     static Survey survey;
     CLEANUP(drm_cache_finish) DrmCache cache = {0};
+    /* It lists and reads other users' fdinfo, and signals nobody. */
+    if (confine_capabilities(CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE), NAME_GPU_HELPER) < 0)
+        return EXIT_FAILURE;
     prctl(PR_SET_NAME, NAME_GPU_HELPER);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     file_silence(STDOUT_FILENO);

@@ -9,9 +9,9 @@
 #define UID_ANONYMOUS ((uid_t)-1)
 
 /* Something that is earned at a steady rate, and saved up for a few seconds at most. All zero at the start. */
-typedef struct Allowance {
+typedef struct TokenBucket {
     double paid_until_s;
-} Allowance;
+} TokenBucket;
 
 typedef struct Account {
     struct Account *next;
@@ -19,15 +19,15 @@ typedef struct Account {
     char name[64]; /* empty until it has been looked up, and if there is none */
     bool is_looked_up;
     bool is_exempt; /* root, and the user that the daemon runs as */
-    size_t connections, processes, probes, finished_jobs;
-    Allowance requests, overviews, messages, cpu;
+    size_t connections, processes, probes, body_bytes, finished_jobs;
+    TokenBucket requests, overviews, messages, cpu;
 } Account;
 
 /* Books `seconds` of earnings. */
-void allowance_spend(Allowance *allowance, double seconds, double now_s);
+void token_bucket_spend(TokenBucket *bucket, double seconds, double now_s);
 
 /* How long until the debt is paid; 0 if there is none. */
-double allowance_wait_s(const Allowance *allowance, double now_s);
+double token_bucket_wait_s(const TokenBucket *bucket, double now_s);
 
 /* For a step, or a message or connection from a probe. False if it should be dropped. */
 bool account_takes_message(Account *account, double now_s);

@@ -22,14 +22,14 @@ void round_start(Guard *guard) {
 static void look_within_budget(Guard *guard, Job *job) {
     Account *account = job->account;
     double start_s = account->is_exempt ? 0 : clock_now_s(),
-           wait_s = account->is_exempt ? 0 : allowance_wait_s(&account->cpu, start_s);
+           wait_s = account->is_exempt ? 0 : token_bucket_wait_s(&account->cpu, start_s);
     if (wait_s > 0 && !job->live->brake.held && start_s - job->live->clock_s < MAX_NEGLECT_S) {
         job->live->due_s = start_s + fmin(wait_s, MAX_NEGLECT_S);
         return;
     }
     look_at_job(guard, job);
     if (!account->is_exempt)
-        allowance_spend(&account->cpu, (clock_now_s() - start_s) / BUDGET_OF_A_USER, start_s);
+        token_bucket_spend(&account->cpu, (clock_now_s() - start_s) / BUDGET_OF_A_USER, start_s);
 }
 
 void round_run(Guard *guard, double now_s) {

@@ -24,16 +24,16 @@
 #define MIN_POLL_S 0.01
 #define LATENESS_S 0.02
 
+const char *const reason_names[] = {REASON_NAMES, NULL};
+const char *const stage_names[] = {"free", "throttled", "paused", "terminated", "killed", NULL};
+
 const char *action_name(Action action) {
-    static const char *const names[] = {"none",    "confirm",   "alert", "checkpoint", "throttle",
-                                        "release", "interrupt", "pause", "terminate",  "kill"};
+    static const char *const names[] = {ACTION_NAMES};
     return names[action];
 }
 
 const char *reason_name(Reason reason) {
-    static const char *const names[] = {"none",       "leak",      "time_left", "limit",         "reserve",  "request",
-                                        "grace_over", "overdraft", "recovered", "throttle_over", "gpu_pause"};
-    return names[reason];
+    return reason_names[reason];
 }
 
 double ladder_poll_interval(double room, double rate_per_s) {

@@ -45,6 +45,9 @@ typedef enum Action {
     ACTION_KILL,
 } Action;
 
+#define ACTION_NAMES                                                                                                   \
+    "none", "confirm", "alert", "checkpoint", "throttle", "release", "interrupt", "pause", "terminate", "kill"
+
 typedef enum Reason {
     REASON_NONE,
     REASON_LEAK,
@@ -58,6 +61,10 @@ typedef enum Reason {
     REASON_THROTTLE_OVER,
     REASON_GPU_PAUSE,
 } Reason;
+
+#define REASON_NAMES                                                                                                   \
+    "none", "leak", "time_left", "limit", "reserve", "request", "grace_over", "overdraft", "recovered",                \
+        "throttle_over", "gpu_pause"
 
 typedef struct Decision {
     Action action;
@@ -144,3 +151,6 @@ bool ladder_is_ending(const Ladder *ladder);
 
 const char *action_name(Action action);
 const char *reason_name(Reason reason);
+
+/* Each ends with NULL. */
+extern const char *const reason_names[], *const stage_names[];

@@ -11,7 +11,8 @@
 #define DEFAULT_GRACE_S 30
 #define DEFAULT_LEAD_S 60
 
-static const char *const responses[] = {"alert", "throttle", "pause", "terminate", "kill", "interrupt"};
+const char *const response_names[] = {"alert", "throttle", "pause", "terminate", "kill", "interrupt", NULL};
+#define RESPONSE_COUNT (COUNT_OF(response_names) - 1)
 
 static const JobOptions usual_options = {.policy = {.on_leak = RESPONSE_ALERT,
                                                     .on_limit = RESPONSE_TERMINATE,
@@ -19,7 +20,7 @@ static const JobOptions usual_options = {.policy = {.on_leak = RESPONSE_ALERT,
                                                     .checkpoint_lead_s = DEFAULT_LEAD_S}};
 
 const char *response_name(Response response) {
-    return responses[response];
+    return response_names[response];
 }
 
 double limit_resolve(Size limit, double total_bytes) {
@@ -39,15 +40,15 @@ bool limit_is_below(Size limit, Size other, double total_bytes) {
 #define ON_LIMIT (AT_RESERVE | ONE(INTERRUPT))
 
 static int parse_response(const char *text, unsigned allowed, Response *ret, Error *error) {
-    int found = text_find(text, responses, COUNT_OF(responses));
+    int found = text_find(text, response_names, RESPONSE_COUNT);
     if (found >= 0 && allowed >> found & 1) {
         *ret = (Response)found;
         return 0;
     }
     Text names = {""};
-    for (size_t i = 0; i < COUNT_OF(responses); i++)
+    for (size_t i = 0; i < RESPONSE_COUNT; i++)
         if (allowed >> i & 1)
-            text_append(&names, "%s%s", names.text[0] ? ", " : "", responses[i]);
+            text_append(&names, "%s%s", names.text[0] ? ", " : "", response_names[i]);
     return error_set(error, -EINVAL, "'%.60s' is not one of %s", text, names.text);
 }
 

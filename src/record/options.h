@@ -42,3 +42,4 @@ double limit_resolve(Size limit, double total_bytes);
 bool limit_is_below(Size limit, Size other, double total_bytes);
 
 const char *response_name(Response response);
+extern const char *const response_names[]; /* ends with NULL */

@@ -112,7 +112,7 @@ def many(site, report):
 
 def one(site, report):
     daemon = site.start_daemon("--state-dir", "state").pid
-    until(lambda: len(descendants(daemon)) == 1)
+    until(lambda: len(descendants(daemon)) == 2)
     time.sleep(2)
     before = kib(daemon, "status", "voluntary_ctxt_switches")
     time.sleep(30)

@@ -146,7 +146,7 @@ def test_a_stuck_or_crashing_driver_stops_nothing_else(bare, fault, cause):
     bare.wait_for(job, lambda job: held(job) == {"0": None})
     assert bare.run("--limit 100M", hog("-r 200")).finish() == 124
     bare.daemon.says(cause)
-    assert len(descendants(bare.daemon.pid)) <= 2  # the thawer, and one question in flight
+    assert len(descendants(bare.daemon.pid)) <= 3  # lb-thawer, lb-http, and one question in flight
     script(bare, "gpu 0 16000")
     bare.wait_for(job, lambda job: held(job) == {"0": 100})
 
@@ -154,6 +154,6 @@ def test_a_stuck_or_crashing_driver_stops_nothing_else(bare, fault, cause):
 def test_the_driver_is_let_go_when_no_job_is_left(bare):
     job, _ = start(bare, "gpu 0 16000")
     bare.wait_for(job, lambda job: job["gpu_bytes"] == 0)
-    assert len(descendants(bare.daemon.pid)) == 2
+    assert len(descendants(bare.daemon.pid)) == 3
     bare.ok("stop", job)
-    until(lambda: len(descendants(bare.daemon.pid)) == 1)
+    until(lambda: len(descendants(bare.daemon.pid)) == 2)

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import HOG, LEAKBRAKE, MIB, alive, descendants, hog, kinds, python, state, until
+from harness import HOG, LEAKBRAKE, MIB, alive, descendants, helper_pid, hog, kinds, python, state, until
 
 
 def test_a_runaway_is_throttled_and_then_terminated(site):
@@ -201,8 +201,7 @@ def test_a_throttle_ends_with_the_daemon(site, blow):
 
 
 def test_a_lost_thawer_is_replaced(site):
-    until(lambda: len(descendants(site.daemon.pid)) == 1, "the reader of GPUs to leave")
-    (thawer,) = descendants(site.daemon.pid)
+    thawer = helper_pid(site.daemon.pid, "lb-thawer")
     os.kill(thawer, signal.SIGKILL)
     pid = throttled_job(site).ready_pid
     until(lambda: state(pid) == "T")

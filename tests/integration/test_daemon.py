@@ -208,4 +208,4 @@ def test_with_no_gpu_it_logs_one_line_and_keeps_no_reader(site):
     run = site.run("--gpu-limit 1G", hog(""))
     run.says("--gpu-limit that cannot be enforced")
     assert site.show(run.job_id)["gpu_bytes"] is None and site.daemon.err.count("no GPU is watched") == 1
-    until(lambda: len(descendants(site.daemon.pid)) == 1)
+    until(lambda: len(descendants(site.daemon.pid)) == 2)  # lb-thawer and lb-http
