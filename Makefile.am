@@ -73,11 +73,16 @@ libleakbrake_a_SOURCES = \
 	src/proc/shm_files.c src/proc/shm_files.h \
 	src/proc/smaps.c src/proc/smaps.h \
 	src/proc/tree.c src/proc/tree.h \
-	src/record/alert_level.c src/record/alert_level.h \
+	src/record/alert.c src/record/alert.h \
+	src/record/cause.c src/record/cause.h \
+	src/record/event.c src/record/event.h \
 	src/record/evidence.c src/record/evidence.h \
+	src/record/fields.c src/record/fields.h \
+	src/record/figures.c src/record/figures.h \
 	src/record/naming.c src/record/naming.h \
 	src/record/options.c src/record/options.h \
 	src/record/receiver.c src/record/receiver.h \
+	src/record/record.c src/record/record.h \
 	src/series/gate.c src/series/gate.h \
 	src/series/packed_rows.c src/series/packed_rows.h \
 	src/series/row.c src/series/row.h \
@@ -97,8 +102,14 @@ libdaemon_a_SOURCES = \
 	src/control/admit.c src/control/admit.h \
 	src/control/adoption.c src/control/adoption.h \
 	src/control/archive.c src/control/archive.h \
+	src/control/call.c src/control/call.h \
+	src/control/changes.c src/control/changes.h \
 	src/control/commands.c src/control/commands.h \
+	src/control/document.c src/control/document.h \
 	src/control/exchange.c src/control/exchange.h \
+	src/control/fetch.c src/control/fetch.h \
+	src/control/history.c src/control/history.h \
+	src/control/job_routes.c src/control/job_routes.h \
 	src/control/listen.c src/control/listen.h \
 	src/control/machine.c src/control/machine.h \
 	src/control/metrics.c src/control/metrics.h \
@@ -111,17 +122,24 @@ libdaemon_a_SOURCES = \
 	src/control/server.c src/control/server.h \
 	src/control/stream.c src/control/stream.h \
 	src/control/target.c src/control/target.h \
+	src/control/terms.c src/control/terms.h \
+	src/diagnose/link.c src/diagnose/link.h \
+	src/diagnose/message.c src/diagnose/message.h \
+	src/diagnose/step_count.c src/diagnose/step_count.h \
 	src/guard/account.c src/guard/account.h \
 	src/guard/alerts.c src/guard/alerts.h \
-	src/guard/cause.c src/guard/cause.h \
+	src/guard/discovery.c src/guard/discovery.h \
 	src/guard/enforce.c src/guard/enforce.h \
 	src/guard/explain.c src/guard/explain.h \
+	src/guard/figures.c src/guard/figures.h \
 	src/guard/gpu_usage.c src/guard/gpu_usage.h \
 	src/guard/gpus.c src/guard/gpus.h \
-	src/guard/guard.c src/guard/guard.h \
+	src/guard/guard.h \
 	src/guard/identify.c src/guard/identify.h \
 	src/guard/inquiry.c src/guard/inquiry.h \
 	src/guard/job.c src/guard/job.h \
+	src/guard/kernel_kills.c src/guard/kernel_kills.h \
+	src/guard/live.c src/guard/live.h \
 	src/guard/look.c src/guard/look.h \
 	src/guard/measure.c src/guard/measure.h \
 	src/guard/phases.c src/guard/phases.h \
@@ -136,7 +154,9 @@ libdaemon_a_SOURCES = \
 	src/guard/suspects.c src/guard/suspects.h \
 	src/guard/unregistered.c src/guard/unregistered.h \
 	src/guard/users.c src/guard/users.h \
-	src/guard/views.c src/guard/views.h \
+	src/store/database.c src/store/database.h \
+	src/store/formats.c src/store/formats.h \
+	src/store/query.c src/store/query.h \
 	src/store/store.c src/store/store.h \
 	src/store/unsaved.c src/store/unsaved.h
 

@@ -77,6 +77,7 @@ paths:
       parameters: &paging
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 500}}
         - {name: cursor, in: query, schema: {type: string}, description: The `next` of the page before}
+        - {name: since_unix_s, in: query, schema: {type: number}, description: Leaves out what ended before this time}
       responses:
         "200":
           description: A page
@@ -88,6 +89,7 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: "#/components/schemas/Job"}}
                   next: &text {type: [string, "null"]}
+                  history_unreadable: &unreadable {type: string, description: "Present if finished jobs are missing, with the cause"}
         default: *error
     post:
       summary: Watch a process with its descendants, or a cgroup. Only on the Unix socket
@@ -156,7 +158,10 @@ paths:
               schema:
                 type: object
                 required: [items, next]
-                properties: {items: {type: array, items: {$ref: "#/components/schemas/Alert"}}, next: *text}
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Alert"}}
+                  next: *text
+                  history_unreadable: *unreadable
         default: *error
   /api/v1/alerts/{alert}/mute:
     parameters: &alerted [{name: alert, in: path, required: true, schema: {type: string}}]
@@ -174,7 +179,7 @@ components:
     Error:
       description: >-
         400 bad input, 401 a token is needed or has expired, 403 not yours, 404, 405, 409 the wrong state or an
-        ambiguous name, 413, 422 no such process, 429 over a quota
+        ambiguous name, 413, 422 no such process, 429 over a quota, 503 the history cannot be read
       content:
         application/json:
           schema:
@@ -223,6 +228,11 @@ components:
         elapsed_s: {type: number}
         resources: {type: array, items: {$ref: "#/components/schemas/Resource"}}
         cause: &cause {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Cause"}]}
+        earlier_causes:
+          description: Up to 8 that named other lines, oldest first
+          type: array
+          items: {$ref: "#/components/schemas/Cause"}
+        byte_seconds: {type: [integer, "null"], description: Its host memory over its life}
         started_unix_s: {type: number}
         finished_unix_s: *figure
         ended_by: {enum: [leak, limit, reserve, request, gpu_pause, kernel, null], description: null if it ended by itself}
@@ -340,6 +350,7 @@ components:
         kind: {type: string}
         summary: {type: string}
         advice: {type: string}
+        taken_unix_s: *figure
         locations:
           description: The likeliest first
           type: array

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/log.h"
+
 #define MAX_FDS 4
 
 Path client_job_path(const char *job, const char *suffix) {
@@ -96,14 +98,19 @@ int client_ask(const char *method, const char *path, const json_t *body, json_t 
     return r < 0 ? r : client_call(&socket, method, path, body, ret, error);
 }
 
-int client_list(const char *path, json_t **ret_items, Error *error) {
+int client_list(const char *path, double since_unix_s, json_t **ret_items, Error *error) {
     json_auto_t *items = json_array();
     Path cursor = {""};
     do {
         json_auto_t *page = NULL;
-        int r = client_ask("GET", path_format("%s?limit=100&cursor=%s", path, cursor.text).text, NULL, &page, error);
+        int r = client_ask(
+            "GET", path_format("%s?limit=100&since_unix_s=%.0f&cursor=%s", path, since_unix_s, cursor.text).text, NULL,
+            &page, error);
         if (r < 0 && r != -ENOENT)
             return r;
+        if (*json_get_text(page, "history_unreadable") && !cursor.text[0])
+            log_line("finished jobs are missing from this list, since they cannot be read: %s",
+                     json_get_text(page, "history_unreadable"));
         json_array_extend(items, json_object_get(page, "items"));
         cursor = path_format("%s", json_get_text(page, "next"));
     } while (cursor.text[0]);

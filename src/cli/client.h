@@ -36,5 +36,5 @@ int client_call(const Path *socket, const char *method, const char *path, const 
 /* Finds the daemon first, for commands that make one call. */
 int client_ask(const char *method, const char *path, const json_t *body, json_t **ret, Error *error);
 
-/* The items of a list. With no daemon, there are none. */
-int client_list(const char *path, json_t **ret_items, Error *error);
+/* The items of a list, without those that ended before that time. With no daemon, there are none. */
+int client_list(const char *path, double since_unix_s, json_t **ret_items, Error *error);

@@ -116,8 +116,8 @@ static void send_notices(Follower *follower) {
         return;
     json_auto_t *notices = json_array();
     follower->told = follower->told ?: json_object();
-    notices_collect(notices, follower->told, json_object_get(follower->job, "alerts"),
-                    json_get_text(follower->job, "user"));
+    CLEANUP(alerts_destroy) List alerts = alerts_from_json(json_object_get(follower->job, "alerts"));
+    notices_collect(notices, follower->told, &alerts, json_get_text(follower->job, "user"));
     for (size_t i = 0; i < json_array_size(notices); i++)
         outbox_post(&follower->outbox, json_array_get(notices, i));
 }

@@ -33,9 +33,13 @@ Phrase output_clock(double unix_s) {
     return phrase;
 }
 
+double output_recent_unix_s(void) {
+    return clock_unix_s() - RECENT_S;
+}
+
 void output_keep_recent(json_t *items, const char *key) {
     for (size_t i = json_array_size(items); i-- > 0;)
-        if (json_get_number(json_array_get(items, i), key) < clock_unix_s() - RECENT_S)
+        if (json_get_number(json_array_get(items, i), key) < output_recent_unix_s())
             json_array_remove(items, i);
 }
 

@@ -16,7 +16,10 @@ Phrase output_duration(const json_t *object, const char *key);
 /* Local time of day, with the date unless it is today's. */
 Phrase output_clock(double unix_s);
 
-/* Drops the items whose time under `key` is more than a day ago. */
+/* A day ago. */
+double output_recent_unix_s(void);
+
+/* Drops the items whose time under `key` is before that. A daemon of an earlier release sends them all. */
 void output_keep_recent(json_t *items, const char *key);
 
 /* "was ended at its limit", "exited with status 3" */

@@ -33,7 +33,7 @@ static const char *const sections[] = {"daemon", "history", "quotas", "defaults"
 
 typedef enum Type { TEXT, PATH, FLAG, SIZE, TIME, COUNT, HOSTS, OPTION, USERS, RECEIVER } Type;
 
-#define FIELD(name) offsetof(Config, name)
+#define AT(name) offsetof(Config, name)
 
 static const struct Key {
     const char *name;
@@ -42,20 +42,20 @@ static const struct Key {
     size_t field; /* where the section has one value and no more */
     int64_t most;
 } keys[] = {
-    {"socket", IN_DAEMON, PATH, FIELD(socket), 0},
-    {"state_dir", IN_DAEMON, PATH, FIELD(state_dir), 0},
-    {"listen", IN_DAEMON, TEXT, FIELD(listen), 0},
-    {"listen_beyond_loopback", IN_DAEMON, FLAG, FIELD(listen_beyond_loopback), 0},
+    {"socket", IN_DAEMON, PATH, AT(socket), 0},
+    {"state_dir", IN_DAEMON, PATH, AT(state_dir), 0},
+    {"listen", IN_DAEMON, TEXT, AT(listen), 0},
+    {"listen_beyond_loopback", IN_DAEMON, FLAG, AT(listen_beyond_loopback), 0},
     {"allowed_hosts", IN_DAEMON, HOSTS, 0, 0},
-    {"public_summary", IN_DAEMON, FLAG, FIELD(public_summary), 0},
-    {"reserve", IN_DAEMON, SIZE, FIELD(reserve), 0},
-    {"dry_run", IN_DAEMON | IN_ADOPT, FLAG, FIELD(dry_run), 0},
-    {"keep_jobs", IN_HISTORY, COUNT, FIELD(keep_jobs), 20000},
-    {"keep_time", IN_HISTORY, TIME, FIELD(keep_time_s), 0},
-    {"jobs_per_user", IN_QUOTAS, COUNT, FIELD(jobs_per_user), 4000},
-    {"processes_per_user", IN_QUOTAS, COUNT, FIELD(processes_per_user), 1000000},
-    {"connections_per_user", IN_QUOTAS, COUNT, FIELD(connections_per_user), 9000},
-    {"requests_per_second", IN_QUOTAS, COUNT, FIELD(requests_per_s), 1000000},
+    {"public_summary", IN_DAEMON, FLAG, AT(public_summary), 0},
+    {"reserve", IN_DAEMON, SIZE, AT(reserve), 0},
+    {"dry_run", IN_DAEMON | IN_ADOPT, FLAG, AT(dry_run), 0},
+    {"keep_jobs", IN_HISTORY, COUNT, AT(keep_jobs), 1000000},
+    {"keep_time", IN_HISTORY, TIME, AT(keep_time_s), 0},
+    {"jobs_per_user", IN_QUOTAS, COUNT, AT(jobs_per_user), 4000},
+    {"processes_per_user", IN_QUOTAS, COUNT, AT(processes_per_user), 1000000},
+    {"connections_per_user", IN_QUOTAS, COUNT, AT(connections_per_user), 9000},
+    {"requests_per_second", IN_QUOTAS, COUNT, AT(requests_per_s), 1000000},
     {"limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
     {"gpu_limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
     {"on_leak", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
@@ -222,7 +222,7 @@ static int take_entry(const Entry *entry, void *context, Error *error) {
         json_object_set_new(home, "place", json_text(entry->place));
     if (json_object_size(config->rules) > MAX_RULES)
         return error_set(error, -EINVAL, "there are more than %d rules", MAX_RULES);
-    if (key->field == FIELD(listen))
+    if (key->field == AT(listen))
         config->listen_place = path_format("%s", entry->place);
     if (!*entry->value)
         return error_set(error, -EINVAL, "%s has no value; give one, or remove the line", key->name);

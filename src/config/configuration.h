@@ -24,6 +24,7 @@ typedef struct Config {
     json_t *receivers; /* each has a kind and a target */
 
     Error unknown_account; /* an account that is not known just now; it need not keep a daemon from starting */
+    Error reload_error;    /* why the last attempt to replace this configuration was refused, or empty */
 } Config;
 
 /* It may wait for a directory service. A file that need not exist and does not gives the defaults, as does "". */

@@ -95,3 +95,15 @@ bool access_owns(const Caller *caller, uid_t owner) {
 bool access_gives_summary(const Guard *guard, const Caller *caller) {
     return caller->is_on_tcp && guard->config->public_summary && !guard->private;
 }
+
+bool access_sees(const Guard *guard, const Caller *caller, uid_t owner) {
+    return access_owns(caller, owner) || access_gives_summary(guard, caller);
+}
+
+Detail access_detail(const Caller *caller, uid_t owner, Detail of_own_jobs) {
+    return access_owns(caller, owner) ? of_own_jobs : DETAIL_PUBLIC;
+}
+
+int64_t access_query_owner(const Guard *guard, const Caller *caller) {
+    return access_owns(caller, 0) || access_gives_summary(guard, caller) ? QUERY_ANY_OWNER : (int64_t)caller->uid;
+}

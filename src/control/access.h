@@ -17,8 +17,9 @@ typedef struct Token {
 /* What the routes work on. */
 typedef struct Api {
     Guard *guard;
-    Token *tokens; /* newest first */
-    Path url;      /* empty while there is no TCP port */
+    Token *tokens;   /* newest first */
+    double active_s; /* when a known caller last needed the daemon */
+    Path url;        /* empty while there is no TCP port */
     int (*open_port)(void *context, Error *error);
     void *context;
 } Api;
@@ -34,3 +35,10 @@ bool access_owns(const Caller *caller, uid_t owner);
 
 /* Whether the caller gets names and figures of jobs that are not theirs. */
 bool access_gives_summary(const Guard *guard, const Caller *caller);
+
+/* Whether the caller sees that user's jobs at all, and in how much detail. */
+bool access_sees(const Guard *guard, const Caller *caller, uid_t owner);
+Detail access_detail(const Caller *caller, uid_t owner, Detail of_own_jobs);
+
+/* The owner whose jobs a query for this caller is about, or QUERY_ANY_OWNER. */
+int64_t access_query_owner(const Guard *guard, const Caller *caller);

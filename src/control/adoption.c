@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "control/admit.h"
+#include "control/terms.h"
 #include "proc/process_list.h"
 #include "proc/roots.h"
 #include "record/naming.h"
@@ -22,6 +23,7 @@
 #define FIRST_ORDINARY_UID 1000
 #define NOBODY 65534
 #define MAX_ANCESTORS 64
+#define WARNING_INTERVAL_S 600.0
 
 /* Reading a process's arguments can block, so the whole search is beside the loop, on a copy of the rules. */
 typedef struct Search {
@@ -29,6 +31,8 @@ typedef struct Search {
     json_t *rules, *finds;
     double cpu_s;
 } Search;
+
+static double due_s; /* infinite while a search is in flight */
 
 static bool matches_user(const json_t *uids, uid_t uid) {
     for (size_t i = 0; i < json_array_size(uids); i++) {
@@ -84,6 +88,13 @@ static const ListedProcess *head_of(const ProcessList *process_list, const Liste
     return entry;
 }
 
+static json_t *read_command(pid_t pid) {
+    char arguments[NAMING_MAX_COMMAND];
+    AUTO_CLOSE int directory = proc_open("%d", pid);
+    ssize_t length = file_read_at(directory, "cmdline", arguments, sizeof arguments);
+    return naming_split_command(arguments, length > 0 ? (size_t)length : 0);
+}
+
 static void try_rules(Search *search, const ProcessList *process_list, const ListedProcess *entry) {
     const char *name;
     json_t *rule;
@@ -101,10 +112,10 @@ static void try_rules(Search *search, const ProcessList *process_list, const Lis
             continue;
         bool is_whole = *pattern && !*command;
         const ListedProcess *head = is_whole ? entry : head_of(process_list, entry);
-        json_array_append_new(search->finds,
-                              json_pack("{s:s, s:i, s:I, s:I, s:o}", "rule", name, "pid", head->pid, "start_ticks",
-                                        (json_int_t)head->start_ticks, "uid", (json_int_t)head->uid, "cgroup",
-                                        json_text(is_whole ? cgroup.path : "")));
+        json_array_append_new(search->finds, json_pack("{s:s, s:o, s:i, s:I, s:I, s:o}", "rule", name, "command",
+                                                       read_command(head->pid), "pid", head->pid, "start_ticks",
+                                                       (json_int_t)head->start_ticks, "uid", (json_int_t)head->uid,
+                                                       "cgroup", json_text(is_whole ? cgroup.path : "")));
         return;
     }
 }
@@ -125,7 +136,7 @@ static Job *job_of(const Guard *guard, const json_t *find) {
     if (!*cgroup)
         return registry_find_process(&guard->registry, (pid_t)json_get_number(find, "pid"), NULL);
     FOR_EACH_LIVE_JOB (job, &guard->registry)
-        if (json_text_is(job->facts, "cgroup", cgroup))
+        if (strcmp(job->record->cgroup ?: "", cgroup) == 0)
             return job;
     return NULL;
 }
@@ -138,12 +149,12 @@ static void adopt(Guard *guard, const json_t *find, json_t *rule) {
     Job *known = job_of(guard, find);
     bool is_same = known && known->live->tree.main_pid == json_get_number(find, "pid");
     if (known && (*json_get_text(find, "cgroup") || (is_same && job_options_enforce(&known->options)))) {
-        admit_rule(guard, known, json_get_text(find, "rule"), settings);
+        terms_add_rule(guard, known, json_get_text(find, "rule"), settings);
         return;
     }
     /* The rule must neither limit all that a script has started, nor make a dry run's own options real. So the
      * process gets a job of its own, inside the other. */
-    if (known && admit_is_within_rule(known, settings))
+    if (known && terms_cover_rule(known, settings))
         return;
     uid_t owner = (uid_t)json_get_number(find, "uid");
     CLEANUP(target_finish) Target target = TARGET_NONE;
@@ -154,8 +165,8 @@ static void adopt(Guard *guard, const json_t *find, json_t *rule) {
     if (*json_get_text(find, "cgroup") && target_of_cgroup(json_get_text(find, "cgroup"), &target, &error) < 0)
         return;
     static double warned_s = -INFINITY;
-    if (admit_adopted(guard, owner, &target, json_get_text(find, "rule"), settings, &error) == -EDQUOT &&
-        clock_now_s() - warned_s > 600) {
+    Adoption adoption = {owner, json_get_text(find, "rule"), settings, json_object_get(find, "command")};
+    if (admit_adopted(guard, &adoption, &target, &error) == -EDQUOT && clock_now_s() - warned_s > WARNING_INTERVAL_S) {
         warned_s = clock_now_s();
         log_line("process %d is not adopted: %s", target.main.pid, error.text);
     }
@@ -168,13 +179,13 @@ static void finish_search(void *context) {
         const json_t *find = json_array_get(search->finds, i);
         adopt(guard, find, json_object_get(search->rules, json_get_text(find, "rule")));
     }
-    guard->adoption_due_s = clock_now_s() + fmax(INTERVAL_S, search->cpu_s / BUDGET);
+    due_s = clock_now_s() + fmax(INTERVAL_S, search->cpu_s / BUDGET);
     json_decref(search->rules);
     json_decref(search->finds);
 }
 
 double adoption_due_s(const Guard *guard) {
-    return json_object_size(guard->config->rules) > 0 ? guard->adoption_due_s : INFINITY;
+    return json_object_size(guard->config->rules) > 0 ? due_s : INFINITY;
 }
 
 void adoption_tend(Guard *guard, double now_s) {
@@ -182,7 +193,7 @@ void adoption_tend(Guard *guard, double now_s) {
         return;
     Search *search = must(malloc(sizeof *search));
     *search = (Search){guard, json_deep_copy(guard->config->rules), json_array(), 0};
-    guard->adoption_due_s = INFINITY;
+    due_s = INFINITY;
     static Lane lane;
     if (background_run_in(&lane, run_search, finish_search, search) < 0)
         finish_search(search);

@@ -2,52 +2,68 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/background.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "guard/alerts.h"
-#include "guard/views.h"
-#include "proc/machine.h"
+#include "control/document.h"
 #include "store/unsaved.h"
 
-#define SERIES_INTERVAL_S 60.0
 #define RETRY_S 30.0
 #define CLOSING_S 5.0
-#define MAX_MEMBERS_STORED 64 /* their descendants are found again through them */
-#define MAX_PER_BATCH 16      /* rendering one takes the loop up to 5 ms */
+#define TRIM_INTERVAL_S 60.0
+#define MAX_PER_BATCH 16 /* rendering one takes the loop up to 5 ms */
+/* While the store fails, this many finished jobs wait in memory, and this many deletions. */
+#define MAX_UNSTORED_JOBS 1000
+#define MAX_DELETIONS 30000
+/* `run` reports a job's exit just after its end, and that should not depend on the disk. */
+#define EXIT_REPORT_S 10.0
+
+typedef struct Archived {
+    uint64_t stored_revision;
+    uint64_t unsaved_revision; /* of its copy beside the store, or 0 if there is none */
+    uint64_t last_fetch;       /* that had begun when it was stored */
+    List *queue;               /* that it is in, or NULL */
+    bool was_paused;
+} Archived;
 
 typedef struct Batch {
     Registry *registry;
-    Record records[MAX_PER_BATCH];
+    Change changes[MAX_PER_BATCH];
     uint64_t keys[MAX_PER_BATCH], revisions[MAX_PER_BATCH];
     size_t count;
+    bool trims;
+    Retention retention;
     uint64_t number;
     int result;
     Error error;
 } Batch;
 
 static struct {
-    Store *store; /* NULL if nothing is kept */
-    bool writing, failing;
-    double retry_s, writing_since_s;
-    uint64_t begun, settled; /* looks for changes; and the last one after which all of them were stored */
-    uint64_t alert_changes;
-    Error trouble;
+    Store *store;
+    bool is_on_disk, writing, failing;
+    List to_write, to_unload; /* jobs, oldest change first */
+    json_t *to_delete;        /* ids; each stays until it is gone from the store */
+    double retry_s, writing_since_s, trim_due_s, booted_unix_s;
+    uint64_t begun, settled; /* batches; and the last one after which all changes were stored */
+    uint64_t alert_changes, history_version;
+    Error open_trouble, write_trouble;
 } archive;
 
-int archive_open(const char *path, void (*take)(const char *id, const char *document, void *context), void *context) {
+int archive_open(const char *path) {
     Error error;
-    int r = store_open(path, &archive.store, &error);
-    if (r >= 0)
-        r = store_each(archive.store, take, context, &error);
-    if (r >= 0)
-        return 0;
-    error_set(&archive.trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path, error.text);
-    log_line("%s", archive.trouble.text);
-    store_close(archive.store);
-    archive.store = NULL;
+    archive =
+        (typeof(archive)){.to_delete = json_array(), .booted_unix_s = clock_unix_s() - clock_seconds(CLOCK_BOOTTIME)};
+    int r = path ? store_open(path, &archive.store, &error) : 0;
+    if (r < 0) {
+        error_set(&archive.open_trouble, 0, "%.200s is left untouched, and no history will be kept: %s", path,
+                  error.text);
+        log_line("%s", archive.open_trouble.text);
+    }
+    archive.is_on_disk = archive.store != NULL;
+    if (!archive.store)
+        store_open(NULL, &archive.store, &error);
+    must(archive.store);
     return r;
 }
 
@@ -55,139 +71,199 @@ Store *archive_store(void) {
     return archive.store;
 }
 
+bool archive_is_on_disk(void) {
+    return archive.is_on_disk;
+}
+
 const char *archive_trouble(void) {
-    return archive.trouble.text;
+    return archive.open_trouble.text[0] ? archive.open_trouble.text : archive.write_trouble.text;
 }
 
 bool archive_is_failing(void) {
     return archive.failing;
 }
 
-static json_t *identity_of(const Process *process) {
-    return json_pack("{s:i, s:I}", "pid", process->pid, "start_ticks", (json_int_t)process->stat.start_ticks);
+static Archived *state_of(Job *job) {
+    return job->archived = job->archived ?: must(calloc(1, sizeof(Archived)));
 }
 
-static char *document_of(const Job *job) {
-    json_auto_t *document = json_pack("{s:o, s:O}", "job", view_job(job), "settings", job->settings);
-    const Tree *tree = job->live ? &job->live->tree : NULL;
-    json_auto_t *members = json_array();
-    for (size_t i = 0; tree && i < tree->count && i < MAX_MEMBERS_STORED; i++)
-        json_array_append_new(members, identity_of(&tree->members[i].process));
-    if (tree)
-        json_object_update_new(document, json_pack("{s:s, s:O, s:o}", "boot_id", machine_boot_id(), "members", members,
-                                                   "keeper", identity_of(&tree->keeper)));
-    if (tree)
-        json_object_update_new(
-            document,
-            json_pack("{s:O?, s:i, s:i, s:b, s:b, s:b, s:b}", "gids", job->live->gids, "stage", job->live->ladder.stage,
-                      "cause", job->live->ladder.end_reason, "doom", job->live->ladder.terminate_after_checkpoint,
-                      "leak_answered", job->live->ladder.leak_answered, "limit_answered",
-                      job->live->ladder.limit_answered, "checkpointed", job->live->ladder.checkpointed));
-    if (tree && isfinite(job_memory(job)->detector.excused_until_t))
-        json_object_set_new(document, "excused_until_s", json_figure(job_memory(job)->detector.excused_until_t));
-    struct stat status;
-    if (tree && tree->cgroup && fstat(tree->cgroup->directory, &status) == 0)
-        json_object_set_new(document, "cgroup_inode", json_integer((json_int_t)status.st_ino));
-    return must(json_dumps(document, JSON_COMPACT | JSON_DIGITS));
+/* `queue` may be NULL. */
+static void move_to(Job *job, List *queue) {
+    Archived *state = state_of(job);
+    if (state->queue == queue)
+        return;
+    if (state->queue)
+        list_remove_item(state->queue, job);
+    if (queue)
+        list_append(queue, job);
+    state->queue = queue;
 }
 
 int archive_keep_unsaved(Job *job) {
-    job->unsaved_revision = ++job->revision;
-    AUTO_FREE char *document = document_of(job);
-    return unsaved_write(job->id, document);
+    job_touch(job);
+    state_of(job)->unsaved_revision = job->record->revision;
+    AUTO_FREE char *document = document_write(job);
+    return unsaved_write(job->record->id, document);
 }
 
 void archive_keep_forgotten(const Job *job) {
-    if (archive.store)
-        unsaved_write(job->id, "{\"forgotten\": true}");
+    unsaved_write(job->record->id, "{\"forgotten\": true}");
 }
 
-static Record *add_record(Batch *batch, const char *id) {
-    Record *record = &batch->records[batch->count++];
-    snprintf(record->id, sizeof record->id, "%s", id);
-    return record;
+void archive_take_change(Job *job) {
+    Archived *state = state_of(job);
+    if (job->live && state->was_paused != (job->record->state == JOB_PAUSED)) {
+        state->was_paused = !state->was_paused;
+        archive_keep_unsaved(job);
+    }
+    if (job->record->revision != state->stored_revision || job->wants_series_saved)
+        move_to(job, &archive.to_write);
 }
 
-static void fill_batch(Batch *batch, double now_s) {
-    Registry *registry = batch->registry;
-    for (; json_array_size(registry->removed) > 0 && batch->count < MAX_PER_BATCH;
-         json_array_remove(registry->removed, 0))
-        add_record(batch, json_string_value(json_array_get(registry->removed, 0)));
-    if (archive.alert_changes != alert_changes && batch->count < MAX_PER_BATCH) {
-        archive.alert_changes = alert_changes;
-        add_record(batch, STORE_MACHINE)->document = must(json_dumps(registry->alerts, JSON_COMPACT | JSON_DIGITS));
+void archive_take_stored(Job *job) {
+    state_of(job)->stored_revision = job->record->revision;
+    move_to(job, &archive.to_unload);
+}
+
+void archive_delete(const char *id) {
+    if (json_array_size(archive.to_delete) < MAX_DELETIONS)
+        json_array_append_new(archive.to_delete, json_string(id));
+    archive.history_version++;
+}
+
+bool archive_is_deleted(const char *id) {
+    for (size_t i = 0; i < json_array_size(archive.to_delete); i++)
+        if (strcmp(json_string_value(json_array_get(archive.to_delete, i)), id) == 0)
+            return true;
+    return false;
+}
+
+void archive_release(Job *job) {
+    move_to(job, NULL);
+    free(job->archived);
+    job->archived = NULL;
+}
+
+void archive_trim_soon(void) {
+    archive.trim_due_s = 0;
+}
+
+static Change *add_change(Batch *batch, const char *id) {
+    Change *change = &batch->changes[batch->count++];
+    snprintf(change->id, sizeof change->id, "%s", id);
+    return change;
+}
+
+static void add_job(Batch *batch, Job *job) {
+    batch->keys[batch->count] = job->key;
+    batch->revisions[batch->count] = job->record->revision;
+    batch->trims = batch->trims || !job->live;
+    Change *change = add_change(batch, job->record->id);
+    change->document = document_write(job);
+    if (job->live && job->wants_series_saved)
+        change->series = series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE);
+    else if (job->csv)
+        change->series = must(strdup(job->csv));
+    job->wants_series_saved = false;
+    move_to(job, NULL);
+}
+
+static void fill_batch(Batch *batch) {
+    const Registry *registry = batch->registry;
+    for (size_t i = 0; i < json_array_size(archive.to_delete) && i < MAX_PER_BATCH; i++)
+        add_change(batch, json_string_value(json_array_get(archive.to_delete, i)));
+    if (archive.alert_changes != registry->alert_changes && batch->count < MAX_PER_BATCH) {
+        json_auto_t *alerts = fields_list_to_json(&alert_schema, &registry->alerts, DETAIL_STORED);
+        archive.alert_changes = registry->alert_changes;
+        add_change(batch, STORE_MACHINE)->document = must(json_dumps(alerts, JSON_COMPACT | JSON_DIGITS));
     }
-    FOR_EACH_JOB (job, registry) {
-        bool series_due = job->live && now_s - job->live->stored_s >=
-                                           clamp(job->live->row.t / 2, SERIES_INTERVAL_S / 6, SERIES_INTERVAL_S);
-        if (batch->count == MAX_PER_BATCH || (job->revision == job->stored_revision && !series_due))
-            continue;
-        batch->keys[batch->count] = job->key;
-        batch->revisions[batch->count] = job->revision;
-        Record *record = add_record(batch, job->id);
-        record->document = document_of(job);
-        record->series = series_due ? series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE)
-                         : job->csv ? strdup(job->csv)
-                                    : NULL;
-        if (series_due)
-            job->live->stored_s = now_s;
-    }
+    while (archive.to_write.count > 0 && batch->count < MAX_PER_BATCH)
+        add_job(batch, archive.to_write.items[0]);
 }
 
 static void write_batch(void *context) {
     Batch *batch = context;
-    batch->result = store_write(archive.store, batch->records, batch->count, &batch->error);
+    batch->result = store_write(archive.store, batch->changes, batch->count, batch->trims ? &batch->retention : NULL,
+                                &batch->error);
+}
+
+static void note_stored(Job *job, uint64_t revision) {
+    Archived *state = state_of(job);
+    state->stored_revision = revision;
+    if (state->unsaved_revision > 0 && revision >= state->unsaved_revision) {
+        state->unsaved_revision = 0;
+        unsaved_remove(job->record->id);
+    }
+    if (job->live || revision != job->record->revision)
+        return;
+    state->last_fetch = fetch_last_number();
+    move_to(job, &archive.to_unload);
+}
+
+static void finish_change(Batch *batch, size_t index) {
+    const Change *change = &batch->changes[index];
+    Job *job = registry_find_key(batch->registry, batch->keys[index]);
+    if (batch->result >= 0 && !change->document) {
+        json_array_remove(archive.to_delete, 0);
+        unsaved_remove(change->id);
+    } else if (batch->result >= 0 && job) {
+        note_stored(job, batch->revisions[index]);
+    } else if (job) {
+        job->wants_series_saved |= change->series != NULL;
+        move_to(job, &archive.to_write);
+    }
+    free(change->document);
+    free(change->series);
 }
 
 static void finish_batch(void *context) {
     AUTO_FREE Batch *batch = context;
-    for (size_t i = 0; i < batch->count; i++) {
-        const Record *record = &batch->records[i];
-        Job *job = registry_find_key(batch->registry, batch->keys[i]);
-        if (batch->result < 0 && !record->document)
-            json_array_append_new(batch->registry->removed, json_string(record->id));
-        if (batch->result >= 0 && job)
-            job->stored_revision = batch->revisions[i];
-        bool has_caught_up = job && job->unsaved_revision > 0 && job->stored_revision >= job->unsaved_revision;
-        if (has_caught_up)
-            job->unsaved_revision = 0;
-        if (has_caught_up || (batch->result >= 0 && !record->document))
-            unsaved_remove(record->id);
-        if (batch->result >= 0 && job && job->stored_revision == job->revision) {
-            free(job->csv);
-            job->csv = NULL;
-        }
-        free(record->document);
-        free(record->series);
-    }
-    archive.trouble = (Error){""};
-    if (batch->result < 0)
-        error_set(&archive.trouble, 0, "history cannot be saved for now, but protection goes on: %s",
+    bool has_failed = batch->result < 0;
+    for (size_t i = 0; i < batch->count; i++)
+        finish_change(batch, i);
+    archive.write_trouble = (Error){""};
+    if (has_failed) {
+        error_set(&archive.write_trouble, 0, "history cannot be saved for now, but protection goes on: %s",
                   batch->error.text);
-    if ((batch->result < 0) != archive.failing)
-        log_line("%s", archive.failing ? "history is being saved again" : archive.trouble.text);
-    if (batch->result < 0)
         archive.alert_changes = 0;
+    }
+    if (has_failed != archive.failing)
+        log_line("%s", has_failed ? archive.write_trouble.text : "history is being saved again");
     if (batch->count < MAX_PER_BATCH)
         archive.settled = batch->number;
-    archive.failing = batch->result < 0;
-    archive.retry_s = archive.failing ? clock_now_s() + RETRY_S : 0;
+    if (batch->result != 0)
+        archive_trim_soon();
+    archive.history_version += batch->trims;
+    archive.failing = has_failed;
+    archive.retry_s = has_failed ? clock_now_s() + RETRY_S : 0;
     archive.writing = false;
 }
 
-void archive_save(Registry *registry) {
+static Retention retention_of(const Config *config) {
+    /* A clock that is set years ahead by mistake must not wipe the history. */
+    double now_unix_s = fmin(clock_unix_s(), archive.booted_unix_s + clock_seconds(CLOCK_BOOTTIME));
+    return (Retention){config->keep_jobs, now_unix_s - config->keep_time_s};
+}
+
+void archive_save(Guard *guard) {
     double now_s = clock_now_s();
-    if (!archive.store || archive.writing || now_s < archive.retry_s)
+    if (archive.writing || now_s < archive.retry_s)
         return;
-    Batch changes = {
-        .registry = registry, .number = ++archive.begun, .result = -1, .error = {"no thread could be started"}};
-    fill_batch(&changes, now_s);
-    if (changes.count == 0) {
+    Batch changes = {.registry = &guard->registry,
+                     .trims = now_s >= archive.trim_due_s,
+                     .number = ++archive.begun,
+                     .result = -1,
+                     .error = {"no thread could be started"}};
+    fill_batch(&changes);
+    if (changes.count == 0 && !changes.trims) {
         archive.settled = changes.number;
         return;
     }
     Batch *batch = must(malloc(sizeof *batch));
     *batch = changes;
+    batch->retention = retention_of(guard->config);
+    if (batch->trims)
+        archive.trim_due_s = now_s + TRIM_INTERVAL_S;
     archive.writing = true;
     archive.writing_since_s = now_s;
     if (background_run(write_batch, finish_batch, batch) < 0)
@@ -198,26 +274,59 @@ double archive_due_s(void) {
     return archive.failing && !archive.writing && archive.retry_s > clock_now_s() ? archive.retry_s : INFINITY;
 }
 
-uint64_t archive_ticket(const Registry *registry) {
+static bool awaits_exit_report(const Record *record) {
+    return record->mode == MODE_RUN && isnan(record->exit_code) && isnan(record->exit_signal) &&
+           fabs(clock_unix_s() - record->finished_unix_s) < EXIT_REPORT_S;
+}
+
+Job *archive_next_to_unload(const Registry *registry) {
+    FOR_EACH_ITEM (Job, job, &archive.to_unload)
+        if (fetch_all_released_up_to(job->archived->last_fetch) &&
+            (!awaits_exit_report(job->record) || archive.to_unload.count > MAX_PER_BATCH))
+            return job;
+    if (archive.to_write.count > registry->live_count + MAX_UNSTORED_JOBS)
+        FOR_EACH_ITEM (Job, job, &archive.to_write)
+            if (!job->live)
+                return job;
+    return NULL;
+}
+
+Fetch *archive_fetch(const Query *query) {
+    return fetch_jobs(archive.store, query, must(json_dumps(archive.to_delete, JSON_COMPACT)));
+}
+
+uint64_t archive_history_version(void) {
+    return archive.history_version;
+}
+
+uint64_t archive_ticket(void) {
     uint64_t ticket = archive.begun + 1;
-    FOR_EACH_JOB (job, registry)
-        if (job->revision != job->stored_revision)
-            return archive_has_settled(ticket, clock_now_s()) ? 0 : ticket;
-    return 0;
+    bool is_behind =
+        job_any_changed() || archive.writing || archive.to_write.count > 0 || json_array_size(archive.to_delete) > 0;
+    return is_behind && !archive_has_settled(ticket, clock_now_s()) ? ticket : 0;
 }
 
 bool archive_has_settled(uint64_t ticket, double now_s) {
-    return !archive.store || archive.failing || archive.settled >= ticket ||
+    return archive.failing || archive.settled >= ticket ||
            (archive.writing && now_s - archive.writing_since_s > ARCHIVE_PATIENCE_S);
 }
 
-void archive_close(Registry *registry) {
-    FOR_EACH_LIVE_JOB (job, registry)
-        job->live->stored_s = -INFINITY;
-    archive.retry_s = 0;
+void archive_close(Guard *guard) {
+    if (!archive.store)
+        return;
+    FOR_EACH_LIVE_JOB (job, &guard->registry) {
+        job->wants_series_saved = true;
+        move_to(job, &archive.to_write);
+    }
     unsigned stuck = background_drain(CLOSING_S);
-    for (archive_save(registry); archive.writing && !stuck; archive_save(registry))
-        stuck = background_drain(CLOSING_S);
-    if (!archive.writing)
-        store_close(archive.store);
+    archive.retry_s = 0;
+    do {
+        archive.trim_due_s = INFINITY;
+        archive_save(guard);
+    } while (archive.writing && !stuck && !(stuck = background_drain(CLOSING_S)));
+    if (stuck)
+        return;
+    store_close(archive.store);
+    archive.store = NULL;
+    json_decref(archive.to_delete);
 }

@@ -15,7 +15,7 @@ int control_forget(Guard *guard, Job *job, bool by_root, Error *error);
 
 /* Reports from the owner's `leakbrake` process. NAN stands for what does not apply. */
 void control_checkpoint_done(Job *job, double exit_code, bool is_all);
-void control_exited(Guard *guard, Job *job, double exit_code, double signal);
+void control_exited(Job *job, double exit_code, double signal);
 
 /* Growth is judged afresh from here on. */
-int control_segment(Guard *guard, Job *job, Error *error);
+int control_segment(Job *job, Error *error);

@@ -12,6 +12,7 @@
 #include "control/archive.h"
 #include "control/routes.h"
 #include "control/stream.h"
+#include "guard/look.h"
 
 #define MAX_WAIT_S 20
 /* A request that costs more CPU time than this counts as several. */
@@ -19,7 +20,13 @@
 /* Bodies that are on their way. A caller who would pass either bound waits. */
 #define MAX_BODY_BYTES (16 << 20)
 #define MAX_BODY_BYTES_PER_USER (2 << 20)
-#define BODY_ROOM_POLL_S 0.05
+#define ROOM_POLL_S 0.02
+/* Fetches take turns, so one user may have only a few in the queue. */
+#define MAX_FETCHES_PER_USER 16
+/* In real seconds, and well within a client's own patience. After these, the answer makes do without. */
+#define LOOK_PATIENCE_S 2.0
+#define COMMAND_PATIENCE_S 1.0
+#define QUERY_PATIENCE_S 5.0
 
 /* What it is waiting for. */
 typedef enum Wait {
@@ -28,6 +35,9 @@ typedef enum Wait {
     WAIT_BODY_ROOM,
     WAIT_BODY,
     WAIT_CHANGE, /* of a job */
+    WAIT_LOOK,
+    WAIT_FETCH_ROOM,
+    WAIT_FETCH,
     WAIT_STORE,  /* to have what the reply says */
     WAIT_READER, /* of a stream, to take what it was sent */
     WAIT_FEED,
@@ -40,7 +50,7 @@ struct Exchange {
     uint64_t id;
     sd_event_source *timer;
     Wait wait;
-    bool is_listed; /* in `waiting` */
+    List *queue; /* that it waits in, or NULL */
     double started_s;
 
     Request request;
@@ -49,22 +59,23 @@ struct Exchange {
     int refusal; /* a negative errno, or 0 */
     Error error;
     Reply reply;
+    Fetch *fetch;
     uint64_t ticket;
     Stream *stream;
 };
 
-static List waiting; /* for something other than time or a message */
+/* Each `run` waits for its job to change, so those are many, and are not looked at after every event. */
+static List awaiting_change, awaiting_other;
 static size_t body_bytes;
 
 static void wait_for(Exchange *exchange, Wait wait, double until_s) {
-    bool is_listed = wait == WAIT_CHANGE || wait == WAIT_STORE || wait == WAIT_FEED;
-    if (is_listed && !exchange->is_listed)
-        list_append(&waiting, exchange);
-    if (!is_listed && exchange->is_listed)
-        list_remove_item(&waiting, exchange);
-    if (waiting.count == 0)
-        list_finish(&waiting);
-    exchange->is_listed = is_listed;
+    bool is_other = wait == WAIT_LOOK || wait == WAIT_FETCH || wait == WAIT_STORE || wait == WAIT_FEED;
+    List *queue = wait == WAIT_CHANGE ? &awaiting_change : is_other ? &awaiting_other : NULL;
+    if (queue != exchange->queue && exchange->queue)
+        list_remove_item(exchange->queue, exchange);
+    if (queue != exchange->queue && queue)
+        list_append(queue, exchange);
+    exchange->queue = queue;
     exchange->wait = wait;
     timer_set(exchange->timer, until_s);
 }
@@ -80,7 +91,14 @@ static void release_body_room(Exchange *exchange) {
     exchange->booked_bytes = 0;
 }
 
+static void release_fetch(Exchange *exchange) {
+    if (exchange->fetch)
+        exchange->account->fetches--;
+    fetch_release(&exchange->fetch);
+}
+
 static void end_request(Exchange *exchange) {
+    release_fetch(exchange);
     release_body_room(exchange);
     request_finish(&exchange->request);
     reply_finish(&exchange->reply);
@@ -115,8 +133,27 @@ static void refuse(Exchange *exchange, int code) {
     send_reply(exchange);
 }
 
-static void feed_stream(Exchange *exchange) {
+static void note_activity(const Exchange *exchange) {
+    if (exchange->request.caller.known)
+        exchange->api->active_s = fmax(exchange->api->active_s, clock_now_s());
+}
+
+static void start_fetch(Exchange *exchange) {
+    const Reply *reply = &exchange->reply;
+    Account *account = exchange->account;
+    bool is_query = reply->need == NEED_STORED;
+    if (is_query && !account->is_exempt && account->fetches >= MAX_FETCHES_PER_USER) {
+        wait_for(exchange, WAIT_FETCH_ROOM, clock_now_s() + ROOM_POLL_S);
+        return;
+    }
+    account->fetches++;
+    exchange->fetch = is_query ? archive_fetch(&reply->query) : fetch_command(reply->directory);
+    wait_for(exchange, WAIT_FETCH, clock_now_s() + clock_speed * (is_query ? QUERY_PATIENCE_S : COMMAND_PATIENCE_S));
+}
+
+static void read_stream(Exchange *exchange) {
     AUTO_FREE char *text = NULL;
+    note_activity(exchange);
     ssize_t size = stream_read(exchange->stream, exchange->api->guard, &text);
     if (size == 0) {
         wait_for(exchange, WAIT_FEED, stream_due_s(exchange->stream));
@@ -129,24 +166,34 @@ static void feed_stream(Exchange *exchange) {
     }
 }
 
+static void feed_stream(Exchange *exchange) {
+    exchange->reply.need = NEED_STORED;
+    if (stream_needs_history(exchange->stream, exchange->api->guard, &exchange->reply.query))
+        start_fetch(exchange);
+    else
+        read_stream(exchange);
+}
+
 static void handle(Exchange *exchange) {
-    Guard *guard = exchange->api->guard;
     Request *request = &exchange->request;
     Reply *reply = &exchange->reply;
     reply_finish(reply);
     int r = routes_handle(exchange->api, request, reply, &exchange->error);
-    if (request->caller.known)
-        guard->active_s = fmax(guard->active_s, clock_now_s());
+    stored_jobs_finish(&request->stored);
+    note_activity(exchange);
     if (r < 0) {
         refuse(exchange, r);
-    } else if (reply->wait_key) {
-        request->has_waited = true;
+    } else if (reply->need == NEED_CHANGE) {
         wait_for(exchange, WAIT_CHANGE, clock_now_s() + MAX_WAIT_S);
+    } else if (reply->need == NEED_LOOK) {
+        wait_for(exchange, WAIT_LOOK, clock_now_s() + clock_speed * LOOK_PATIENCE_S);
+    } else if (reply->need != NEED_NOTHING) {
+        start_fetch(exchange);
     } else if (reply->is_stream) {
         exchange->stream = stream_create(request);
         send_message(exchange, HTTP_STREAM_START, 0, NULL, 0);
         wait_for(exchange, WAIT_READER, INFINITY);
-    } else if (reply->json && request->caller.known && (exchange->ticket = archive_ticket(&guard->registry))) {
+    } else if (reply->json && request->caller.known && (exchange->ticket = archive_ticket())) {
         /* What the daemon has said of a job must survive its death. */
         render(reply);
         wait_for(exchange, WAIT_STORE, clock_now_s() + ARCHIVE_PATIENCE_S);
@@ -158,7 +205,7 @@ static void handle(Exchange *exchange) {
 static void ask_for_body(Exchange *exchange) {
     size_t size = exchange->body_size;
     if (body_bytes + size > MAX_BODY_BYTES || exchange->account->body_bytes + size > MAX_BODY_BYTES_PER_USER) {
-        wait_for(exchange, WAIT_BODY_ROOM, clock_now_s() + BODY_ROOM_POLL_S);
+        wait_for(exchange, WAIT_BODY_ROOM, clock_now_s() + ROOM_POLL_S);
         return;
     }
     exchange->booked_bytes = size;
@@ -243,13 +290,35 @@ int exchange_take_message(Exchange *exchange, const Message *message) {
     return r;
 }
 
+static void take_fetch(Exchange *exchange) {
+    Request *request = &exchange->request;
+    token_bucket_spend(&exchange->account->requests,
+                       fetch_cost_s(exchange->fetch) / USUAL_COST_S * request_cost_s(exchange), clock_now_s());
+    if (exchange->reply.need == NEED_COMMAND)
+        request->command = fetch_take_command(exchange->fetch);
+    else
+        request->stored = fetch_take_jobs(exchange->fetch);
+    release_fetch(exchange);
+    if (!exchange->stream) {
+        handle(exchange);
+        return;
+    }
+    stream_take_history(exchange->stream, &request->stored);
+    stored_jobs_finish(&request->stored);
+    read_stream(exchange);
+}
+
 static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
     Exchange *exchange = context;
     double cpu_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
     if (exchange->wait == WAIT_QUOTA || exchange->wait == WAIT_BODY_ROOM)
         begin(exchange);
-    else if (exchange->wait == WAIT_CHANGE)
+    else if (exchange->wait == WAIT_CHANGE || exchange->wait == WAIT_LOOK)
         handle(exchange);
+    else if (exchange->wait == WAIT_FETCH_ROOM)
+        start_fetch(exchange);
+    else if (exchange->wait == WAIT_FETCH)
+        take_fetch(exchange);
     else if (exchange->wait == WAIT_STORE)
         send_reply(exchange);
     else if (exchange->wait == WAIT_FEED)
@@ -263,15 +332,23 @@ static bool can_go_on(const Exchange *exchange, double now_s) {
         return archive_has_settled(exchange->ticket, now_s);
     if (exchange->wait == WAIT_FEED)
         return stream_due_s(exchange->stream) <= now_s;
-    const Job *job = registry_find_key(&exchange->api->guard->registry, exchange->reply.wait_key);
-    return !job || job->revision != exchange->reply.wait_revision;
+    if (exchange->wait == WAIT_FETCH)
+        return fetch_is_done(exchange->fetch);
+    const Job *job = registry_find_key(&exchange->api->guard->registry, exchange->reply.job_key);
+    return !job || !look_is_requested(job);
 }
 
 /* Each goes on in an event of its own, so that the guard has its turn between them. */
 void exchanges_wake(void) {
     double now_s = clock_now_s();
-    FOR_EACH_ITEM (Exchange, exchange, &waiting)
+    FOR_EACH_ITEM (Exchange, exchange, &awaiting_other)
         if (can_go_on(exchange, now_s))
+            timer_set(exchange->timer, 0);
+}
+
+void exchanges_wake_for_job(const Job *job) {
+    FOR_EACH_ITEM (Exchange, exchange, &awaiting_change)
+        if (exchange->reply.job_key == job->key && exchange->reply.job_revision != job->record->revision)
             timer_set(exchange->timer, 0);
 }
 

@@ -17,5 +17,8 @@ int exchange_take_message(Exchange *exchange, const Message *message);
 bool exchange_has_shown_token(const Exchange *exchange);
 double exchange_started_s(const Exchange *exchange);
 
-/* Call it after a job, the store or the feed of events has changed, so that those who wait for that go on. */
+/* For each job that has changed. */
+void exchanges_wake_for_job(const Job *job);
+
+/* After every event, so that those who wait for anything else go on. */
 void exchanges_wake(void);

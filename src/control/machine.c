@@ -63,7 +63,7 @@ json_t *machine_view(Guard *guard, const Caller *caller) {
     gethostname(host, sizeof host - 1);
     if (pool->users == 0)
         registry_refresh_pool(&guard->registry, pool);
-    gpus_want(guard, GPUS_FOR_A_LOOK_S);
+    gpus_want(GPUS_FOR_A_LOOK_S);
     const Supply unknown = {NAN, NAN, NAN, NAN}, *supply = pool->readable ? &pool->supply : &unknown;
     json_t *view = json_pack(
         "{s:o, s:s, s:b, s:b, s:o, s:{s:o, s:o, s:o, s:o, s:o}, s:o}", "host", json_text(host), "version",
@@ -71,10 +71,11 @@ json_t *machine_view(Guard *guard, const Caller *caller) {
         json_figure(clock_unix_s()), "memory", "total_bytes", json_whole(supply->total), "available_bytes",
         json_whole(supply->available), "reserve_bytes", json_whole(pool->reserve), "swap_used_bytes",
         json_whole(supply->swap_used), "swap_free_bytes", json_whole(supply->swap_free), "kernel", view_kernel());
-    add_gpus(view, &guard->gpu_helper);
+    add_gpus(view, gpus_helper());
     json_object_set_new(view, "history_unavailable", text_or_null(archive_trouble()));
     if (access_owns(caller, geteuid()))
-        json_object_update_new(view, json_pack("{s:o, s:o}", "config_error", text_or_null(guard->config_error.text),
-                                               "receivers", outbox_view(publish_outbox())));
+        json_object_update_new(view,
+                               json_pack("{s:o, s:o}", "config_error", text_or_null(guard->config->reload_error.text),
+                                         "receivers", outbox_view(publish_outbox())));
     return view;
 }

@@ -7,12 +7,13 @@
 #include "base/clock.h"
 #include "config.h"
 #include "control/archive.h"
+#include "control/history.h"
 #include "control/publish.h"
-#include "guard/alerts.h"
 #include "guard/gpus.h"
 
 /* Far longer than a scrape's interval and Alertmanager's group_wait together. */
 #define ENDED_SHOWN_S 900.0
+#define MAX_ENDED_SHOWN 1000
 
 typedef struct Page {
     FILE *out;
@@ -62,7 +63,7 @@ static void put_machine(Page *page, Guard *guard) {
     put_single(page, "at_reserve", "1 while memory is short and no registered job is to blame.", pool->alert != NULL);
     put_single(page, "history_saved", "0 while jobs cannot be saved.", !archive_trouble()[0]);
     put_single(page, "config_last_reload_successful", "0 if the last reload was refused.",
-               !guard->config_error.text[0]);
+               !guard->config->reload_error.text[0]);
     size_t failures = 0;
     for (size_t i = 0; i < publish_outbox()->count; i++)
         failures += publish_outbox()->routes[i].failures;
@@ -75,20 +76,20 @@ static void put_machine(Page *page, Guard *guard) {
     for (JobState state = JOB_RUNNING; state < JOB_FINISHED; state++) {
         size_t count = 0;
         FOR_EACH_LIVE_JOB (job, &guard->registry)
-            count += job->state == state;
+            count += job->record->state == state;
         PUT(page, (double)count, "state", job_state_name(state));
     }
 }
 
-static void put_gpus(Page *page, Guard *guard) {
+static void put_gpus(Page *page) {
     static const struct {
         const char *name, *help;
         size_t field;
     } figures[] = {{"gpu_memory_total_bytes", "A GPU's memory.", offsetof(Gpu, total)},
                    {"gpu_memory_free_bytes", "What is free of it.", offsetof(Gpu, free)},
                    {"gpu_utilisation_ratio", "The share of the time that it is busy.", offsetof(Gpu, utilisation)}};
-    const Survey *survey = gpu_helper_fresh(&guard->gpu_helper, clock_now_s());
-    gpus_want(guard, GPUS_FOR_SCRAPES_S);
+    const Survey *survey = gpu_helper_fresh(gpus_helper(), clock_now_s());
+    gpus_want(GPUS_FOR_SCRAPES_S);
     for (size_t i = 0; survey && survey->gpu_count > 0 && i < COUNT_OF(figures); i++) {
         begin(page, figures[i].name, "gauge", figures[i].help);
         for (const Gpu *gpu = survey->gpus; gpu < survey->gpus + survey->gpu_count; gpu++)
@@ -113,75 +114,76 @@ static void put_resources(Page *page) {
         for (const Job **job = page->jobs; *job; job++)
             FOR_EACH_RESOURCE (resource, (*job)->live->monitor)
                 if (resource_is_bytes(resource))
-                    PUT(page, *(const double *)((const char *)resource + figures[i].field), "job_id", (*job)->id,
-                        "resource", resource_kind_name(resource->kind), "device", resource->device.text);
+                    PUT(page, *(const double *)((const char *)resource + figures[i].field), "job_id",
+                        (*job)->record->id, "resource", resource_kind_name(resource->kind), "device",
+                        resource->device.text);
     }
 }
 
 static void put_alerts(Page *page) {
     begin(page, "job_alert", "gauge", "For each open alert: 1 for warning, 2 for urgent, 3 for critical.");
-    for (const Job **job = page->jobs; *job; job++) {
-        size_t index;
-        json_t *alert;
-        json_array_foreach (json_object_get((*job)->facts, "alerts"), index, alert)
-            if (json_text_is(alert, "state", "open") && !json_get_flag(alert, "muted"))
-                PUT(page, alert_level(alert) + 1, "job_id", (*job)->id, "kind", json_get_text(alert, "kind"),
-                    "resource", json_get_text(alert, "resource"), "device", json_get_text(alert, "device"));
-    }
+    for (const Job **job = page->jobs; *job; job++)
+        FOR_EACH_ITEM (Alert, alert, &(*job)->record->alerts)
+            if (alert->state == ALERT_OPEN && !alert->muted)
+                PUT(page, alert->level + 1, "job_id", (*job)->record->id, "kind", alert_kind_name(alert->kind),
+                    "resource", resource_kind_name(alert->resource), "device", alert->device.text);
 }
 
-static const char *run_of(const Job *job) {
-    const char *run = json_string_value(json_object_get(json_object_get(job->facts, "labels"), "run"))
-                          ?: json_get_text(job->facts, "run");
-    return *run ? run : job->id;
-}
-
-static bool is_shown(const Guard *guard, const Caller *caller, const Job *job) {
-    return access_owns(caller, job->owner) || access_gives_summary(guard, caller);
+static const char *run_of(const Record *record) {
+    const char *run = json_string_value(json_object_get(record->labels, "run")) ?: record->run;
+    return run && *run ? run : record->id;
 }
 
 static void put_jobs(Page *page) {
     begin(page, "job_info", "gauge", "A running job. The parts of one distributed run have the same run.");
     for (const Job **job = page->jobs; *job; job++)
-        PUT(page, 1, "job_id", (*job)->id, "job_name", job_name(*job), "user", json_get_text((*job)->facts, "user"),
-            "run", run_of(*job));
+        PUT(page, 1, "job_id", (*job)->record->id, "job_name", (*job)->record->name, "user", (*job)->record->user ?: "",
+            "run", run_of((*job)->record));
     begin(page, "job_paused", "gauge", "1 while it is paused.");
     for (const Job **job = page->jobs; *job; job++)
-        PUT(page, (*job)->state == JOB_PAUSED, "job_id", (*job)->id);
+        PUT(page, (*job)->record->state == JOB_PAUSED, "job_id", (*job)->record->id);
     begin(page, "job_steps_total", "counter", "Its training steps, if they are known.");
     for (const Job **job = page->jobs; *job; job++)
-        PUT(page, (*job)->live->row.step > 0 ? (*job)->live->row.step : NAN, "job_id", (*job)->id);
+        PUT(page, (*job)->live->row.step > 0 ? (*job)->live->row.step : NAN, "job_id", (*job)->record->id);
     put_resources(page);
     put_alerts(page);
 }
 
-static bool was_ended_lately(const Job *job) {
-    const char *reason = json_get_text(job->facts, "ended_by");
-    return *reason && strcmp(reason, "request") != 0 &&
-           !(clock_unix_s() - json_get_number(job->facts, "finished_unix_s") > ENDED_SHOWN_S);
+Query metrics_query(const Guard *guard, const Caller *caller) {
+    return (Query){QUERY_ENDED, access_query_owner(guard, caller), .since_unix_s = clock_unix_s() - ENDED_SHOWN_S,
+                   .limit = MAX_ENDED_SHOWN};
+}
+
+static void put_if_ended(Page *page, const Record *record) {
+    if (record->ended_by != ENDED_BY_ITSELF && record->ended_by != ENDED_BY_REQUEST &&
+        !(clock_unix_s() - record->finished_unix_s > ENDED_SHOWN_S))
+        PUT(page, 1, "job_id", record->id, "job_name", record->name, "user", record->user ?: "", "run", run_of(record),
+            "reason", ended_by_name(record->ended_by));
 }
 
 /* A job's other series go when it does, and a runaway may come and go between two scrapes. */
-static void put_ended(Page *page, const Guard *guard, const Caller *caller) {
+static void put_ended(Page *page, const Guard *guard, const Caller *caller, const StoredJobs *stored) {
     begin(page, "job_ended", "gauge", "1 for a quarter of an hour after a job was ended by leakbrake or the kernel.");
     FOR_EACH_JOB (job, &guard->registry)
-        if (was_ended_lately(job) && is_shown(guard, caller, job))
-            PUT(page, 1, "job_id", job->id, "job_name", job_name(job), "user", json_get_text(job->facts, "user"), "run",
-                run_of(job), "reason", json_get_text(job->facts, "ended_by"));
+        if (access_sees(guard, caller, job->record->owner_uid))
+            put_if_ended(page, job->record);
+    FOR_EACH_ITEM (Record, record, &stored->records)
+        if (history_is_current(guard, record))
+            put_if_ended(page, record);
 }
 
-char *metrics_render(Guard *guard, const Caller *caller) {
-    AUTO_FREE const Job **jobs = must(calloc(guard->registry.pools->users + 1, sizeof(const Job *)));
+char *metrics_render(Guard *guard, const Caller *caller, const StoredJobs *stored) {
+    AUTO_FREE const Job **jobs = must(calloc(guard->registry.live_count + 1, sizeof(const Job *)));
     size_t count = 0, size;
     FOR_EACH_LIVE_JOB (job, &guard->registry)
-        if (is_shown(guard, caller, job))
+        if (access_sees(guard, caller, job->record->owner_uid))
             jobs[count++] = job;
     char *text;
     Page page = {must(open_memstream(&text, &size)), jobs, ""};
     put_machine(&page, guard);
-    put_gpus(&page, guard);
+    put_gpus(&page);
     put_jobs(&page);
-    put_ended(&page, guard, caller);
+    put_ended(&page, guard, caller, stored);
     fclose(page.out);
     return must(text);
 }

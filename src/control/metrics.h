@@ -6,4 +6,7 @@
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* Release it with free(). */
-char *metrics_render(Guard *guard, const Caller *caller);
+char *metrics_render(Guard *guard, const Caller *caller, const StoredJobs *stored);
+
+/* What `stored` must answer. */
+Query metrics_query(const Guard *guard, const Caller *caller);

@@ -5,15 +5,10 @@
 
 #include "control/machine.h"
 #include "control/pages.h"
+#include "guard/figures.h"
 #include "guard/users.h"
-#include "guard/views.h"
 
 #define MAX_FINISHED 200
-
-static void copy_keys(json_t *row, const json_t *facts, const char *const *keys, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        json_object_set_nocheck(row, keys[i], json_object_get(facts, keys[i]) ?: json_null());
-}
 
 static void add_live_figures(json_t *row, const Job *job) {
     const Monitor *monitor = job->live->monitor;
@@ -29,60 +24,105 @@ static void add_live_figures(json_t *row, const Job *job) {
                        json_figure(assessment->forecast.rate_per_s), "per_step",
                        json_figure(assessment->forecast.per_step), "eta_s", json_figure(assessment->forecast.eta_s),
                        "mem_bytes", json_whole(memory->used), "peak_bytes", json_whole(memory->peak), "limit_bytes",
-                       json_whole(memory->limit), "gpus", gpus, "spark", view_spark(job)));
+                       json_whole(memory->limit), "gpus", gpus, "spark", figures_spark(job)));
 }
 
-static json_t *row_of(const Job *job, bool is_mine) {
-    static const char *const always[] = {"id",       "parent_id", "name", "state", "started_unix_s", "finished_unix_s",
-                                         "ended_by", "exit_code"};
-    static const char *const last[] = {"verdict", "mem_bytes", "peak_bytes", "limit_bytes"};
-    const json_t *place = json_array_get(json_object_get(json_object_get(job->facts, "cause"), "locations"), 0);
-    const char *file = json_get_text(place, "file"), *user = json_get_text(job->facts, "user");
-    json_t *row = json_pack(
-        "{s:o, s:b, s:o, s:o}", "user", *user ? json_string(user) : json_sprintf("%u", job->owner), "mine", is_mine,
-        "labels", json_incref(is_mine ? json_object_get(job->facts, "labels") : NULL) ?: json_object(), "location",
-        is_mine && place ? json_sprintf("%s:%.0f", strrchr(file, '/') ? strrchr(file, '/') + 1 : file,
-                                        json_get_number(place, "line"))
-                         : json_null());
-    copy_keys(row, job->facts, always, COUNT_OF(always));
-    if (job->live) {
+static json_t *location_of(const Cause *cause) {
+    const Location *place = cause && cause->locations.count > 0 ? cause->locations.items[0] : NULL;
+    return place && place->file ? json_sprintf("%s:%d", basename(place->file), place->line) : json_null();
+}
+
+/* `job` is NULL for a record from the store. */
+static json_t *row_of(const Caller *caller, const Record *record, const Job *job) {
+    const Figures *last = &record->figures;
+    bool is_mine = access_owns(caller, record->owner_uid);
+    json_t *row =
+        json_pack("{s:s, s:s?, s:o, s:s, s:o, s:o, s:s?, s:o, s:o, s:b, s:o, s:o}", "id", record->id, "parent_id",
+                  record->parent_id[0] ? record->parent_id : NULL, "name", json_text(record->name), "state",
+                  job_state_name(record->state), "started_unix_s", json_figure(record->started_unix_s),
+                  "finished_unix_s", json_figure(record->finished_unix_s), "ended_by", ended_by_name(record->ended_by),
+                  "exit_code", json_whole(record->exit_code), "user",
+                  record->user ? json_text(record->user) : json_sprintf("%u", record->owner_uid), "mine", is_mine,
+                  "labels", json_incref(is_mine ? record->labels : NULL) ?: json_object(), "location",
+                  location_of(is_mine ? record->cause : NULL));
+    if (job && job->live)
         add_live_figures(row, job);
-        return row;
-    }
-    copy_keys(row, job->facts, last, COUNT_OF(last));
-    json_object_update_new(row, json_pack("{s:s, s:n, s:n, s:n, s:n, s:{}, s:o}", "resource", "memory", "device",
-                                          "rate_per_s", "per_step", "eta_s", "gpus", "spark",
-                                          json_incref(json_object_get(job->facts, "spark")) ?: json_array()));
+    else
+        json_object_update_new(
+            row, json_pack("{s:s?, s:o, s:o, s:o, s:s, s:n, s:n, s:n, s:n, s:{}, s:o}", "verdict",
+                           (int)last->verdict == ENUM_NONE ? NULL : verdict_name(last->verdict), "mem_bytes",
+                           json_whole(last->mem_bytes), "peak_bytes", json_whole(last->peak_bytes), "limit_bytes",
+                           json_whole(last->limit_bytes), "resource", "memory", "device", "rate_per_s", "per_step",
+                           "eta_s", "gpus", "spark", json_incref(last->spark) ?: json_array()));
     return row;
 }
 
-static void add_open_alerts(json_t *list, const Guard *guard, const Caller *caller, const Job *job) {
-    size_t index;
-    json_t *alert;
-    json_array_foreach (job ? json_object_get(job->facts, "alerts") : guard->registry.alerts, index, alert)
-        if (json_text_is(alert, "state", "open"))
-            json_array_append_new(list, pages_view_alert(guard, caller, job, alert));
+Query overview_query(const Guard *guard, const Caller *caller) {
+    return (Query){QUERY_LATEST, access_query_owner(guard, caller), .limit = MAX_FINISHED};
 }
 
-json_t *overview_make(Guard *guard, const Caller *caller) {
-    json_t *jobs = json_array(), *alerts = json_array();
-    size_t finished = 0;
-    add_open_alerts(alerts, guard, caller, NULL);
-    FOR_EACH_JOB (job, &guard->registry) {
-        bool is_mine = access_owns(caller, job->owner);
-        if ((!is_mine && !access_gives_summary(guard, caller)) || (!job->live && ++finished > MAX_FINISHED))
-            continue;
-        json_array_append_new(jobs, row_of(job, is_mine));
-        if (job->live)
-            add_open_alerts(alerts, guard, caller, job);
+json_t *overview_stored_part(const Caller *caller, const StoredJobs *stored) {
+    json_t *rows = json_array();
+    FOR_EACH_ITEM (Record, record, &stored->records)
+        json_array_append_new(rows, row_of(caller, record, NULL));
+    return json_pack("{s:o, s:o, s:o}", "rows", rows, "omitted",
+                     json_whole(fmax((double)stored->count - (double)stored->records.count, 0)), "failure",
+                     json_text(stored->failure.text));
+}
+
+/* Running jobs first, the latest start first. Then the finished, the latest end first. */
+static int by_recency(const void *left, const void *right) {
+    const json_t *a = *(void *const *)left, *b = *(void *const *)right;
+    double a_s = fmin(json_get_number(a, "finished_unix_s"), INFINITY),
+           b_s = fmin(json_get_number(b, "finished_unix_s"), INFINITY);
+    if (a_s == b_s) {
+        a_s = json_get_number(a, "started_unix_s");
+        b_s = json_get_number(b, "started_unix_s");
     }
-    Account *account = caller->known ? registry_account(&guard->registry, caller->uid) : NULL;
-    if (account)
-        users_look_up(guard, account);
-    return json_pack("{s:o, s:o, s:o, s:o, s:I}", "machine", machine_view(guard, caller), "caller",
-                     account ? json_pack("{s:I, s:s?}", "uid", (json_int_t)caller->uid, "user",
-                                         account->name[0] ? account->name : NULL)
-                             : json_null(),
-                     "jobs", jobs, "alerts", alerts, "finished_omitted",
-                     (json_int_t)(finished > MAX_FINISHED ? finished - MAX_FINISHED : 0));
+    return (a_s < b_s) - (a_s > b_s);
+}
+
+static void add_open_alerts(json_t *list, const Caller *caller, const Record *record, const List *alerts) {
+    FOR_EACH_ITEM (Alert, alert, alerts)
+        if (alert->state == ALERT_OPEN)
+            json_array_append_new(list, pages_view_alert(caller, record, alert));
+}
+
+static json_t *view_caller(Guard *guard, const Caller *caller) {
+    if (!caller->known)
+        return json_null();
+    Account *account = registry_account(&guard->registry, caller->uid);
+    users_look_up(guard, account);
+    return json_pack("{s:I, s:s?}", "uid", (json_int_t)caller->uid, "user", account->name[0] ? account->name : NULL);
+}
+
+json_t *overview_make(Guard *guard, const Caller *caller, const json_t *stored_part) {
+    CLEANUP(list_finish) List rows = {0};
+    json_t *jobs = json_array(), *alerts = json_array(), *machine = machine_view(guard, caller), *row;
+    size_t live_count = 0, index;
+    add_open_alerts(alerts, caller, NULL, &guard->registry.alerts);
+    FOR_EACH_JOB (job, &guard->registry) {
+        if (!access_sees(guard, caller, job->record->owner_uid))
+            continue;
+        live_count += job->live != NULL;
+        list_append(&rows, row_of(caller, job->record, job));
+        add_open_alerts(alerts, caller, job->record, &job->record->alerts);
+    }
+    json_array_foreach (json_object_get(stored_part, "rows"), index, row)
+        if (!registry_find_id(&guard->registry, json_get_text(row, "id")))
+            list_append(&rows, json_incref(row));
+    if (rows.count > 0)
+        qsort(rows.items, rows.count, sizeof *rows.items, by_recency);
+    for (size_t i = 0; i < rows.count; i++) {
+        if (i < live_count + MAX_FINISHED)
+            json_array_append(jobs, rows.items[i]);
+        json_decref(rows.items[i]);
+    }
+    if (*json_get_text(stored_part, "failure"))
+        json_object_set_new(machine, "history_unavailable",
+                            json_sprintf("finished jobs cannot be read: %s", json_get_text(stored_part, "failure")));
+    return json_pack(
+        "{s:o, s:o, s:o, s:o, s:o}", "machine", machine, "caller", view_caller(guard, caller), "jobs", jobs, "alerts",
+        alerts, "finished_omitted",
+        json_whole(json_get_number(stored_part, "omitted") + (double)(rows.count - json_array_size(jobs))));
 }

@@ -3,8 +3,11 @@
 
 #include "control/access.h"
 
-int pages_of_jobs(const Guard *guard, const Request *request, json_t **ret, Error *error);
-int pages_of_alerts(const Guard *guard, const Request *request, json_t **ret, Error *error);
+/* What the page needs from the store. `kind` is QUERY_JOBS or QUERY_ALERTS. */
+int pages_query(const Guard *guard, const Request *request, QueryKind kind, Query *ret, Error *error);
 
-/* The alert as this caller may see it, or NULL. `job` is NULL for the machine's own. */
-json_t *pages_view_alert(const Guard *guard, const Caller *caller, const Job *job, json_t *alert);
+/* The request has the answer to that query. */
+json_t *pages_make(const Guard *guard, const Request *request, const Query *query);
+
+/* The alert as this caller may see it. `record` is NULL for the machine's own. */
+json_t *pages_view_alert(const Caller *caller, const Record *record, const Alert *alert);

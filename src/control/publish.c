@@ -6,13 +6,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "control/archive.h"
-#include "guard/alerts.h"
 #include "notify/journal.h"
 #include "notify/notice.h"
 
 #define MAX_IN_FEED 256
 #define MAX_FOR_JOURNAL 4096
 #define LAST_DELIVERY_S 3.0
+
+typedef struct Published {
+    uint64_t last_event;
+    json_t *told; /* what has been said of each of its alerts */
+} Published;
 
 static struct {
     json_t *feed;
@@ -71,71 +75,88 @@ static void flush_journal(void) {
 static void add_to_feed(const Job *job, const char *type, json_t *data) {
     json_push_bounded(state.feed,
                       json_pack("{s:I, s:I, s:s, s:O}", "id", ++state.last_id, "owner",
-                                job ? (json_int_t)job->owner : -1, "type", type, "data", data),
+                                job ? (json_int_t)job->record->owner_uid : -1, "type", type, "data", data),
                       MAX_IN_FEED);
 }
 
-static void publish_events(Job *job) {
-    size_t index;
-    json_t *event;
-    json_array_foreach (json_object_get(job->facts, "events"), index, event) {
-        if (json_get_number(event, "number") <= job->published_event)
-            continue;
-        job->published_event = json_get_number(event, "number");
-        for (Action action = ACTION_CHECKPOINT; action <= ACTION_KILL; action++)
-            state.actions[action] +=
-                json_text_is(event, "kind", action_name(action)) && !json_get_flag(event, "dry_run");
-        if (state.journal)
-            json_push_bounded(state.journal, journal_entry(job->facts, event), MAX_FOR_JOURNAL);
-        else
-            log_line("%s: %s %s", job->id, job_name(job), json_get_text(event, "message"));
-        json_auto_t *data = json_pack("{s:s, s:s}", "job_id", job->id, "job_name", job_name(job));
-        json_object_update(data, event);
-        add_to_feed(job, "event", data);
-    }
+static Published *state_of(Job *job) {
+    return job->published = job->published ?: must(calloc(1, sizeof(Published)));
 }
 
-static json_t *collect(Registry *registry, Job *job) {
-    json_t *notices = json_array(), *alerts = job ? json_object_get(job->facts, "alerts") : registry->alerts;
-    if (job && !job->told && json_array_size(alerts) > 0)
-        job->told = json_object();
-    if (json_array_size(alerts) > 0)
-        notices_collect(notices, job ? job->told : state.told, alerts, job ? json_get_text(job->facts, "user") : NULL);
+static void publish_event(const Job *job, const Event *event) {
+    const Record *record = job->record;
+    if (event->kind < (EventKind)COUNT_OF(state.actions) && !event->dry_run)
+        state.actions[event->kind]++;
+    if (state.journal)
+        json_push_bounded(state.journal, journal_entry_of_event(record, event), MAX_FOR_JOURNAL);
+    else
+        log_line("%s: %s %s", record->id, record->name, event->message);
+    json_auto_t *data = json_pack("{s:s, s:o}", "job_id", record->id, "job_name", json_text(record->name));
+    add_to_feed(job, "event", fields_write(&event_schema, event, DETAIL_FULL, data));
+}
+
+static json_t *collect_of_job(Job *job) {
+    json_t *notices = json_array();
+    Published *published = state_of(job);
+    if (job->record->alerts.count > 0)
+        notices_collect(notices, published->told = published->told ?: json_object(), &job->record->alerts,
+                        job->record->user);
     return notices;
 }
 
-static void publish_alerts(Registry *registry, Job *job) {
-    json_auto_t *notices = collect(registry, job);
+static json_t *collect_of_machine(const Registry *registry) {
+    json_t *notices = json_array();
+    state.alert_changes = registry->alert_changes;
+    notices_collect(notices, state.told, &registry->alerts, NULL);
+    return notices;
+}
+
+/* Takes over `notices`. */
+static void publish_notices(const Job *job, json_t *notices) {
     size_t index;
     json_t *notice;
     json_array_foreach (notices, index, notice) {
         add_to_feed(job, "alert", notice);
         outbox_post(&state.outbox, notice);
         if (!job && state.journal)
-            json_push_bounded(state.journal, journal_entry(NULL, notice), MAX_FOR_JOURNAL);
+            json_push_bounded(state.journal, journal_entry_of_notice(notice), MAX_FOR_JOURNAL);
         else if (!job)
             log_line("%s", json_get_text(notice, "text"));
     }
+    json_decref(notices);
 }
 
-void publish_skip(Registry *registry, Job *job) {
-    json_decref(collect(registry, job));
-    const json_t *events = job ? json_object_get(job->facts, "events") : NULL;
-    if (json_array_size(events) > 0)
-        job->published_event = json_get_number(json_array_get(events, json_array_size(events) - 1), "number");
-}
-
-double publish_changes(Registry *registry) {
-    FOR_EACH_JOB (job, registry) {
-        if (job->published_revision == job->revision)
-            continue;
-        job->published_revision = job->revision;
-        publish_events(job);
-        publish_alerts(registry, job);
+void publish_job(Job *job) {
+    Published *published = state_of(job);
+    FOR_EACH_ITEM (Event, event, &job->record->events) {
+        if (event->number > published->last_event) {
+            published->last_event = event->number;
+            publish_event(job, event);
+        }
     }
-    if (state.alert_changes != alert_changes)
-        publish_alerts(registry, NULL);
-    state.alert_changes = alert_changes;
+    publish_notices(job, collect_of_job(job));
+}
+
+void publish_skip_job(Job *job) {
+    const Event *last = list_last(&job->record->events);
+    state_of(job)->last_event = last ? last->number : 0;
+    json_decref(collect_of_job(job));
+}
+
+void publish_skip_machine(const Registry *registry) {
+    json_decref(collect_of_machine(registry));
+}
+
+void publish_release(Job *job) {
+    if (job->published)
+        json_decref(job->published->told);
+    free(job->published);
+    job->published = NULL;
+}
+
+double publish_tend(const Registry *registry) {
+    if (state.alert_changes != registry->alert_changes)
+        publish_notices(NULL, collect_of_machine(registry));
     flush_journal();
     return outbox_tend(&state.outbox) ? clock_now_s() + OUTBOX_POLL_S : INFINITY;
 }
@@ -143,7 +164,7 @@ double publish_changes(Registry *registry) {
 static int store_notices(const json_t *notices) {
     AUTO_FREE char *document = must(json_dumps(notices, JSON_COMPACT | JSON_DIGITS));
     Error ignored;
-    return store_write(archive_store(), &(Record){STORE_NOTICES, document, NULL}, 1, &ignored);
+    return store_write(archive_store(), &(Change){STORE_NOTICES, document, NULL}, 1, NULL, &ignored);
 }
 
 void publish_send_stored(void) {
@@ -159,7 +180,7 @@ void publish_deliver_rest(void) {
     Outbox *outbox = &state.outbox;
     for (double end_s = clock_now_s() + LAST_DELIVERY_S; outbox_tend(outbox) && clock_now_s() < end_s;)
         clock_sleep(0.01);
-    if (!outbox_tend(outbox) || !archive_store() || background_drain(LAST_DELIVERY_S) > 0)
+    if (!outbox_tend(outbox) || !archive_is_on_disk() || background_drain(LAST_DELIVERY_S) > 0)
         return;
     json_auto_t *undelivered = outbox_take_undelivered(outbox);
     if (store_notices(undelivered) < 0)
@@ -173,4 +194,5 @@ void publish_finish(void) {
     json_decref(state.feed);
     json_decref(state.journal);
     json_decref(state.told);
+    state = (typeof(state)){0};
 }

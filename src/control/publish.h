@@ -7,11 +7,19 @@
 void publish_start(void);
 void publish_finish(void);
 
-/* Never waits. Returns when to call it again if nothing happens, which may be infinite. */
-double publish_changes(Registry *registry);
+/* What is new in a job that has changed. */
+void publish_job(Job *job);
 
-/* An earlier daemon has published all that the job, or the machine if it is NULL, has so far. */
-void publish_skip(Registry *registry, Job *job);
+/* Before a job is destroyed. */
+void publish_release(Job *job);
+
+/* The machine's alerts, and what is on its way out. Never waits. Returns when to call it again, which may be infinite.
+ */
+double publish_tend(const Registry *registry);
+
+/* For what has been read from the store, and so was published before. */
+void publish_skip_job(Job *job);
+void publish_skip_machine(const Registry *registry);
 
 /* At a stop: waits a moment for the notices that are on their way, and stores those that do not arrive. A service's
  * child processes do not outlive it. */

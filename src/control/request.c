@@ -56,6 +56,8 @@ void request_finish(Request *request) {
     free(request->head);
     json_decref(request->query);
     json_decref(request->body);
+    json_decref(request->command);
+    stored_jobs_finish(&request->stored);
     *request = (Request){0};
 }
 
@@ -69,8 +71,8 @@ Reply reply_of_error(int code, const Error *error) {
     static const struct {
         int code;
         unsigned status;
-    } statuses[] = {{EINVAL, 400}, {EKEYEXPIRED, 401}, {EPERM, 403}, {ENOENT, 404}, {EOPNOTSUPP, 405},
-                    {EBUSY, 409},  {ENOTUNIQ, 409},    {EFBIG, 413}, {ESRCH, 422},  {EDQUOT, 429}};
+    } statuses[] = {{EINVAL, 400},   {EKEYEXPIRED, 401}, {EPERM, 403}, {ENOENT, 404}, {EOPNOTSUPP, 405}, {EBUSY, 409},
+                    {ENOTUNIQ, 409}, {EFBIG, 413},       {ESRCH, 422}, {EDQUOT, 429}, {EIO, 503}};
     Reply reply = {.status = 500, .json = json_pack("{s:{s:o}}", "error", "message", json_text(error->text))};
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         reply.status = statuses[i].code == -code ? statuses[i].status : reply.status;

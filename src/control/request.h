@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "store/query.h"
 
 #define REQUEST_MAX_SEGMENTS 6
 
@@ -26,10 +27,24 @@ typedef struct Request {
     const char *segments[REQUEST_MAX_SEGMENTS];                /* of the path, decoded */
     size_t segment_count;
     json_t *query, *body; /* objects */
-    bool has_waited;
+
+    /* A handler may ask for something and be called again. These are what it has had so far. */
+    char job_id[JOB_ID_SIZE]; /* of the job that the path or the body came to mean */
+    bool has_waited, has_had_look;
+    StoredJobs stored;
+    json_t *command;
 } Request;
 
-/* It has one of `json`, `text` and `asset`, unless it is a stream or a wait. */
+/* What a handler needs before it can answer. */
+typedef enum Need {
+    NEED_NOTHING,
+    NEED_CHANGE,  /* of the job with `job_key` */
+    NEED_LOOK,    /* at that job, by the loop */
+    NEED_STORED,  /* the answer to `query` */
+    NEED_COMMAND, /* of the process whose /proc directory is `directory`, which the reply hands over */
+} Need;
+
+/* It has one of `json`, `text` and `asset`, unless it is a stream or a need. */
 typedef struct Reply {
     unsigned status; /* 0 for 200 */
     json_t *json;
@@ -37,8 +52,11 @@ typedef struct Reply {
     const char *type; /* of the text */
     const struct Asset *asset;
     bool is_stream;
-    /* Instead of an answer: ask again when the job with this key is past this revision. */
-    uint64_t wait_key, wait_revision;
+
+    Need need;
+    uint64_t job_key, job_revision;
+    Query query;
+    int directory;
 } Reply;
 
 /* From a HTTP_HEAD, into a request that is all zero. Its body is empty. */

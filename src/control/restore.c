@@ -5,213 +5,199 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "control/admit.h"
 #include "control/archive.h"
+#include "control/document.h"
 #include "control/publish.h"
-#include "control/target.h"
+#include "control/terms.h"
 #include "guard/alerts.h"
+#include "guard/inquiry.h"
+#include "guard/measure.h"
 #include "proc/machine.h"
 #include "store/unsaved.h"
 
-/* A PID alone may have been reused since. */
-static Process reopen(const json_t *identity) {
+static Process reopen(const SavedProcess *saved) {
     Process process = PROCESS_NONE;
-    if (process_open((pid_t)json_integer_value(json_object_get(identity, "pid")), &process) >= 0 &&
-        ((double)process.stat.start_ticks != json_get_number(identity, "start_ticks") || process_is_zombie(&process)))
+    if (saved && process_open(saved->pid, &process) >= 0 &&
+        (process.stat.start_ticks != saved->start_ticks || process_is_zombie(&process)))
         process_close(&process);
     return process;
 }
 
-static void replay_series(Job *job, const json_t *stored) {
+static void replay_series(Job *job, const SavedLive *saved) {
     Live *live = job->live;
-    AUTO_FREE char *csv = store_read_series(archive_store(), job->id);
+    Record *record = job->record;
+    AUTO_FREE char *csv = store_read_series(archive_store(), record->id);
     series_from_csv(&live->series, live->monitor, csv);
     job_apply_limits(job);
-    job_memory(job)->detector.excused_until_t = fmax(json_get_number(stored, "excused_until_s"), -INFINITY);
-    FOR_EACH_PACKED_ROW(cursor, &live->series.packed) {
+    job_memory(job)->detector.excused_until_t = fmax(saved->excused_until_s, -INFINITY);
+    FOR_EACH_PACKED_ROW (cursor, &live->series.packed) {
         live->row = packed_rows_row(&cursor);
         Reading reading = row_to_reading(&live->row);
-        if (!(live->row.t < json_get_number(job->facts, "segment_s")))
+        if (!(live->row.t < record->segment_s))
             row_feed(&live->row, &reading, live->monitor);
     }
-    live->restored_s = live->clock_s;
-    live->row.held_s = fmax(json_get_number(job->facts, "held_s"), live->row.held_s);
-    live->row.step = fmax(json_get_number(job->facts, "step"), live->row.step);
-    live->row.t = fmax(clock_unix_s() - json_get_number(job->facts, "started_unix_s"), live->row.t + 1);
+    live->row.held_s = fmax(record->figures.held_s, live->row.held_s);
+    live->row.step = fmax(record->figures.step, live->row.step);
+    live->row.t = fmax(clock_unix_s() - record->started_unix_s, live->row.t + 1);
     live->start_s = live->clock_s - live->row.t;
-    live->inquiry.is_settled = true;                 /* its probes take a moment to find us */
     for (size_t i = 0; i < live->row.gpu_count; i++) /* no action may rest on a reading from before the restart */
         live->row.gpus[i] = (GpuFigures){NAN, NAN, NAN};
     monitor_take_gpus(live->monitor, &(Reading){0}, live->row.gpus, false);
-    job_memory(job)->peak = fmax(job_memory(job)->peak, json_get_number(job->facts, "peak_bytes"));
-    live->scan.sure_peak = fmax(job_memory(job)->peak, 0);
+    measure_restore(job, &record->figures);
+    fields_finish(&figures_schema, &record->figures);
 }
 
-/* An alert that was open stays the same alert, if the job and the growth are still there. */
-static void reopen_alerts(Job *job) {
-    size_t index;
-    json_t *alert;
-    json_array_foreach (json_object_get(job->facts, "alerts"), index, alert) {
-        json_t *open = json_text_is(alert, "state", "open") ? json_incref(alert) : NULL;
-        for (const Resource *resource = job->live ? job_memory(job) : NULL; open && resource;
-             resource = resource->next) {
-            json_t **slot =
-                *json_get_text(alert, "verdict") ? &job->live->alerts[resource->index] : &job->live->limit_alert;
-            if (json_text_is(alert, "resource", resource_kind_name(resource->kind)) &&
-                json_text_is(alert, "device", resource->device.text) && !*slot) {
-                *slot = open;
-                open = NULL;
-            }
-        }
-        alert_close(&open, "ended");
-    }
+/* Only what can be seen of it counts. */
+static JobState distrust_settings(Job *job) {
+    Record *record = job->record;
+    record->ended_by = ENDED_BY_ITSELF;
+    record->settings_stale = true;
+    job_event(job, EVENT_WARNING,
+              "is only watched, as in a dry run: its settings may have been changed while they could not be saved. "
+              "To have them enforced again: leakbrake set %s --limit SIZE%s",
+              record->id, json_object_get(record->settings, "gpu_limit") ? " --gpu-limit SIZE" : "");
+    return job->live->tree.members[0].process.stat.state == 'T' || brake_is_frozen(&job->live->brake) ? JOB_PAUSED
+                                                                                                      : JOB_RUNNING;
 }
 
-static double paused_for_s(const Job *job) {
-    const json_t *events = json_object_get(job->facts, "events");
-    for (size_t i = json_array_size(events); i-- > 0;)
-        if (json_text_is(json_array_get(events, i), "kind", "pause"))
-            return fmax(clock_unix_s() - json_get_number(json_array_get(events, i), "at_unix_s"), 0);
-    return 0;
-}
-
-static int stored_enum(const json_t *stored, const char *key, int max) {
-    return (int)clamp(fmax(json_get_number(stored, key), 0), 0, max);
-}
-
-static void take_up(Guard *guard, Job *job, const json_t *stored, Target *target, bool is_stale) {
-    bool paused = json_text_is(job->facts, "state", "paused"), ending = json_text_is(job->facts, "state", "ending");
-    bool throttled = json_text_is(job->facts, "state", "throttled");
-    admit_processes(guard, job, target);
-    if (is_stale) { /* only what can be seen counts */
-        paused = job->live->tree.members[0].process.stat.state == 'T' || brake_is_frozen(&job->live->brake);
-        ending = throttled = false;
-        job_set_fact(job, "ended_by", json_null());
-        job_set_fact(job, "settings_stale", json_true());
-        job_event(job, "warning",
-                  "is only watched, as in a dry run: its settings may have been changed while they could not be saved. "
-                  "To have them enforced again: leakbrake set %s --limit SIZE%s",
-                  job->id, json_object_get(job->settings, "gpu_limit") ? " --gpu-limit SIZE" : "");
-    }
-    job->live->gids = json_incref(json_object_get(stored, "gids"));
-    admit_options(guard, job);
-    replay_series(job, stored);
+static void take_up(Guard *guard, Job *job, const SavedLive *saved, bool is_stale) {
     Live *live = job->live;
-    if (live->brake.cgroup >= 0)
-        live->oom_kills = cgroup_oom_kills(live->brake.cgroup);
-    bool is_real = ending && !guard->dry_run, is_imagined = !ending && !paused && job->options.dry_run && !is_stale;
+    JobState state = is_stale ? distrust_settings(job) : job->record->state;
+    live->gids = json_incref(saved->gids);
+    terms_apply(guard, job);
+    replay_series(job, saved);
+    inquiry_expect_probes(job);
+    bool is_paused = state == JOB_PAUSED, is_ending = state == JOB_ENDING && !guard->dry_run;
+    bool is_dry_run = state != JOB_ENDING && !is_paused && job->options.dry_run && !is_stale;
     StoredLadder ladder = {
-        .leak_answered = json_get_flag(stored, "leak_answered"),
-        .limit_answered = json_get_flag(stored, "limit_answered"),
-        .checkpointed = json_get_flag(stored, "checkpointed"),
-        .is_paused = paused,
-        .is_ending = is_real,
-        .terminate_after_checkpoint = json_get_flag(stored, "doom"),
-        .paused_for_s = paused_for_s(job),
-        .dry_run_stage = is_imagined ? (Stage)stored_enum(stored, "stage", STAGE_KILLED) : STAGE_FREE,
-        .end_reason = (Reason)stored_enum(stored, "cause", REASON_GPU_PAUSE),
+        .leak_answered = saved->leak_answered,
+        .limit_answered = saved->limit_answered,
+        .checkpointed = saved->checkpointed,
+        .is_paused = is_paused,
+        .is_ending = is_ending,
+        .terminate_after_checkpoint = saved->terminate_after_checkpoint,
+        .paused_for_s = fmax(clock_unix_s() - job->record->paused_unix_s, 0),
+        .dry_run_stage = is_dry_run ? saved->stage : STAGE_FREE,
+        .end_reason = saved->end_reason,
     };
     ladder_restore(&live->ladder, &ladder, &job->options.policy, live->clock_s);
-    if (throttled)
+    if (state == JOB_THROTTLED)
         brake_end(&live->brake, 0); /* in case the thawer died with the last daemon */
-    if (paused || is_real)
-        job_set_state(job, paused ? JOB_PAUSED : JOB_ENDING);
-    log_line("%s: %s is watched again", job->id, job_name(job));
+    job_set_state(job, is_paused || is_ending ? state : JOB_RUNNING);
+    log_line("%s: %s is watched again", job->record->id, job->record->name);
 }
 
 /* A cgroup of the same name may be a later one. */
-static void reopen_cgroup(const Job *job, const json_t *stored, Target *target) {
-    const char *path = json_get_text(job->facts, "cgroup");
+static void reopen_cgroup(const char *path, const SavedLive *saved, Target *target) {
     struct stat status;
     Error ignored;
-    if (*path && (target_of_cgroup(path, target, &ignored) < 0 || fstat(target->cgroup, &status) < 0 ||
-                  (double)status.st_ino != json_get_number(stored, "cgroup_inode")))
+    if (path && (target_of_cgroup(path, target, &ignored) < 0 || fstat(target->cgroup, &status) < 0 ||
+                 status.st_ino != saved->cgroup_inode))
         target_finish(target);
 }
 
-/* `document` may be NULL. */
-static void restore_machine(Guard *guard, const char *document) {
-    json_auto_t *alerts = document ? json_loads(document, 0, NULL) : NULL;
-    json_array_extend(guard->registry.alerts, alerts);
-    publish_skip(&guard->registry, NULL);
-    size_t index;
-    json_t *alert;
-    json_array_foreach (alerts, index, alert) /* if memory is still short, it is raised afresh */
-        alert_close(&(json_t *){json_text_is(alert, "state", "open") ? json_incref(alert) : NULL}, "ended");
+/* False if none of its processes is left. */
+static bool find_processes(Guard *guard, Job *job, const SavedLive *saved) {
+    CLEANUP(target_finish) Target target = TARGET_NONE;
+    if (strcmp(saved->boot_id, machine_boot_id()) != 0 || job->record->state == JOB_FINISHED)
+        return false;
+    reopen_cgroup(job->record->cgroup, saved, &target);
+    size_t next = 0;
+    while (target.main.directory < 0 && next < saved->members.count)
+        target.main = reopen(saved->members.items[next++]);
+    if (target.main.directory < 0)
+        return false;
+    target.keeper = reopen(saved->keeper);
+    admit_processes(guard, job, &target, false);
+    while (next < saved->members.count)
+        tree_include(&job->live->tree, reopen(saved->members.items[next++]));
+    return true;
+}
+
+static void note_end(Job *job) {
+    Record *record = job->record;
+    record->figures.processes = 0;
+    fields_list_finish(&member_figures_schema, &record->figures.members);
+    if (record->state == JOB_FINISHED) {
+        record->finished_unix_s = fmin(record->finished_unix_s, clock_unix_s());
+        job_touch(job);
+        return;
+    }
+    job_set_state(job, JOB_FINISHED);
+    job_event(job, EVENT_WARNING, "ended while no daemon was watching");
 }
 
 static double revision_of(const json_t *document) {
     return json_get_number(json_object_get(document, "job"), "revision");
 }
 
-/* The stored record, or a later one that did not reach the store. `*ret_is_stale` says that a later one was lost. */
-static json_t *latest_record(const char *id, const char *document, bool *ret_has_copy, bool *ret_is_stale) {
-    json_auto_t *stored = json_loads(document, 0, NULL), *copy = NULL, *unused = NULL;
-    bool is_live = json_object_get(stored, "boot_id") != NULL;
-    *ret_has_copy = is_live && unsaved_read(id, &copy);
-    *ret_is_stale = (*ret_has_copy && !copy) || (is_live && unsaved_read(UNSAVED_ALL, &unused));
+/* The stored document, or a later one that did not reach the store. `*ret_is_stale` says that a later one was lost. */
+static json_t *latest_document(const char *id, const char *text, bool *ret_has_copy, bool *ret_is_stale) {
+    json_auto_t *stored = json_loads(text, 0, NULL), *copy = NULL, *unused = NULL;
+    *ret_has_copy = unsaved_read(id, &copy);
+    *ret_is_stale = (*ret_has_copy && !copy) || unsaved_read(UNSAVED_ALL, &unused);
     return json_incref(copy && !(revision_of(copy) < revision_of(stored)) ? copy : stored);
 }
 
-static void restore_job(const char *id, const char *document, void *context) {
+void restore_job(const char *id, const char *text, void *context) {
     Guard *guard = context;
     bool has_copy, is_stale;
-    json_auto_t *stored = latest_record(id, document, &has_copy, &is_stale);
-    if (json_get_flag(stored, "forgotten")) {
-        json_array_append_new(guard->registry.removed, json_string(id));
+    json_auto_t *document = latest_document(id, text, &has_copy, &is_stale);
+    if (json_get_flag(document, "forgotten")) {
+        archive_delete(id);
         return;
     }
-    json_t *facts = json_object_get(stored, "job"), *settings = json_object_get(stored, "settings");
-    const json_t *owner = json_object_get(facts, "owner_uid");
-    JobOptions options;
+    Record *record = document_read_record(document);
     Error error;
-    if (!json_is_integer(owner) || !json_is_array(json_object_get(facts, "events")) || !json_is_object(settings) ||
-        job_options_parse(settings, &options, &error) < 0) {
+    if (!record || strcmp(record->id, id) != 0 || job_options_parse(record->settings, &(JobOptions){0}, &error) < 0) {
         log_line("the stored record of %s cannot be read, and is left as it is", id);
+        record_destroy(&record);
         return;
     }
-    Job *job = job_create(id, registry_account(&guard->registry, (uid_t)json_integer_value(owner)), json_incref(facts),
-                          json_incref(settings));
-    json_object_update_missing_new(facts, json_pack("{s:n}", "user"));
-    publish_skip(&guard->registry, job);
-    bool may_live = json_text_is(stored, "boot_id", machine_boot_id());
-    const json_t *members = may_live ? json_object_get(stored, "members") : NULL;
-    CLEANUP(target_finish) Target target = TARGET_NONE;
-    if (may_live)
-        reopen_cgroup(job, stored, &target);
-    size_t next = 0;
-    while (target.main.directory < 0 && next < json_array_size(members))
-        target.main = reopen(json_array_get(members, next++));
-    if (target.main.directory >= 0) {
-        target.keeper = reopen(json_object_get(stored, "keeper"));
-        take_up(guard, job, stored, &target, is_stale);
-        while (next < json_array_size(members))
-            tree_include(&job->live->tree, reopen(json_array_get(members, next++)));
+    /* Higher than any that a client can have had from an earlier daemon. */
+    uint64_t now_ms = (uint64_t)(clock_unix_s() * 1000);
+    record->revision = record->revision > now_ms ? record->revision : now_ms;
+    Job *job = job_create(record, registry_account(&guard->registry, record->owner_uid));
+    publish_skip_job(job);
+    CLEANUP(saved_live_finish) SavedLive saved;
+    document_read_live(document, &saved);
+    if (find_processes(guard, job, &saved)) {
+        take_up(guard, job, &saved, is_stale);
     } else {
         registry_add(&guard->registry, job);
-        if (!json_text_is(facts, "state", "finished")) {
-            job_set_state(job, JOB_FINISHED);
-            job_set_fact(job, "finished_unix_s", json_figure(clock_unix_s()));
-            job_set_fact(job, "processes", json_integer(0));
-            job_set_fact(job, "members", json_array());
-            job_event(job, "warning", "ended while no daemon was watching");
-        }
+        note_end(job);
     }
-    reopen_alerts(job);
+    alerts_reopen(job);
     if (has_copy || is_stale)
         archive_keep_unsaved(job);
 }
 
+static void restore_machine(Registry *registry) {
+    AUTO_FREE char *text = store_read_other(archive_store(), STORE_MACHINE);
+    json_auto_t *document = text ? json_loads(text, 0, NULL) : NULL;
+    registry->alerts = alerts_from_json(document);
+    publish_skip_machine(registry);
+    FOR_EACH_ITEM (Alert, alert, &registry->alerts) {
+        registry->alert_changes += alert->state == ALERT_OPEN;
+        if (alert->state == ALERT_OPEN) /* if memory is still short, it is raised afresh */
+            alert_close(&(Alert *){alert}, ALERT_ENDED);
+    }
+}
+
 void restore_all(Guard *guard, const char *path, const char *socket) {
-    unsaved_init(guard->private ? NULL : getenv("RUNTIME_DIRECTORY"), socket);
-    if (archive_open(path, restore_job, guard) < 0) {
+    if (path)
+        unsaved_init(guard->private ? NULL : getenv("RUNTIME_DIRECTORY"), socket);
+    Error error;
+    int r = archive_open(path);
+    if (r >= 0 && (r = store_each_running(archive_store(), restore_job, guard, &error)) < 0)
+        log_line("some running jobs may not be watched again, since the store cannot be read: %s", error.text);
+    if (r < 0) {
         unsaved_write(UNSAVED_ALL, "");
         return;
     }
-    AUTO_FREE char *machine = store_read_other(archive_store(), STORE_MACHINE);
-    restore_machine(guard, machine);
+    restore_machine(&guard->registry);
     publish_send_stored();
     unsaved_remove(UNSAVED_ALL);
 }

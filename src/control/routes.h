@@ -8,4 +8,4 @@
 int routes_check(const Api *api, const Request *request, Error *error);
 
 /* Checks the caller's rights and carries out the request. Returns a negative errno with `error`, or 0 with `reply`. */
-int routes_handle(Api *api, const Request *request, Reply *reply, Error *error);
+int routes_handle(Api *api, Request *request, Reply *reply, Error *error);

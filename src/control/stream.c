@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "control/archive.h"
 #include "control/overview.h"
 #include "control/publish.h"
-#include "guard/views.h"
 
 #define OVERVIEW_INTERVAL_S 1.0
 #define KEEP_ALIVE_S 10.0
@@ -18,6 +18,8 @@ struct Stream {
     bool wants_overview;
     json_int_t last_id;
     double overview_due_s, sent_s;
+    json_t *stored_part; /* of the overview; NULL until it has been fetched */
+    uint64_t history_version;
 };
 
 Stream *stream_create(const Request *request) {
@@ -32,6 +34,8 @@ Stream *stream_create(const Request *request) {
 }
 
 void stream_destroy(Stream **stream) {
+    if (*stream)
+        json_decref((*stream)->stored_part);
     free(*stream);
     *stream = NULL;
 }
@@ -54,9 +58,12 @@ static json_t *visible_data(const Stream *stream, const Guard *guard, const json
         return json_incref(data);
     if (!json_text_is(item, "type", "alert") || !access_gives_summary(guard, &stream->caller))
         return NULL;
+    Alert *alert = fields_from_json(&alert_schema, json_object_get(data, "alert"));
+    json_t *summary = fields_to_json(&alert_schema, alert, DETAIL_PUBLIC);
+    fields_destroy(&alert_schema, alert);
     return json_pack("{s:O, s:O, s:O, s:s, s:o}", "change", json_object_get(data, "change"), "host",
                      json_object_get(data, "host"), "user", json_object_get(data, "user"), "text", "", "alert",
-                     view_alert_public(json_object_get(data, "alert")));
+                     summary);
 }
 
 static void write_feed(FILE *out, Stream *stream, const Guard *guard) {
@@ -74,11 +81,25 @@ static void write_feed(FILE *out, Stream *stream, const Guard *guard) {
 }
 
 static void write_overview(FILE *out, Stream *stream, Guard *guard, double now_s) {
-    json_auto_t *overview = overview_make(guard, &stream->caller);
+    json_auto_t *overview = overview_make(guard, &stream->caller, stream->stored_part);
     write_message(out, "overview", overview);
     TokenBucket *bucket = &registry_account(&guard->registry, stream->caller.uid)->overviews;
     token_bucket_spend(bucket, (clock_now_s() - now_s) / BUDGET, now_s);
     stream->overview_due_s = now_s + fmax(OVERVIEW_INTERVAL_S, token_bucket_wait_s(bucket, now_s));
+}
+
+bool stream_needs_history(Stream *stream, const Guard *guard, Query *ret) {
+    bool is_current = stream->stored_part && stream->history_version == archive_history_version() &&
+                      !*json_get_text(stream->stored_part, "failure");
+    if (!stream->wants_overview || is_current || clock_now_s() < stream->overview_due_s)
+        return false;
+    stream->history_version = archive_history_version();
+    *ret = overview_query(guard, &stream->caller);
+    return true;
+}
+
+void stream_take_history(Stream *stream, const StoredJobs *stored) {
+    field_set_json(&stream->stored_part, overview_stored_part(&stream->caller, stored));
 }
 
 ssize_t stream_read(Stream *stream, Guard *guard, char **ret) {
@@ -90,11 +111,9 @@ ssize_t stream_read(Stream *stream, Guard *guard, char **ret) {
     if (now_s - stream->sent_s >= KEEP_ALIVE_S)
         fputs(": leakbrake\n\n", out);
     write_feed(out, stream, guard);
-    if (stream->wants_overview && now_s >= stream->overview_due_s)
+    if (stream->stored_part && now_s >= stream->overview_due_s)
         write_overview(out, stream, guard, now_s);
     fclose(out);
     stream->sent_s = size > 0 ? now_s : stream->sent_s;
-    if (stream->caller.known)
-        guard->active_s = fmax(guard->active_s, now_s);
     return (ssize_t)size;
 }

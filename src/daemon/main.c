@@ -24,9 +24,9 @@
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
+#include "gpu/helper.h"
 #include "http/main.h"
 #include "proc/features.h"
-#include "store/store.h"
 
 #define EXIT_USAGE 2
 #define MAX_CLOCK_SPEED 100
@@ -34,6 +34,7 @@
 typedef struct Daemon {
     Settings settings;
     Guard guard;
+    Api api;
     Sockets sockets;
 } Daemon;
 
@@ -86,7 +87,8 @@ static int lock_state_directory(const char *path, Error *error) {
     return 0;
 }
 
-static int start_loop(Guard *guard, const Settings *settings) {
+static int start_loop(Api *api, const Settings *settings) {
+    Guard *guard = api->guard;
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
@@ -108,7 +110,7 @@ static int start_loop(Guard *guard, const Settings *settings) {
         r = sd_event_set_watchdog(guard->loop, true);
     if (r >= 0)
         r = background_init(guard->loop);
-    return r < 0 ? r : loop_start(guard);
+    return r < 0 ? r : loop_start(api, settings->idle_exit_s);
 }
 
 static int run(Daemon *daemon, Error *error) {
@@ -123,18 +125,18 @@ static int run(Daemon *daemon, Error *error) {
         log_line("%s, so the history is kept in %s", error->text, home);
         state = home;
     }
-    r = start_loop(&daemon->guard, settings);
+    r = start_loop(&daemon->api, settings);
     if (r < 0)
         return error_set(error, r, "the event loop did not start: %s", strerror(-r));
     claim_resources(); /* first, so that the HTTP process inherits the limits */
-    r = sockets_open(&daemon->sockets, &daemon->guard, settings, error);
+    r = sockets_open(&daemon->sockets, &daemon->api, settings, error);
     if (r < 0)
         return r;
     log_fallbacks();
     if (!settings->dry_run && (r = lease_start()) < 0)
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
-    if (*state)
-        restore_all(&daemon->guard, path_format("%s/" DATABASE_NAME, state).text, settings->socket.text);
+    Path database = path_format("%s/" DATABASE_NAME, state);
+    restore_all(&daemon->guard, *state ? database.text : NULL, settings->socket.text);
     log_line("version " PACKAGE_VERSION " is ready on %s%s", settings->socket.text,
              settings->dry_run ? ", as a dry run" : "");
     log_never_wait();
@@ -187,8 +189,8 @@ int main(int argc, char **argv) {
     Config *config = NULL;
     r = configure(&daemon.settings, &config, &error);
     if (r > 0) {
-        daemon.guard =
-            (Guard){.dry_run = settings->dry_run, .private = settings->private, .idle_exit_s = settings->idle_exit_s};
+        daemon.guard = (Guard){.dry_run = settings->dry_run, .private = settings->private};
+        daemon.api = (Api){.guard = &daemon.guard};
         registry_init(&daemon.guard.registry);
         publish_start();
         reload_apply(&daemon.guard, settings, config);

@@ -1,14 +1,14 @@
 #include "daemon/reload.h"
 
-#include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/background.h"
 #include "base/log.h"
-#include "control/admit.h"
+#include "control/archive.h"
 #include "control/publish.h"
+#include "control/terms.h"
 
 static struct Reload {
     Guard *guard;
@@ -32,11 +32,11 @@ void reload_apply(Guard *guard, const Settings *settings, Config *config) {
     config_destroy(&guard->config);
     guard->config = config;
     guard->registry.reserve = size_resolve(settings->reserve, GIB) > 0 ? settings->reserve : config->reserve;
-    guard->trimmed_s = -INFINITY;
+    archive_trim_soon();
     /* A user's own receivers are served by their `run` and `watch`. */
     outbox_set_receivers(publish_outbox(), settings->private && !settings->config_required ? NULL : config->receivers);
     FOR_EACH_LIVE_JOB (job, &guard->registry)
-        admit_options(guard, job);
+        terms_apply(guard, job);
 }
 
 static void read_config(UNUSED void *context) {
@@ -47,7 +47,7 @@ static void start(void);
 
 static void take_config(UNUSED void *context) {
     reload.is_running = false;
-    reload.guard->config_error = reload.config ? (Error){""} : reload.error;
+    reload.guard->config->reload_error = reload.config ? (Error){""} : reload.error;
     if (reload.config) {
         reload_apply(reload.guard, reload.settings, reload.config);
         log_line("the configuration is reloaded");
@@ -55,7 +55,7 @@ static void take_config(UNUSED void *context) {
         log_line("the running configuration is kept: %s", reload.error.text);
     }
     reload.config = NULL;
-    sd_notifyf(false, "READY=1\nSTATUS=%s", text_printable(reload.guard->config_error.text).text);
+    sd_notifyf(false, "READY=1\nSTATUS=%s", text_printable(reload.guard->config->reload_error.text).text);
     if (reload.is_wanted)
         start();
 }

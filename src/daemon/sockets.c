@@ -33,8 +33,8 @@ static int serve_tcp(Sockets *sockets, int fd, Error *error) {
         return fd;
     if (server_listen(sockets->server, fd, true) < 0)
         return error_set(error, -EIO, "the HTTP server did not start");
-    sockets->api.url = listen_url(fd);
-    log_line("listening on %s", sockets->api.url.text);
+    sockets->api->url = listen_url(fd);
+    log_line("listening on %s", sockets->api->url.text);
     return 0;
 }
 
@@ -54,7 +54,7 @@ static int open_port(Sockets *sockets, Error *error) {
         return 0;
     int r = serve_tcp(
         sockets,
-        fd >= 0 ? fd : listen_tcp(settings->listen.text, sockets->api.guard->config->listen_beyond_loopback, error),
+        fd >= 0 ? fd : listen_tcp(settings->listen.text, sockets->api->guard->config->listen_beyond_loopback, error),
         error);
     if (r < 0 && r != -EINVAL && !settings->listen_required) {
         log_line("%s; going on without TCP", error->text);
@@ -71,10 +71,13 @@ static int open_unix(Sockets *sockets, size_t place, const char *suffix, int typ
     return fd;
 }
 
-int sockets_open(Sockets *sockets, Guard *guard, const Settings *settings, Error *error) {
-    sockets->api = (Api){.guard = guard, .open_port = open_port_on_demand, .context = sockets};
+int sockets_open(Sockets *sockets, Api *api, const Settings *settings, Error *error) {
+    Guard *guard = api->guard;
+    api->open_port = open_port_on_demand;
+    api->context = sockets;
+    sockets->api = api;
     sockets->settings = settings;
-    if (!(sockets->server = server_create(&sockets->api)))
+    if (!(sockets->server = server_create(api)))
         return error_set(error, -EIO, "the HTTP process did not start");
     int r = open_port(sockets, error);
     int fd = r < 0 ? r : open_unix(sockets, 0, "", SOCK_STREAM, error);
@@ -97,5 +100,6 @@ void sockets_close(Sockets *sockets) {
         if (sockets->created[i].text[0])
             unlink(sockets->created[i].text);
     server_destroy(sockets->server);
-    tokens_finish(&sockets->api.tokens);
+    if (sockets->api)
+        tokens_finish(&sockets->api->tokens);
 }

@@ -5,11 +5,11 @@
 #include "daemon/settings.h"
 
 typedef struct Sockets {
-    Api api;
+    Api *api;
     const Settings *settings;
     Server *server;
     Path created[3]; /* to be removed at the end */
 } Sockets;
 
-int sockets_open(Sockets *sockets, Guard *guard, const Settings *settings, Error *error);
+int sockets_open(Sockets *sockets, Api *api, const Settings *settings, Error *error);
 void sockets_close(Sockets *sockets);

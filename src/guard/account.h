@@ -19,7 +19,7 @@ typedef struct Account {
     char name[64]; /* empty until it has been looked up, and if there is none */
     bool is_looked_up;
     bool is_exempt; /* root, and the user that the daemon runs as */
-    size_t connections, processes, probes, body_bytes, finished_jobs;
+    size_t connections, processes, probes, body_bytes, fetches;
     TokenBucket requests, overviews, messages, cpu;
 } Account;
 

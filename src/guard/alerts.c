@@ -1,8 +1,8 @@
 #include "guard/alerts.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "base/clock.h"
 #include "record/evidence.h"
 
 #define URGENT_S 3600.0
@@ -10,101 +10,107 @@
 /* A restarted daemon has only the stored rows, and may need a while to see the same leak again. */
 #define RESTORED_PATIENCE_S 120.0
 
-uint64_t alert_changes;
+typedef struct OpenAlerts {
+    Alert *of_resource[MONITOR_MAX_RESOURCES], *of_limit;
+    double restored_s; /* 0 unless an earlier daemon had the job */
+} OpenAlerts;
 
-json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message) {
-    double now = clock_unix_s();
-    json_t *alert = must(json_pack("{s:o, s:s?, s:s?, s:s, s:s, s:s, s:o, s:n, s:n, s:n, s:n, s:n, s:o, s:n}", "id",
-                                   json_sprintf("a-%llx", (unsigned long long)(now * 1e6)), "job_id",
-                                   job ? job->id : NULL, "job_name", job ? job_name(job) : NULL, "kind", kind,
-                                   "resource", resource_kind_name(RESOURCE_MEMORY), "state", "open", "message",
-                                   json_text(message), "verdict", "evidence", "rate_per_s", "per_step", "eta_s",
-                                   "raised_unix_s", json_figure(now), "closed_unix_s"));
-    json_object_update_new(alert,
-                           json_pack("{s:n, s:n, s:s, s:b}", "cause", "device", "level", "critical", "muted", false));
-    alert_changes++;
-    json_push_bounded(list, json_incref(alert), JOB_MAX_ALERTS);
-    return alert;
+void alerts_start(Job *job) {
+    job->live->alerts = must(calloc(1, sizeof(OpenAlerts)));
 }
 
-void alert_name_resource(json_t *alert, const Resource *resource) {
-    json_object_update_new(alert, json_pack("{s:s, s:s?}", "resource", resource_kind_name(resource->kind), "device",
-                                            resource->device.text[0] ? resource->device.text : NULL));
+static void close_alert(Job *job, Alert **alert, AlertState state) {
+    if (*alert)
+        job_touch(job);
+    alert_close(alert, state);
 }
 
-void alert_close(json_t **alert, const char *state) {
-    if (!*alert)
-        return;
-    json_object_set_new(*alert, "state", json_string(state));
-    json_object_set_new(*alert, "closed_unix_s", json_figure(clock_unix_s()));
-    json_decref(*alert);
-    *alert = NULL;
-    alert_changes++;
+void alerts_finish(Job *job) {
+    AUTO_FREE OpenAlerts *open = job->live->alerts;
+    for (size_t i = 0; i < MONITOR_MAX_RESOURCES; i++)
+        close_alert(job, &open->of_resource[i], ALERT_ENDED);
+    close_alert(job, &open->of_limit, ALERT_ENDED);
+}
+
+static AlertLevel level_of(const Assessment *assessment) {
+    if (assessment->verdict == VERDICT_RUNAWAY || assessment->forecast.eta_s < CRITICAL_S)
+        return LEVEL_CRITICAL;
+    return assessment->forecast.eta_s < URGENT_S ? LEVEL_URGENT : LEVEL_WARNING;
+}
+
+static Text with_name(const Job *job, const char *rest) {
+    Text text = {""};
+    text_append(&text, "%s %s", job->record->name, rest);
+    return text;
 }
 
 static void raise_or_refresh(Job *job, const Resource *resource) {
     const Assessment *assessment = &resource->detector.assessment;
     const Forecast *forecast = &assessment->forecast;
-    const char *verdict = verdict_name(assessment->verdict);
     Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
-    if (job->state == JOB_PAUSED && !isnan(forecast->eta_s))
+    if (job->record->state == JOB_PAUSED && !isnan(forecast->eta_s))
         text_append(&headline, " after it is resumed");
     const Rank *rank = job_leaking_rank(job, resource);
     if (rank)
         text_append(&headline, "; it is rank %d that grows", rank->number);
     else if (job->live->ranks.count > 1 && resource_is_bytes(resource))
         text_append(&reasons, "; it is in no one rank");
-    json_t **alert = &job->live->alerts[resource->index];
-    bool news = !*alert || (assessment->verdict == VERDICT_RUNAWAY && !json_text_is(*alert, "kind", verdict));
-    int level = assessment->verdict == VERDICT_RUNAWAY || forecast->eta_s < CRITICAL_S ? 2 : forecast->eta_s < URGENT_S;
-    bool escalates = *alert && level > alert_level(*alert);
-    if (!*alert) {
-        *alert = alert_raise(json_object_get(job->facts, "alerts"), job, verdict, "");
-        job->live->stored_s = -INFINITY; /* the alert must not be stored without the rows that it rests on */
+    AlertKind kind = assessment->verdict == VERDICT_RUNAWAY ? ALERT_RUNAWAY : ALERT_LEAK;
+    AlertLevel level = level_of(assessment);
+    Alert *alert = job->live->alerts->of_resource[resource->index];
+    bool is_new = !alert || (kind == ALERT_RUNAWAY && alert->kind != kind), escalates = alert && level > alert->level;
+    if (!alert) {
+        alert = job->live->alerts->of_resource[resource->index] = record_raise_alert(job->record, kind, "");
+        job_want_series_saved(job); /* the alert must not be stored without the rows that it rests on */
     }
-    if (news || escalates)
-        json_object_set_new(*alert, "level", json_string(alert_level_name(level)));
-    if (escalates && !news && !json_get_flag(*alert, "muted"))
-        job_event(job, "escalate", "is running short of time: it %s", headline.text);
-    job->revision += escalates;
-    if (news) {
-        json_object_set_new(*alert, "kind", json_string(verdict));
-        json_t *event = job_event(job, verdict, "%s", headline.text);
-        json_object_set_new(event, "evidence", json_text(reasons.text));
-        alert_name_resource(event, resource);
+    if (is_new || escalates) {
+        alert->level = level;
+        job_touch(job);
     }
-    alert_name_resource(*alert, resource);
-    json_object_set_new(*alert, "rank", rank ? json_integer(rank->number) : json_null());
-    json_object_update_new(*alert, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "verdict", verdict, "message",
-                                             json_sprintf("%s %s", job_name(job), headline.text), "evidence",
-                                             json_text(reasons.text), "rate_per_s", json_figure(forecast->rate_per_s),
-                                             "per_step", json_figure(forecast->per_step), "eta_s",
-                                             json_figure(forecast->eta_s)));
+    if (escalates && !is_new && !alert->muted)
+        job_event(job, EVENT_ESCALATE, "is running short of time: it %s", headline.text);
+    if (is_new) {
+        alert->kind = kind;
+        Event *event = job_event(job, kind == ALERT_RUNAWAY ? EVENT_RUNAWAY : EVENT_LEAK, "%s", headline.text);
+        field_set_text(&event->evidence, reasons.text);
+        event_set_resource(event, resource);
+    }
+    alert_set_resource(alert, resource);
+    alert->rank = rank ? (double)rank->number : NAN;
+    alert->verdict = assessment->verdict;
+    field_set_text(&alert->message, with_name(job, headline.text).text);
+    field_set_text(&alert->evidence, reasons.text);
+    alert->rate_per_s = forecast->rate_per_s;
+    alert->per_step = forecast->per_step;
+    alert->eta_s = forecast->eta_s;
 }
 
 void alerts_update(Job *job) {
     Live *live = job->live;
+    OpenAlerts *open = live->alerts;
     /* Growth that has stopped under a brake has not stopped by itself. */
-    bool unbraked = job->state == JOB_RUNNING;
-    bool is_sure = live->restored_s == 0 || live->clock_s - live->restored_s > RESTORED_PATIENCE_S;
+    bool unbraked = job->record->state == JOB_RUNNING;
+    bool is_sure = open->restored_s == 0 || live->clock_s - open->restored_s > RESTORED_PATIENCE_S;
     FOR_EACH_RESOURCE (resource, live->monitor) {
         /* A leak of tensors shows in the driver's figure too, and is one leak. */
-        bool is_told = resource->twin && live->alerts[resource->twin->index] && !live->alerts[resource->index];
+        bool is_told =
+            resource->twin && open->of_resource[resource->twin->index] && !open->of_resource[resource->index];
         if (is_told && resource_outruns_twin(resource)) {
-            live->alerts[resource->index] = live->alerts[resource->twin->index];
-            live->alerts[resource->twin->index] = NULL;
+            open->of_resource[resource->index] = open->of_resource[resource->twin->index];
+            open->of_resource[resource->twin->index] = NULL;
             is_told = false;
         }
-        if (isnan(resource->used) || is_told || (job->state == JOB_ENDING && live->alerts[resource->index]))
+        if (isnan(resource->used) || is_told ||
+            (job->record->state == JOB_ENDING && open->of_resource[resource->index]))
             continue;
         if (verdict_is_alarm(resource->detector.assessment.verdict)) {
             raise_or_refresh(job, resource);
-        } else if (live->alerts[resource->index] && unbraked && is_sure) {
-            bool has_room_again = json_text_is(live->alerts[resource->index], "verdict", "runaway") &&
+        } else if (open->of_resource[resource->index] && unbraked && is_sure) {
+            bool has_room_again = open->of_resource[resource->index]->verdict == VERDICT_RUNAWAY &&
                                   pace_rate(&resource->detector.pace, 1, 3) > resource->detector.min_growth;
-            alert_close(&live->alerts[resource->index], "resolved");
+            alert_close(&open->of_resource[resource->index], ALERT_RESOLVED);
             double plateau = resource->detector.assessment.forecast.plateau;
-            job_event(job, "resolved", "%s %s%s; the alert is resolved",
+            job_event(job, EVENT_RESOLVED, "%s %s%s; the alert is resolved",
                       !isnan(plateau)  ? "will level off near"
                       : has_room_again ? "is no longer about to run out, at"
                                        : "has stopped growing, at",
@@ -112,14 +118,52 @@ void alerts_update(Job *job) {
                       evidence_place(resource).text);
         }
     }
-    if (live->limit_alert && unbraked && !live->ladder.limit_answered) {
-        alert_close(&live->limit_alert, "resolved");
-        job->revision++;
-    }
+    if (unbraked && !live->ladder.limit_answered)
+        close_alert(job, &open->of_limit, ALERT_RESOLVED);
 }
 
-void alerts_end(Job *job) {
+bool alerts_has_open(const Job *job, const Resource *resource) {
+    return job->live->alerts->of_resource[resource->index] != NULL;
+}
+
+void alerts_raise_limit(Job *job, AlertKind kind, const char *message) {
+    OpenAlerts *open = job->live->alerts;
+    if (open->of_limit)
+        return;
+    open->of_limit = record_raise_alert(job->record, kind, with_name(job, message).text);
+    alert_set_resource(open->of_limit, job_subject(job));
+    job_touch(job);
+}
+
+void alerts_set_cause(Job *job, const Cause *cause) {
+    FOR_EACH_RESOURCE (resource, job->live->monitor)
+        if (resource_is_bytes(resource) && alerts_has_open(job, resource))
+            cause_set(&job->live->alerts->of_resource[resource->index]->cause, cause);
+    job_touch(job);
+}
+
+void alerts_resolve_growth(Job *job) {
     for (size_t i = 0; i < MONITOR_MAX_RESOURCES; i++)
-        alert_close(&job->live->alerts[i], "ended");
-    alert_close(&job->live->limit_alert, "ended");
+        close_alert(job, &job->live->alerts->of_resource[i], ALERT_RESOLVED);
+}
+
+/* NULL if its resource is gone. */
+static Alert **slot_of(const Live *live, const Alert *alert) {
+    FOR_EACH_RESOURCE (resource, live->monitor)
+        if (alert->resource == resource->kind && strcmp(alert->device.text, resource->device.text) == 0)
+            return (int)alert->verdict == ENUM_NONE ? &live->alerts->of_limit
+                                                    : &live->alerts->of_resource[resource->index];
+    return NULL;
+}
+
+void alerts_reopen(Job *job) {
+    if (job->live)
+        job->live->alerts->restored_s = job->live->clock_s;
+    FOR_EACH_ITEM (Alert, alert, &job->record->alerts) {
+        Alert **slot = job->live ? slot_of(job->live, alert) : NULL;
+        if (alert->state == ALERT_OPEN && slot && !*slot)
+            *slot = alert;
+        else if (alert->state == ALERT_OPEN)
+            close_alert(job, &(Alert *){alert}, ALERT_ENDED);
+    }
 }

@@ -1,21 +1,26 @@
-/* Alerts: each is raised once, kept up to date while it stands, and closed once. */
+/* A live job's open alerts: one for each resource that grows, and one for its limit. */
 #pragma once
 
 #include "guard/job.h"
-#include "record/alert_level.h"
 
-/* Adds an open alert to the bounded `list`, and returns a reference to it. `job` may be NULL. */
-json_t *alert_raise(json_t *list, const Job *job, const char *kind, const char *message);
+void alerts_start(Job *job);
 
-void alert_name_resource(json_t *alert, const Resource *resource);
+/* Ends those that are open. */
+void alerts_finish(Job *job);
 
-/* Closes `*alert`, if there is one, and drops the reference. `state` is "resolved", or "ended" with its job. */
-void alert_close(json_t **alert, const char *state);
-
-/* Counts every raising and closing, so that the machine's own alerts need be looked at only after one. */
-extern uint64_t alert_changes;
-
-/* Follows the verdicts of a live job. */
+/* Follows the verdicts. */
 void alerts_update(Job *job);
 
-void alerts_end(Job *job);
+bool alerts_has_open(const Job *job, const Resource *resource);
+
+/* For an action at a limit or the reserve. It does nothing if that alert is open. */
+void alerts_raise_limit(Job *job, AlertKind kind, const char *message);
+
+/* For those about memory. */
+void alerts_set_cause(Job *job, const Cause *cause);
+
+/* Growth is about to be judged afresh. */
+void alerts_resolve_growth(Job *job);
+
+/* After a restart, for a job that is live or not. An open alert stays the same alert if its resource is still there. */
+void alerts_reopen(Job *job);

@@ -7,6 +7,7 @@
 #include "act/signals.h"
 #include "act/terminate.h"
 #include "base/clock.h"
+#include "diagnose/link.h"
 #include "guard/alerts.h"
 #include "guard/explain.h"
 #include "guard/inquiry.h"
@@ -28,38 +29,59 @@
 #define NEWBORN_S 3.0
 #define NEWBORN_POLL_S 0.05
 
+typedef struct Enforce {
+    double confirming_since_s; /* 0 unless the job is held for a confirmation */
+    double slice_end_s;        /* of a throttle */
+    const Blame *blame;
+    bool has_warned_of_handler;
+} Enforce;
+
+void enforce_start(Job *job) {
+    job->live->enforce = must(calloc(1, sizeof(Enforce)));
+}
+
+void enforce_finish(Job *job) {
+    free(job->live->enforce);
+}
+
+void enforce_set_blame(Job *job, const Blame *blame) {
+    job->live->enforce->blame = blame;
+    if (blame)
+        job->live->enforce->slice_end_s = 0; /* no waiting out a throttle's slice */
+}
+
 static void end_confirmation(Job *job) {
     Live *live = job->live;
-    if (live->scan.confirming_since_s > 0 && job->state != JOB_PAUSED)
+    if (live->enforce->confirming_since_s > 0 && job->record->state != JOB_PAUSED)
         brake_release(&live->brake);
-    live->scan.confirming_since_s = 0;
+    live->enforce->confirming_since_s = 0;
 }
 
 bool enforce_keeps_holding(Job *job, double now_s) {
     Live *live = job->live;
-    double confirming_since_s = live->scan.confirming_since_s;
+    double confirming_since_s = live->enforce->confirming_since_s;
     if (confirming_since_s > 0 && now_s - confirming_since_s < MAX_CONFIRMATION_S) {
         if (live->brake.held)
             brake_hold(&live->brake);
-        live->due_s = now_s + LEASE_S / 4;
+        job_look_at(job, now_s + LEASE_S / 4);
         return true;
     }
     end_confirmation(job);
-    if (job->state != JOB_THROTTLED || !live->brake.held)
+    if (job->record->state != JOB_THROTTLED || !live->brake.held)
         return false;
-    if (now_s < live->slice_end_s) {
-        live->due_s = live->slice_end_s;
+    if (now_s < live->enforce->slice_end_s) {
+        job_look_at(job, live->enforce->slice_end_s);
         return true;
     }
     brake_release(&live->brake);
-    live->slice_end_s =
+    live->enforce->slice_end_s =
         now_s + live->ladder.running_share * (live->ladder.reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
     return false;
 }
 
 static void set_ended_by(Job *job, Reason reason) {
-    if (json_is_null(json_object_get(job->facts, "ended_by")))
-        job_set_fact(job, "ended_by", json_string(reason_name(reason)));
+    if (job->record->ended_by == ENDED_BY_ITSELF)
+        job->record->ended_by = ended_by_reason(reason);
 }
 
 static void carry_out(Job *job, Decision decision, int term_signal) {
@@ -74,14 +96,15 @@ static void carry_out(Job *job, Decision decision, int term_signal) {
         brake_end(&live->brake, decision.action == ACTION_KILL ? SIGKILL : term_signal);
     else
         brake_release(&live->brake);
-    live->scan.confirming_since_s = live->slice_end_s = 0;
-    live->scan.ticket = 0; /* a scan in flight is of a state that has passed */
+    live->enforce->confirming_since_s = live->enforce->slice_end_s = 0;
+    scans_discard(job); /* one in flight is of a state that has passed */
+    job->record->was_signalled |= decision.action >= ACTION_TERMINATE;
 
     if (decision.action == ACTION_CHECKPOINT) {
         if (job->options.checkpoint_signal)
-            signal_handlers(&live->tree, job->owner, job->options.checkpoint_signal,
+            signal_handlers(&live->tree, job->record->owner_uid, job->options.checkpoint_signal,
                             live->ladder.terminate_after_checkpoint);
-        job_set_fact(job, "checkpoints", json_whole(json_get_number(job->facts, "checkpoints") + 1));
+        job->record->checkpoints++;
     }
     bool ending = ladder_is_ending(&live->ladder);
     if (ending)
@@ -97,50 +120,44 @@ static void tell_outer_jobs(const Job *job, Action action) {
     for (Job *outer = job->live->parent; outer && outer->live->tree.main_pid == job->live->tree.main_pid;
          outer = outer->live->parent) {
         set_ended_by(outer, job->live->ladder.end_reason);
-        job_event(outer, action_name(action), "is being ended as %s, the same process with options of its own",
-                  job->id);
+        outer->record->was_signalled = true;
+        job_event(outer, event_kind_of(action), "is being ended as %s, the same process with options of its own",
+                  job->record->id);
     }
 }
 
-void enforce_decision(Guard *guard, Job *job, Decision decision, int term_signal) {
+void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
-    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->state != JOB_ENDING;
-    bool was_paused = job->state == JOB_PAUSED;
-    Text text = explain_decision(job, decision, dry_run);
+    bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->record->state != JOB_ENDING;
+    Text text = explain_decision(job, decision, live->enforce->blame, dry_run);
     if (live->ladder.limit_answered)
         inquiry_publish(job);
     if (!dry_run)
         carry_out(job, decision, term_signal);
-    json_t *event = job_event(job, action_name(decision.action), "%s", text.text);
-    json_object_set_new(event, "reason", json_string(reason_name(decision.reason)));
-    json_object_set_new(event, "dry_run", json_boolean(dry_run));
-    json_object_set_new(event, "mem_bytes", json_whole(job_memory(job)->used));
-    alert_name_resource(event, job_subject(job));
+    Event *event = job_event(job, event_kind_of(decision.action), "%s", text.text);
+    event->is_decision = true;
+    event->reason = decision.reason;
+    event->dry_run = dry_run;
+    event->mem_bytes = job_memory(job)->used;
+    event_set_resource(event, job_subject(job));
 
     if (!dry_run && decision.action >= ACTION_TERMINATE)
         tell_outer_jobs(job, decision.action);
 
-    if (live->ladder.limit_answered && !live->limit_alert && decision.reason != REASON_REQUEST) {
-        Text message = {""};
-        text_append(&message, "%s %s", job_name(job), text.text);
-        live->limit_alert = alert_raise(json_object_get(job->facts, "alerts"), job,
-                                        live->blamed_by ? "reserve" : "limit", message.text);
-        alert_name_resource(live->limit_alert, job_subject(job));
-    }
+    if (live->ladder.limit_answered && decision.reason != REASON_REQUEST)
+        alerts_raise_limit(job, live->enforce->blame ? ALERT_RESERVE : ALERT_LIMIT, text.text);
     if (decision.action >= ACTION_PAUSE && decision.reason != REASON_REQUEST &&
         live->row.t > packed_rows_last_t(&live->series.packed) + 0.01)
         series_add(&live->series, &live->row); /* the reading that led to it belongs in the export */
-    if (was_paused != (job->state == JOB_PAUSED))
-        guard->on_pause_change(job);
 }
 
 static void take_python_handlers(Live *live) {
     FOR_EACH_MEMBER (member, &live->tree)
         member->python_handlers = 0;
-    for (const Probe *probe = live->probes; probe; probe = probe->next) {
-        Member *member = tree_find(&live->tree, probe->pid);
+    FOR_EACH_ITEM (ProbeLink, link, &live->probes) {
+        Member *member = tree_find(&live->tree, link_pid(link));
         if (member)
-            member->python_handlers = probe->handlers;
+            member->python_handlers = link_signal_handlers(link);
     }
 }
 
@@ -151,21 +168,21 @@ static bool can_checkpoint(Job *job) {
     const Resource *memory = monitor_most_pressed(live->monitor);
     bool is_calm = monitor_most_urgent(live->monitor)->detector.assessment.verdict < VERDICT_GROWING &&
                    isinf(memory->detector.assessment.sprint_s) && !monitor_over_limit(live->monitor) &&
-                   !live->blamed_by && job->state != JOB_PAUSED;
+                   !live->enforce->blame && job->record->state != JOB_PAUSED;
     if (signal && !is_calm && !feature_is_there(FEATURE_SIGNAL_MASKS))
         take_python_handlers(live);
     if (!signal || is_calm || signal_is_handled(&live->tree, signal))
         return !signal || !is_calm;
     bool needed = memory->detector.assessment.forecast.eta_s < job->options.policy.checkpoint_lead_s ||
-                  monitor_over_limit(live->monitor) || live->blamed_by ||
+                  monitor_over_limit(live->monitor) || live->enforce->blame ||
                   verdict_is_alarm(memory->detector.assessment.verdict);
-    if (needed && !live->warned_of_handler && !live->ladder.checkpointed)
-        job_event(job, "warning",
+    if (needed && !live->enforce->has_warned_of_handler && !live->ladder.checkpointed)
+        job_event(job, EVENT_WARNING,
                   feature_is_there(FEATURE_SIGNAL_MASKS)
                       ? "has no handler for %s, which would kill it, so the checkpoint signal is not sent"
                       : "is not known to handle %s, which could kill it, so that is sent only if it has to be ended",
                   signal_phrase(signal).text);
-    live->warned_of_handler = live->warned_of_handler || needed;
+    live->enforce->has_warned_of_handler = live->enforce->has_warned_of_handler || needed;
     return job->options.checkpoint_command;
 }
 
@@ -195,19 +212,20 @@ static double next_look_s(const Job *job) {
     if (live->row.t < NEWBORN_S)
         wait_s = fmin(wait_s, NEWBORN_POLL_S);
     /* Any SIGCONT, such as that of the shell's `fg`, undoes a pause by signals. */
-    if (job->state == JOB_PAUSED && live->brake.cgroup < 0)
+    if (job->record->state == JOB_PAUSED && live->brake.cgroup < 0)
         return fmin(wait_s, ENDING_POLL_S);
-    bool beyond_help = job->state == JOB_PAUSED || live->suspended || json_get_number(job->facts, "survivors") > 0 ||
-                       (job->state == JOB_RUNNING && live->ladder.limit_answered && live->ladder.tolerated == 0);
+    bool beyond_help =
+        job->record->state == JOB_PAUSED || live->suspended || job->record->survivors > 0 ||
+        (job->record->state == JOB_RUNNING && live->ladder.limit_answered && live->ladder.tolerated == 0);
     if (beyond_help)
         return wait_s;
-    if (job->state == JOB_ENDING)
+    if (job->record->state == JOB_ENDING)
         wait_s = fmin(wait_s, fmin(ENDING_POLL_S, ladder_poll_interval(machine_room(live), rate)));
     /* The pools watch the machine for sudden growth. Here only a job that is on its way to the ceiling needs haste. */
     if (rate > 0)
         wait_s = fmin(wait_s, fmax((memory->ceiling - memory->used) / (4 * rate), ENDING_POLL_S));
     double room =
-        (job->state == JOB_ENDING ? memory->limit : fmax(memory->limit, live->ladder.tolerated)) - memory->used;
+        (job->record->state == JOB_ENDING ? memory->limit : fmax(memory->limit, live->ladder.tolerated)) - memory->used;
     return fmin(wait_s, ladder_poll_interval(room > 0 ? room : LADDER_OVERDRAFT * memory->limit - memory->used, rate));
 }
 
@@ -215,15 +233,15 @@ static void begin_confirmation(Guard *guard, Job *job, double now_s) {
     Live *live = job->live;
     if (!job->options.dry_run && !brake_objection(&live->brake))
         brake_hold(&live->brake);
-    live->scan.confirming_since_s = now_s;
-    if (scans_start(guard, job, enforce_after_scan) < 0)
+    live->enforce->confirming_since_s = now_s;
+    if (scans_confirm(guard, job, enforce_after_scan) < 0)
         end_confirmation(job);
 }
 
 static void continue_terminating(Job *job, double now_s) {
     const Ladder *ladder = &job->live->ladder;
     bool is_short_of_room = ladder->end_reason == REASON_LIMIT || ladder->end_reason == REASON_RESERVE;
-    terminate_continue(&job->live->tree, job->owner,
+    terminate_continue(&job->live->tree, job->record->owner_uid,
                        (now_s - ladder->since_t) / fmax(job->options.policy.grace_s, ENDING_POLL_S),
                        is_short_of_room ? MAX_HELPER_GROWTH_SHARE * job_memory(job)->used : INFINITY);
 }
@@ -232,25 +250,24 @@ static void continue_terminating(Job *job, double now_s) {
 static void maintain(Job *job, double now_s) {
     Live *live = job->live;
     const Ladder *ladder = &live->ladder;
-    if (job->state == JOB_PAUSED)
+    if (job->record->state == JOB_PAUSED)
         brake_pause(&live->brake);
-    if (job->state == JOB_THROTTLED && now_s >= live->slice_end_s) {
-        live->slice_end_s =
+    if (job->record->state == JOB_THROTTLED && now_s >= live->enforce->slice_end_s) {
+        live->enforce->slice_end_s =
             now_s + (1 - ladder->running_share) * (ladder->reason == REASON_LEAK ? LEAK_SLICE_S : SLICE_S);
         if (!live->suspended)
             brake_hold(&live->brake);
     }
-    if (job->state == JOB_THROTTLED)
-        live->due_s = fmin(live->due_s, live->slice_end_s);
-    if (job->state == JOB_ENDING && ladder->stage == STAGE_TERMINATED)
+    if (job->record->state == JOB_THROTTLED)
+        job_look_at(job, fmin(live->due_s, live->enforce->slice_end_s));
+    if (job->record->state == JOB_ENDING && ladder->stage == STAGE_TERMINATED)
         continue_terminating(job, now_s);
-    if (job->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
+    if (job->record->state != JOB_ENDING || ladder->stage != STAGE_KILLED || now_s == ladder->since_t)
         return;
     brake_end(&live->brake, SIGKILL); /* for whatever was born since */
-    if (now_s - ladder->since_t > SURVIVOR_S && json_get_number(job->facts, "survivors") == 0 &&
-        tree_count_alive(&live->tree) > 0) {
-        job_set_fact(job, "survivors", json_integer((json_int_t)tree_count_alive(&live->tree)));
-        job_event(job, "survivors", "still has processes after SIGKILL: %s", explain_survivors(job).text);
+    if (now_s - ladder->since_t > SURVIVOR_S && job->record->survivors == 0 && tree_count_alive(&live->tree) > 0) {
+        job->record->survivors = (int)tree_count_alive(&live->tree);
+        job_event(job, EVENT_SURVIVORS, "still has processes after SIGKILL: %s", explain_survivors(job).text);
     }
 }
 
@@ -258,11 +275,11 @@ static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
     Live *live = job->live;
     const Resource *memory = job_memory(job);
     double now_s = live->clock_s;
-    if (live->blamed_by && job->options.policy.overrules_at_reserve &&
+    if (live->enforce->blame && job->options.policy.overrules_at_reserve &&
         job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
         job->options.dry_run = false;
         ladder_reset(&live->ladder);
-        if (json_get_flag(job->facts, "settings_stale")) { /* only the administrator's word is current */
+        if (job->record->settings_stale) { /* only the administrator's word is current */
             job->options.limit = job->options.gpu_limit = (Size){0};
             job->options.policy.on_leak = job->options.policy.on_limit = RESPONSE_ALERT;
             job_apply_limits(job);
@@ -275,29 +292,29 @@ static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
         .can_throttle = can_throttle(guard, job),
         .can_checkpoint = can_checkpoint(job),
         .may_checkpoint = !feature_is_there(FEATURE_SIGNAL_MASKS),
-        .blamed = live->blamed_by != NULL,
+        .blamed = live->enforce->blame != NULL,
         .machine_room = machine_room(live),
     };
     alerts_update(job);
     situation.explaining = inquiry_update(job);
     /* A dry run stops deciding where a real one would have ended the job. */
-    bool over = job->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
+    bool over = job->record->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
     Decision decision =
         over ? (Decision){0} : ladder_decide(&live->ladder, &job->options.policy, live->monitor, &situation);
     if (decision.action == ACTION_CONFIRM) {
         begin_confirmation(guard, job, now_s);
-        live->due_s = now_s + ENDING_POLL_S;
+        job_look_at(job, now_s + ENDING_POLL_S);
         return;
     }
     if (decision.action != ACTION_NONE)
-        enforce_decision(guard, job, decision, SIGTERM);
+        enforce_decision(job, decision, SIGTERM);
     end_confirmation(job);
-    if (live->ladder.terminate_after_checkpoint && job->state != JOB_ENDING &&
+    if (live->ladder.terminate_after_checkpoint && job->record->state != JOB_ENDING &&
         !job->options.dry_run) { /* it is already saving */
         set_ended_by(job, live->ladder.end_reason);
         job_set_state(job, JOB_ENDING);
     }
-    live->due_s = now_s + next_look_s(job);
+    job_look_at(job, now_s + next_look_s(job));
     maintain(job, now_s);
 }
 
@@ -309,25 +326,7 @@ void enforce_after_scan(Guard *guard, Job *job) {
     ask_ladder(guard, job, true);
 }
 
-void enforce_note_kernel_kills(Guard *guard, Job *job, bool alive) {
-    Live *live = job->live;
-    if (live->brake.cgroup < 0) {
-        /* `run` learns how its command died, and tells us. Of a watched process we know only that it is gone. */
-        if (!alive && job->state != JOB_ENDING && !json_text_is(job->facts, "mode", "run") && guard_saw_oom_kill(guard))
-            job_event(job, "kernel_kill", "ended just as the kernel's OOM killer ran, and was probably its victim");
-        return;
-    }
-    if (live->tree.changes == live->changes_at_oom_check && alive)
-        return;
-    live->changes_at_oom_check = live->tree.changes;
-    double kills = cgroup_oom_kills(live->brake.cgroup);
-    if (!(kills > live->oom_kills))
-        return;
-    live->oom_kills = kills;
-    job_event(job, "kernel_kill", "lost a process to the kernel's OOM killer%s; it held %s at the last look",
-              job->options.hard_limit ? ", under its hard limit" : "", size_phrase(job_memory(job)->used).text);
-    if (job->options.hard_limit && job->state != JOB_ENDING) {
-        ladder_hard_limit_hit(&live->ladder, live->clock_s);
-        carry_out(job, (Decision){ACTION_KILL, REASON_LIMIT}, SIGKILL);
-    }
+void enforce_hard_limit(Job *job) {
+    ladder_hard_limit_hit(&job->live->ladder, job->live->clock_s);
+    carry_out(job, (Decision){ACTION_KILL, REASON_LIMIT}, SIGKILL);
 }

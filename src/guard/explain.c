@@ -25,13 +25,13 @@ static void append_time_left(Text *text, const Resource *memory) {
                 size_phrase(resource_cap(memory)).text);
 }
 
-static void append_reserve(Text *text, const Job *job) {
-    const Pool *pool = job->live->blamed_by;
-    if (pool && pool->guilty_jobs > 1)
+static void append_reserve(Text *text, const Job *job, const Blame *blame) {
+    const Pool *pool = blame ? blame->pool : NULL;
+    if (pool && blame->guilty_jobs > 1)
         text_append(
             text,
             "is one of %zu jobs that together have brought %s down to %s free (the reserve is %s); it grew %s to %s",
-            pool->guilty_jobs, pool_name(pool), size_phrase(pool->supply.available).text,
+            blame->guilty_jobs, pool_name(pool), size_phrase(pool->supply.available).text,
             size_phrase(pool->reserve).text, size_phrase(detector_rise(&job_memory(job)->detector).amount).text,
             size_phrase(job_memory(job)->used).text);
     else if (pool)
@@ -43,7 +43,7 @@ static void append_reserve(Text *text, const Job *job) {
         text_append(text, "holds %s, and memory is short because of it", size_phrase(job_memory(job)->used).text);
 }
 
-static void append_reason(Text *text, const Job *job, Decision decision) {
+static void append_reason(Text *text, const Job *job, Decision decision, const Blame *blame) {
     const Resource *memory = job_subject(job);
     switch (decision.reason) {
     case REASON_LEAK:
@@ -58,7 +58,7 @@ static void append_reason(Text *text, const Job *job, Decision decision) {
                     holding(memory).text);
         break;
     case REASON_RESERVE:
-        append_reserve(text, job);
+        append_reserve(text, job, blame);
         break;
     case REASON_GRACE_OVER:
         text_append(text, "has not exited within its grace of %s", duration_phrase(job->options.policy.grace_s).text);
@@ -96,13 +96,12 @@ static void append_checkpoint(Text *text, const Job *job) {
 }
 
 static bool is_distributed(const Job *job) {
-    return job->live->ranks.count > 0 ||
-           strtol(json_get_text(json_object_get(job->facts, "labels"), "slurm_tasks"), NULL, 10) > 1;
+    return job->live->ranks.count > 0 || strtol(json_get_text(job->record->labels, "slurm_tasks"), NULL, 10) > 1;
 }
 
-Text explain_decision(const Job *job, Decision decision, bool dry_run) {
+Text explain_decision(const Job *job, Decision decision, const Blame *blame, bool dry_run) {
     Text text = {""};
-    append_reason(&text, job, decision);
+    append_reason(&text, job, decision, blame);
     text_append(&text, "; ");
     if (dry_run)
         text_append(&text, "dry run: would %s it now", action_name(decision.action));
@@ -117,10 +116,10 @@ Text explain_decision(const Job *job, Decision decision, bool dry_run) {
     else if (decision.action == ACTION_RELEASE)
         text_append(&text, "it runs freely again");
     else if (decision.action == ACTION_PAUSE && decision.reason == REASON_LIMIT)
-        text_append(&text, "paused. To go on: leakbrake set %s %s SIZE && leakbrake resume %s", job->id,
-                    explain_limit_flag(job_subject(job)), job->id);
+        text_append(&text, "paused. To go on: leakbrake set %s %s SIZE && leakbrake resume %s", job->record->id,
+                    explain_limit_flag(job_subject(job)), job->record->id);
     else if (decision.action == ACTION_PAUSE)
-        text_append(&text, "paused. To go on: leakbrake resume %s", job->id);
+        text_append(&text, "paused. To go on: leakbrake resume %s", job->record->id);
     else if (decision.action == ACTION_TERMINATE)
         text_append(&text, "terminating it, with %s of grace", duration_phrase(job->options.policy.grace_s).text);
     else
@@ -139,7 +138,8 @@ Text explain_survivors(const Job *job) {
         const Process *process = &member->process;
         if (!process_is_zombie(process) && named++ < MAX_SURVIVORS_NAMED)
             text_append(&text, "%s%d (%s, %s)", named > 1 ? ", " : "", process->pid, process->stat.name,
-                        process_belongs_to(process, job->owner) ? "stuck in the kernel" : "runs as another user");
+                        process_belongs_to(process, job->record->owner_uid) ? "stuck in the kernel"
+                                                                            : "runs as another user");
     }
     if (named > MAX_SURVIVORS_NAMED)
         text_append(&text, " and %zu more", named - MAX_SURVIVORS_NAMED);

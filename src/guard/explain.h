@@ -3,8 +3,15 @@
 
 #include "guard/job.h"
 
-/* Continues the job's name: "has reached its limit of 2 GiB (it holds 2.01 GiB); sent SIGTERM, ...". */
-Text explain_decision(const Job *job, Decision decision, bool dry_run);
+/* A pool is at its reserve through this job. */
+typedef struct Blame {
+    const Pool *pool;
+    size_t guilty_jobs;
+} Blame;
+
+/* `blame` may be NULL. Continues the job's name: "has reached its limit of 2 GiB (it holds 2.01 GiB); sent SIGTERM,
+ * ...". */
+Text explain_decision(const Job *job, Decision decision, const Blame *blame, bool dry_run);
 
 /* "1234 (python, stuck in the kernel), ..." */
 Text explain_survivors(const Job *job);

@@ -5,6 +5,7 @@
 
 #include "base/background.h"
 #include "base/file.h"
+#include "base/index.h"
 #include "proc/roots.h"
 
 /* Most jobs are over before anybody could care. */
@@ -20,12 +21,14 @@ typedef struct Identity {
     Role role;
 } Identity;
 
-typedef struct Roll {
-    Guard *guard;
+typedef struct IdentityTask {
     uint64_t key;
+    Guard *guard;
     size_t count;
     Identity identities[MAX_AT_ONCE];
-} Roll;
+} IdentityTask;
+
+static void *in_flight; /* by their job's key: one task for each at a time */
 
 static void read_identity(Identity *identity) {
     enum { RANK, LOCAL_RANK, MPI_RANK, RUN_ID, ADDRESS, PORT, VARIABLES };
@@ -63,19 +66,19 @@ static Role read_role(pid_t pid) {
     return ROLE_PROGRAM;
 }
 
-static void read_roll(void *context) {
-    Roll *roll = context;
-    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+static void read_identities(void *context) {
+    IdentityTask *task = context;
+    for (Identity *identity = task->identities; identity < task->identities + task->count; identity++) {
         read_identity(identity);
         identity->role = read_role(identity->pid);
     }
 }
 
-static void take_roll(void *context) {
-    AUTO_FREE Roll *roll = context;
-    Job *job = registry_find_key(&roll->guard->registry, roll->key);
+static void take_identities(void *context) {
+    AUTO_FREE IdentityTask *task = context;
+    Job *job = registry_find_key(&task->guard->registry, task->key);
     Live *live = job ? job->live : NULL;
-    for (Identity *identity = roll->identities; identity < roll->identities + roll->count; identity++) {
+    for (Identity *identity = task->identities; identity < task->identities + task->count; identity++) {
         Member *member = live ? tree_find(&live->tree, identity->pid) : NULL;
         if (!member || member->process.stat.start_ticks != identity->start_ticks)
             continue;
@@ -83,36 +86,38 @@ static void take_roll(void *context) {
         if (identity->rank < 0)
             continue;
         tree_set_rank(&live->tree, member, identity->rank);
-        if (identity->run[0] && !json_object_get(job->facts, "run"))
-            job_set_fact(job, "run", json_text(identity->run));
+        if (identity->run[0] && !job->record->run) {
+            field_set_text(&job->record->run, identity->run);
+            job_touch(job);
+        }
     }
-    if (live)
-        live->is_identifying = false;
+    index_remove(&in_flight, task, index_by_number);
 }
 
 void identify_members(Guard *guard, Job *job) {
     Live *live = job->live;
-    Roll *roll = NULL;
-    bool is_young = live->row.t < MIN_AGE_S && job->state != JOB_ENDING;
+    IdentityTask *task = NULL;
+    bool is_young = live->row.t < MIN_AGE_S && job->record->state != JOB_ENDING;
+    if (is_young || index_find(&in_flight, &job->key, index_by_number))
+        return;
     FOR_EACH_MEMBER (member, &live->tree) {
         const Process *process = &member->process;
-        if (member->is_identified || process->stat.forked || live->is_identifying || is_young ||
-            (roll && roll->count == MAX_AT_ONCE))
+        if (member->is_identified || process->stat.forked || (task && task->count == MAX_AT_ONCE))
             continue;
         member->is_identified = true;
-        if (!process_belongs_to(process, job->owner))
+        if (!process_belongs_to(process, job->record->owner_uid))
             continue;
-        roll = roll ?: must(calloc(1, sizeof *roll));
-        roll->identities[roll->count++] =
+        task = task ?: must(calloc(1, sizeof *task));
+        task->identities[task->count++] =
             (Identity){.pid = process->pid, .start_ticks = process->stat.start_ticks, .rank = -1};
     }
-    if (!roll)
+    if (!task)
         return;
-    roll->guard = guard;
-    roll->key = job->key;
-    live->is_identifying = true;
-    if (background_run(read_roll, take_roll, roll) < 0)
-        take_roll(roll);
+    task->guard = guard;
+    task->key = job->key;
+    index_add(&in_flight, task, index_by_number);
+    if (background_run(read_identities, take_identities, task) < 0)
+        take_identities(task);
 }
 
 void identify_sample_ranks(Job *job, double t) {

@@ -1,132 +1,91 @@
 #include "guard/job.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "diagnose/link.h"
 
-Job *job_create(const char *id, Account *account, json_t *facts, json_t *settings) {
+#define MAX_MESSAGE 2048
+
+static List changed;
+static double earliest_look_s = INFINITY;
+
+Job *job_create(Record *record, Account *account) {
     static uint64_t last_key;
-    Job *job = must(calloc(1, sizeof *job));
-    *job = (Job){.key = ++last_key,
-                 .owner = account->uid,
-                 .account = account,
-                 .state = JOB_FINISHED,
-                 .facts = facts,
-                 .settings = settings};
-    snprintf(job->id, sizeof job->id, "%s", id);
-    /* Higher than any that a client can have had from an earlier daemon. */
-    job->revision = job->stored_revision = job->published_revision = (uint64_t)(clock_unix_s() * 1000);
+    assert(record->owner_uid == account->uid);
+    Job *job = must(malloc(sizeof *job));
+    *job = (Job){.key = ++last_key, .record = record, .account = account};
     return job;
 }
 
 void job_destroy(Job *job) {
-    job_drop_live(job);
-    json_decref(job->facts);
-    json_decref(job->settings);
-    json_decref(job->told);
+    assert(!job->live);
+    if (job->is_changed)
+        list_remove_item(&changed, job);
+    record_destroy(&job->record);
     free(job->csv);
     free(job);
 }
 
-void job_go_live(Job *job, Process main, Process keeper, int cgroup) {
-    Live *live = job->live = must(calloc(1, sizeof *live));
-    tree_init(&live->tree, main, keeper);
-    live->brake = (Brake){.tree = &live->tree, .owner = job->owner, .key = job->key, .cgroup = cgroup};
-    live->monitor = monitor_create();
-    live->start_s = live->clock_s = live->stored_s = clock_now_s();
-    live->scan = (ScanState){.is_first = true, .taken_t = -INFINITY, .confirmed_share = 1};
-    live->row.descriptors = NAN;
-    live->gpus.sampled_t = -INFINITY;
-    job_set_state(job, JOB_RUNNING);
+void job_mark(Job *job) {
+    if (!job->is_changed)
+        list_append(&changed, job);
+    job->is_changed = true;
 }
 
-void job_drop_live(Job *job) {
-    Live *live = job->live;
-    if (!live)
-        return;
-    for (size_t i = 0; i < live->pool_count; i++)
-        live->pools[i]->users--;
-    for (size_t i = 0; i < MONITOR_MAX_RESOURCES; i++)
-        json_decref(live->alerts[i]);
-    json_decref(live->limit_alert);
-    json_decref(live->gids);
-    job_book_processes(job, 0);
-    json_decref(live->inquiry.finding);
-    while (live->probes)
-        job_drop_probe(live->probes);
-    file_close(&live->brake.cgroup);
-    tree_finish(&live->tree);
-    series_finish(&live->series);
-    ranks_finish(&live->ranks);
-    monitor_destroy(&live->monitor);
-    free(live);
-    job->live = NULL;
+void job_touch(Job *job) {
+    job->record->revision++;
+    job_mark(job);
 }
 
-Probe *job_add_probe(Job *job, pid_t pid) {
-    Live *live = job->live;
-    if (live->probe_count == JOB_MAX_PROBES)
-        return NULL;
-    Probe *probe = must(malloc(sizeof *probe));
-    *probe = (Probe){.next = live->probes, .job = job, .pid = pid};
-    live->probe_count++;
-    job->account->probes++;
-    live->inquiry.is_settled = true;
-    return live->probes = probe;
+void job_want_series_saved(Job *job) {
+    job->wants_series_saved = true;
+    job_mark(job);
 }
 
-void job_drop_probe(Probe *probe) {
-    Live *live = probe->job->live;
-    Probe **link = &live->probes;
-    while (*link != probe)
-        link = &(*link)->next;
-    *link = probe->next;
-    live->probe_count--;
-    probe->job->account->probes--;
-    if (live->inquiry.probe == probe) {
-        live->inquiry.probe = NULL;
-        probe->job->revision++;
-    }
-    sd_event_source_unref(probe->source);
-    free(probe->gpus);
-    free(probe);
+bool job_any_changed(void) {
+    return changed.count > 0;
 }
 
-const char *job_name(const Job *job) {
-    return json_get_text(job->facts, "name");
-}
-
-const char *job_state_name(JobState state) {
-    static const char *const names[] = {"running", "throttled", "paused", "ending", "finished"};
-    return names[state];
+Job *job_take_changed(void) {
+    Job *job = changed.count > 0 ? list_remove(&changed, 0) : NULL;
+    if (job)
+        job->is_changed = false;
+    return job;
 }
 
 void job_set_state(Job *job, JobState state) {
-    job->state = state;
-    job_set_fact(job, "state", json_string(job_state_name(state)));
+    Record *record = job->record;
+    assert(record->state != JOB_FINISHED);
+    if (state != record->state)
+        record->paused_unix_s = state == JOB_PAUSED ? clock_unix_s() : NAN;
+    if (state == JOB_FINISHED)
+        record->finished_unix_s = clock_unix_s();
+    record->state = state;
+    job_touch(job);
 }
 
-void job_set_fact(Job *job, const char *key, json_t *value) {
-    json_object_set_new(job->facts, key, value);
-    job->revision++;
-}
-
-json_t *job_event(Job *job, const char *kind, const char *format, ...) {
-    char message[2048];
+Event *job_event(Job *job, EventKind kind, const char *format, ...) {
+    char message[MAX_MESSAGE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    job_touch(job);
+    return record_add_event(job->record, kind, message);
+}
 
-    json_t *events = json_object_get(job->facts, "events");
-    double last = json_get_number(json_array_get(events, json_array_size(events) - 1), "number");
-    json_t *event = must(json_pack("{s:o, s:o, s:s, s:o}", "number", json_whole(fmax(last, 0) + 1), "at_unix_s",
-                                   json_figure(clock_unix_s()), "kind", kind, "message", json_text(message)));
-    json_push_bounded(events, event, JOB_MAX_EVENTS);
-    job->revision++;
-    return event;
+void job_look_at(Job *job, double due_s) {
+    job->live->due_s = due_s;
+    earliest_look_s = fmin(earliest_look_s, due_s);
+}
+
+double job_take_earliest_look_s(void) {
+    double due_s = earliest_look_s;
+    earliest_look_s = INFINITY;
+    return due_s;
 }
 
 static bool grows(const Resource *resource) {
@@ -151,18 +110,13 @@ double job_rank_growth(const Job *job, const Resource *resource, const Rank *ran
 
 double job_member_gpu_bytes(const Job *job, const Member *member) {
     double allocated = 0;
-    for (const Probe *probe = job->live->probes; probe; probe = probe->next)
-        for (size_t i = 0; probe->pid == member->process.pid && i < probe->gpu_count; i++)
-            allocated += probe->gpus[i].allocated;
+    FOR_EACH_ITEM (ProbeLink, link, &job->live->probes) {
+        size_t count;
+        const FrameworkGpu *gpus = link_gpus(link, &count);
+        for (size_t i = 0; link_pid(link) == member->process.pid && i < count; i++)
+            allocated += gpus[i].allocated;
+    }
     return allocated > 0 ? allocated : member->gpu_bytes;
-}
-
-double job_gpu_bytes(const Job *job) {
-    const Monitor *monitor = job->live->monitor;
-    double sum = monitor->gpu_count == 0 && job->live->gpus.unavailable_reason[0] ? NAN : 0;
-    for (size_t i = 0; i < monitor->gpu_count; i++)
-        sum += monitor->gpus[i]->used;
-    return sum;
 }
 
 void job_apply_limits(Job *job) {
@@ -174,15 +128,16 @@ void job_apply_limits(Job *job) {
     job_memory(job)->limit = fmin(limit_resolve(options->limit, total),
                                   share * limit_resolve(options->max_limit, live->pools[0]->supply.total));
     for (size_t i = 0; i < live->monitor->gpu_count; i++) {
-        total = live->gpus.devices[i].total;
+        total = live->gpu_totals[i];
         live->monitor->gpus[i]->limit =
             fmin(limit_resolve(options->gpu_limit, total), share * limit_resolve(options->max_gpu_limit, total));
     }
 }
 
-void job_book_processes(Job *job, size_t count) {
-    job->account->processes += count - job->live->booked_processes;
-    job->live->booked_processes = count;
+bool job_is_inside(const Job *job, const Job *outer) {
+    while (job && job != outer)
+        job = job->live->parent;
+    return job != NULL;
 }
 
 bool job_is_in_pool(const Job *job, const Pool *pool) {

@@ -1,61 +1,78 @@
 #include "guard/look.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/clock.h"
-#include "guard/alerts.h"
+#include "guard/discovery.h"
 #include "guard/enforce.h"
 #include "guard/gpu_usage.h"
 #include "guard/gpus.h"
 #include "guard/identify.h"
+#include "guard/kernel_kills.h"
 #include "guard/measure.h"
 #include "guard/scans.h"
-#include "guard/views.h"
 
-#define RELEASE_POLL_S 0.1
+#define WAITING_POLL_S 0.1
 
-/* Turns a live job into its record. */
-static void retire(Guard *guard, Job *job) {
-    Live *live = job->live;
-    brake_release(&live->brake);
-    alerts_end(job);
-    job_set_state(job, JOB_FINISHED);
-    job_set_fact(job, "finished_unix_s", json_figure(clock_unix_s()));
-    json_t *last = view_job(job);
-    json_object_set_new(last, "processes", json_integer(0));
-    json_object_set_new(last, "members", json_array());
-    json_object_set_new(last, "probe_asked", json_false());
-    json_object_set_new(last, "spark", view_spark(job));
-    json_decref(job->facts);
-    job->facts = last;
-    job->csv = series_to_csv(&live->series, live->monitor, SERIES_WHOLE);
-    registry_unplace(&guard->registry, job);
-    job_drop_live(job);
-    guard->trimmed_s = -INFINITY;
+typedef struct Look {
+    size_t booked_processes; /* in its owner's account */
+    bool is_requested;
+} Look;
+
+static void book_processes(Job *job, size_t count) {
+    job->account->processes += count - job->live->look->booked_processes;
+    job->live->look->booked_processes = count;
 }
 
-void look_at_job(Guard *guard, Job *job) {
+void look_start(Job *job) {
+    job->live->look = must(calloc(1, sizeof(Look)));
+    book_processes(job, job->live->tree.count);
+    job_look_at(job, 0);
+}
+
+void look_finish(Job *job) {
+    book_processes(job, 0);
+    free(job->live->look);
+}
+
+void look_request(Job *job) {
+    job->live->look->is_requested = true;
+    job_look_at(job, 0);
+}
+
+bool look_is_requested(const Job *job) {
+    return job->live && job->live->look->is_requested;
+}
+
+bool look_at_job(Guard *guard, Job *job) {
+    Live *live = job->live;
+    assert(live && job->record->state != JOB_FINISHED);
     double now_s = clock_now_s();
     job_advance_clock(job, now_s);
-    if (enforce_keeps_holding(job, now_s))
-        return;
-    /* What is left of its owner's quota. */
-    double room =
-        (double)guard->config->processes_per_user - (double)(job->account->processes - job->live->booked_processes);
-    job->live->tree.most = (size_t)clamp(room, 1, TREE_MAX_MEMBERS);
-    bool alive = measure_job(guard, job, now_s);
-    job_book_processes(job, job->live->tree.count);
-    enforce_note_kernel_kills(guard, job, alive);
-    if (!alive) {
-        job->live->due_s = now_s + RELEASE_POLL_S;
-        if (!gpus_await_release(guard, job, now_s))
-            retire(guard, job);
-        return;
+    if (discovery_is_pending(job, now_s)) {
+        job_look_at(job, now_s + WAITING_POLL_S);
+        return true;
     }
-    gpu_usage_measure(job, &guard->gpu_helper, now_s);
-    series_share_room(&job->live->series, guard->live_jobs);
+    live->look->is_requested = false;
+    if (enforce_keeps_holding(job, now_s))
+        return true;
+    double quota_left =
+        (double)guard->config->processes_per_user - (double)(job->account->processes - live->look->booked_processes);
+    live->tree.max_members = (size_t)clamp(quota_left, 1, TREE_MAX_MEMBERS);
+    bool is_alive = measure_job(guard, job, now_s);
+    book_processes(job, live->tree.count);
+    if (kernel_kills_check(job, is_alive) && job->options.hard_limit && job->record->state != JOB_ENDING)
+        enforce_hard_limit(job);
+    if (!is_alive) {
+        job_look_at(job, now_s + WAITING_POLL_S);
+        return gpu_usage_awaits_release(job, gpus_helper(), now_s);
+    }
+    gpu_usage_measure(job, gpus_helper(), now_s);
+    series_share_room(&live->series, guard->registry.live_count);
     measure_feed(job);
     enforce_policy(guard, job);
     scans_plan(guard, job, now_s, enforce_after_scan);
     identify_members(guard, job);
+    return true;
 }

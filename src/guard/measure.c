@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "guard/discovery.h"
 #include "guard/identify.h"
 #include "guard/phases.h"
 #include "guard/room.h"
-#include "proc/births.h"
 
 /* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer; so does
  * one whose memory has not moved for a while. */
@@ -18,13 +18,65 @@
 #define INTERVAL_S 1.0
 #define SAMPLES_PER_DESCRIPTOR_COUNT 4
 #define MAX_SKIPPED_COUNTS 16
-#define REDISCOVERY_S 60.0
 #define MAX_SAMPLE_GAP 1.02 /* between the bounds, for the first sample */
 
-#define DISCOVERY_BUDGET 0.05 /* of a core */
+/* The store gets the series each time that the job's age has doubled, within these bounds. */
+#define MIN_SAVE_INTERVAL_S 10.0
+#define MAX_SAVE_INTERVAL_S 60.0
+
+typedef struct Measure {
+    double best_bytes;      /* the last estimate while it had any memory */
+    double counted_t;       /* up to when that is in the record's byte-seconds */
+    double sure_peak;       /* the part of the peak that no scan can take back */
+    bool awaits_first_scan; /* it was already running when we came */
+    double moved_t;         /* when its memory last did */
+    double next_sample_t;   /* in running time */
+    double saved_s;
+    unsigned samples;
+} Measure;
+
+void measure_start(Job *job, bool is_empty) {
+    Live *live = job->live;
+    live->measure = must(malloc(sizeof(Measure)));
+    *live->measure = (Measure){.awaits_first_scan = !is_empty, .saved_s = live->clock_s};
+    if (is_empty)
+        live->tree.last_scan.machine = machine_counters(live->clock_s);
+}
+
+void measure_finish(Job *job) {
+    free(job->live->measure);
+}
+
+void measure_restore(Job *job, const Figures *last) {
+    Resource *memory = job_memory(job);
+    memory->peak = fmax(memory->peak, last->peak_bytes);
+    job->live->measure->sure_peak = fmax(memory->peak, 0);
+    job->live->measure->counted_t = fmax(last->elapsed_s, 0);
+}
+
+void measure_note_scan(Job *job, bool has_refuted_peak) {
+    Measure *measure = job->live->measure;
+    if (has_refuted_peak)
+        job_memory(job)->peak = measure->sure_peak;
+    measure->sure_peak = fmax(measure->sure_peak, job_memory(job)->peak);
+    measure->awaits_first_scan = false;
+}
+
+bool measure_awaits_first_scan(const Job *job) {
+    return job->live->measure->awaits_first_scan;
+}
+
+void measure_sample_soon(Job *job) {
+    job->live->measure->next_sample_t = 0;
+    job_look_at(job, 0);
+}
+
+double measure_best_bytes(const Job *job) {
+    return fmax(job_memory(job)->used, job->live->measure->best_bytes ?: NAN);
+}
 
 static double interval_s(const Live *live) {
-    return live->row.t < YOUNG_S && live->row.t - live->moved_t < STILL_S ? YOUNG_INTERVAL_S : INTERVAL_S;
+    return live->row.t < YOUNG_S && live->row.t - live->measure->moved_t < STILL_S ? YOUNG_INTERVAL_S : INTERVAL_S;
 }
 
 static double running_t(const Live *live) {
@@ -32,29 +84,8 @@ static double running_t(const Live *live) {
 }
 
 double measure_next_sample_s(const Job *job) {
-    double wait_s = job->live->next_sample_t - running_t(job->live);
+    double wait_s = job->live->measure->next_sample_t - running_t(job->live);
     return wait_s > 0 ? wait_s : interval_s(job->live);
-}
-
-static void discover(Job *job, double now_s) {
-    Live *live = job->live;
-    Births births = births_since(&live->births, &live->tree, now_s);
-    live->may_have_forked =
-        live->may_have_forked || births == BIRTHS_MAYBE_HERE || (live->tree.cgroup && births == BIRTHS_ELSEWHERE);
-    double waited_s = now_s - live->discovered_s;
-    /* A process can also be moved into a cgroup, or come back under a quota. */
-    bool is_due = live->may_have_forked ||
-                  waited_s > (live->tree.cgroup || live->tree.overflowed ? REDISCOVERY_S / 6 : REDISCOVERY_S);
-    if (tree_count_alive(&live->tree) > 0 && !(is_due && waited_s >= live->discovery_cost_s / DISCOVERY_BUDGET))
-        return;
-    double start_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
-    tree_discover(&live->tree);
-    live->discovery_cost_s = clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start_s;
-    live->discovered_s = now_s;
-    live->may_have_forked = false;
-    if (live->tree.overflowed && !live->warned_of_overflow)
-        job_event(job, "warning", "has more processes than can be followed; only %zu are counted", live->tree.count);
-    live->warned_of_overflow = live->warned_of_overflow || live->tree.overflowed;
 }
 
 void measure_estimate(const Guard *guard, Job *job) {
@@ -66,20 +97,20 @@ void measure_estimate(const Guard *guard, Job *job) {
     double bytes = live->footprint.at_least;
     live->tree.last_scan.bytes = fmin(live->tree.last_scan.bytes, bytes);
     job_memory(job)->ceiling = bytes + room_of_job(&guard->registry, job);
-    live->moved_t = live->row.memory == bytes ? live->moved_t : live->row.t;
+    live->measure->moved_t = live->row.memory == bytes ? live->measure->moved_t : live->row.t;
     live->row.memory = bytes;
     live->row.workers = live->footprint.workers;
     live->row.shared = fmin(live->footprint.shared, bytes);
     live->row.swapped = live->footprint.swapped;
 }
 
-bool measure_job(const Guard *guard, Job *job, double now_s) {
+bool measure_job(Guard *guard, Job *job, double now_s) {
     Live *live = job->live;
     pid_t first = live->tree.count > 0 ? live->tree.members[0].process.pid : 0;
     tree_refresh(&live->tree);
-    discover(job, now_s);
+    discovery_update(guard, job, now_s);
     if (live->tree.count > 0 && live->tree.members[0].process.pid != first)
-        job->revision++; /* so that the store learns by which processes to find it again */
+        job_touch(job); /* so that the store learns by which processes to find it again */
     size_t alive = 0, stopped = 0;
     live->row.cpu_s = live->row.faults = 0;
     FOR_EACH_MEMBER (member, &live->tree) {
@@ -130,15 +161,22 @@ void measure_feed(Job *job) {
     Resource *memory = job_memory(job);
     if (live->footprint.bytes <= 0)
         return; /* it is exiting */
-    live->best_bytes = live->footprint.bytes;
-    live->scan.sure_peak = fmax(live->scan.sure_peak, live->footprint.at_least);
+    job->record->byte_seconds += live->footprint.bytes * fmax(live->row.t - live->measure->counted_t, 0);
+    live->measure->counted_t = live->row.t;
+    live->measure->best_bytes = live->footprint.bytes;
+    live->measure->sure_peak = fmax(live->measure->sure_peak, live->footprint.at_least);
     memory->peak = fmax(memory->peak, live->footprint.bytes);
     /* The first scan of a job that was already running may find far more, and that would look like growth. */
-    bool awaits_scan = live->scan.is_first && live->footprint.at_most > MAX_SAMPLE_GAP * live->footprint.at_least;
+    bool awaits_scan =
+        live->measure->awaits_first_scan && live->footprint.at_most > MAX_SAMPLE_GAP * live->footprint.at_least;
+    if (live->clock_s - live->measure->saved_s >= clamp(live->row.t / 2, MIN_SAVE_INTERVAL_S, MAX_SAVE_INTERVAL_S)) {
+        live->measure->saved_s = live->clock_s;
+        job_want_series_saved(job);
+    }
     /* What a job frees on its way out says nothing about its leak. */
-    bool due = running_t(live) >= live->next_sample_t && !live->brake.held && !live->suspended &&
-               job->state != JOB_ENDING && !awaits_scan;
-    if (due && live->samples++ % SAMPLES_PER_DESCRIPTOR_COUNT == 0)
+    bool due = running_t(live) >= live->measure->next_sample_t && !live->brake.held && !live->suspended &&
+               job->record->state != JOB_ENDING && !awaits_scan;
+    if (due && live->measure->samples++ % SAMPLES_PER_DESCRIPTOR_COUNT == 0)
         count_descriptors(live);
     Reading reading = row_to_reading(&live->row);
     if (!due) {
@@ -149,11 +187,11 @@ void measure_feed(Job *job) {
     monitor_sample(live->monitor, &reading);
     Doubt doubt = memory->detector.assessment.doubt;
     if (doubt != last_doubt && doubt != DOUBT_NONE)
-        log_debug("%s: its memory grows, but is not called a leak: %s", job->id, doubt_name(doubt));
+        log_debug("%s: its memory grows, but is not called a leak: %s", job->record->id, doubt_name(doubt));
     phases_sample(job, reading.t);
     identify_sample_ranks(job, reading.t);
     series_add(&live->series, &live->row);
     /* On a grid of the wall clock, so that all jobs are sampled in one wake-up. */
     double interval = interval_s(live), wait_s = interval - fmod(live->clock_s, interval);
-    live->next_sample_t = reading.t + (wait_s < interval / 2 ? wait_s + interval : wait_s);
+    live->measure->next_sample_t = reading.t + (wait_s < interval / 2 ? wait_s + interval : wait_s);
 }

@@ -3,6 +3,9 @@
 
 #include "guard/job.h"
 
+void phases_start(Job *job);
+void phases_finish(Job *job);
+
 /* Call it after each sample, before anything is done about the verdict. `t` is of the job's own clock. */
 void phases_sample(Job *job, double t);
 

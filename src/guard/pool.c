@@ -3,22 +3,18 @@
 #include <math.h>
 
 #include "base/file.h"
-#include "base/json.h"
 
 Pool *pool_create(int directory, const CgroupPath *cgroup) {
     Pool *pool = must(calloc(1, sizeof *pool));
     pool->directory = directory;
-    pool->calm_swap = pool->listing_free = INFINITY;
+    pool->calm_swap = INFINITY;
     if (cgroup)
         pool->cgroup = *cgroup;
     return pool;
 }
 
 void pool_destroy(Pool *pool) {
-    for (size_t i = 0; i < POOL_PROCESS_LISTS; i++)
-        free(pool->process_lists[i]);
     file_close(&pool->directory);
-    json_decref(pool->alert);
     if (pool->others)
         detector_finish(pool->others);
     free(pool->others);

@@ -4,9 +4,7 @@
 #include "detect/detector.h"
 #include "policy/culprit.h"
 #include "proc/cgroup.h"
-#include "proc/process_list.h"
-
-#define POOL_PROCESS_LISTS 4
+#include "record/alert.h"
 
 typedef struct Pool {
     struct Pool *next;
@@ -20,15 +18,13 @@ typedef struct Pool {
     double calm_swap; /* swap in use when memory was last plentiful */
     Detector *others; /* follows whatever is not in a registered job */
 
-    double others_rise, others_rose_s; /* their growth during this shortage */
-    double due_s, sampled_s, judged_s, judged_free;
-    size_t guilty_jobs;   /* at the last judgement */
-    struct json_t *alert; /* the open one, or NULL */
+    double others_rise; /* their growth during this shortage */
+    double due_s;
+    Alert *alert; /* the open one, or NULL */
 
-    ProcessList *process_lists[POOL_PROCESS_LISTS]; /* oldest first */
-    double listing_free, listing_s;
-    bool listing_running, wants_alert, alert_names_job;
-    double short_available; /* when the alert was called for */
+    /* Each is private to the module of its name. */
+    struct ReserveWatch *reserve_watch;
+    struct Unregistered *unregistered;
 } Pool;
 
 /* Takes over `directory`. */

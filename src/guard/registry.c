@@ -1,5 +1,6 @@
 #include "guard/registry.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -8,21 +9,17 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/index.h"
 #include "proc/machine.h"
 
 #define MAX_ANCESTORS 64
-#define MAX_REMOVED 30000
 
 void registry_init(Registry *registry) {
-    *registry = (Registry){.pools = pool_create(-1, NULL),
-                           .alerts = json_array(),
-                           .removed = json_array(),
-                           .booted_unix_s = clock_unix_s() - clock_seconds(CLOCK_BOOTTIME)};
+    *registry = (Registry){.pools = pool_create(-1, NULL)};
 }
 
 void registry_finish(Registry *registry) {
-    while (registry->jobs)
-        registry_remove(registry, registry->jobs);
+    assert(!registry->jobs);
     for (Pool *pool; (pool = registry->pools);) {
         registry->pools = pool->next;
         pool_destroy(pool);
@@ -31,35 +28,41 @@ void registry_finish(Registry *registry) {
         registry->accounts = account->next;
         free(account);
     }
-    json_decref(registry->alerts);
-    json_decref(registry->removed);
+    alerts_destroy(&registry->alerts);
 }
 
-static Job *find_id(const Registry *registry, const char *id) {
-    FOR_EACH_JOB (job, registry)
-        if (strcmp(job->id, id) == 0)
-            return job;
-    return NULL;
+static int by_id(const void *left, const void *right) {
+    return strcmp(((const Job *)left)->record->id, ((const Job *)right)->record->id);
+}
+
+Job *registry_find_id(const Registry *registry, const char *id) {
+    Record example;
+    if (snprintf(example.id, sizeof example.id, "%s", id) >= (int)sizeof example.id)
+        return NULL;
+    return index_find(&registry->by_id, &(Job){.record = &example}, by_id);
 }
 
 /* 40 random bits: no count has to survive a reboot, and an id in an old log will not come to mean another job. */
-void registry_new_id(const Registry *registry, char id[static 16]) {
+void registry_new_id(const Registry *registry, char id[static JOB_ID_SIZE]) {
     static const char digits[] = "0123456789abcdefghjkmnpqrstvwxyz";
     do {
         uint64_t bits;
         if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
             bits = (uint64_t)(clock_unix_s() * 1e6);
-        snprintf(id, 16, "j-00000000");
+        snprintf(id, JOB_ID_SIZE, "j-00000000");
         for (char *digit = id + 2; *digit; digit++, bits >>= 5)
             *digit = digits[bits & 31];
-    } while (find_id(registry, id));
+    } while (registry_find_id(registry, id));
 }
 
 void registry_add(Registry *registry, Job *job) {
+    assert(!registry_find_id(registry, job->record->id));
     job->next = registry->jobs;
+    if (job->next)
+        job->next->previous = job;
     registry->jobs = job;
-    job->next_by_key = registry->by_key[job->key % REGISTRY_BUCKETS];
-    registry->by_key[job->key % REGISTRY_BUCKETS] = job;
+    index_add(&registry->by_key, job, index_by_number);
+    index_add(&registry->by_id, job, by_id);
 }
 
 Account *registry_account(Registry *registry, uid_t uid) {
@@ -75,63 +78,18 @@ void registry_unplace(Registry *registry, const Job *job) {
     FOR_EACH_LIVE_JOB (inner, registry)
         if (inner->live->parent == job)
             inner->live->parent = job->live->parent;
+    for (size_t i = 0; i < job->live->pool_count; i++)
+        job->live->pools[i]->users--;
+    registry->live_count--;
 }
 
 void registry_remove(Registry *registry, Job *job) {
-    if (job->live)
-        registry_unplace(registry, job);
-    Job **link = &registry->jobs;
-    while (*link != job)
-        link = &(*link)->next;
-    *link = job->next;
-    for (link = &registry->by_key[job->key % REGISTRY_BUCKETS]; *link != job;)
-        link = &(*link)->next_by_key;
-    *link = job->next_by_key;
-    json_push_bounded(registry->removed, json_string(job->id), MAX_REMOVED);
-    job_destroy(job);
-}
-
-static double finished_at(const Job *job) {
-    return json_get_number(job->facts, "finished_unix_s");
-}
-
-/* Of the user who has most, so that nobody's short jobs push out everybody's history. By its end, not its start: a
- * month-long job must outlast the short ones that began after it. NULL if there are not too many. */
-static Job *first_to_drop(const Registry *registry, size_t max_finished) {
-    size_t finished = 0;
-    const Account *hoarder = NULL;
-    for (Account *account = registry->accounts; account; account = account->next)
-        account->finished_jobs = 0;
-    FOR_EACH_JOB (job, registry) {
-        finished += !job->live;
-        job->account->finished_jobs += !job->live;
-        hoarder = !hoarder || job->account->finished_jobs > hoarder->finished_jobs ? job->account : hoarder;
-    }
-    Job *oldest = NULL;
-    for (Job *job = finished > max_finished ? registry->jobs : NULL; job; job = job->next)
-        if (!job->live && job->account == hoarder && (!oldest || finished_at(job) <= finished_at(oldest)))
-            oldest = job;
-    return oldest;
-}
-
-void registry_trim(Registry *registry, size_t max_finished, double oldest_s) {
-    /* A clock that is set years ahead by mistake must not wipe the history. */
-    double too_old = fmin(clock_unix_s(), registry->booted_unix_s + clock_seconds(CLOCK_BOOTTIME)) - oldest_s;
-    for (Job *job = registry->jobs, *next; job; job = next) {
-        next = job->next;
-        if (!job->live && finished_at(job) < too_old)
-            registry_remove(registry, job);
-    }
-    for (Job *job; (job = first_to_drop(registry, max_finished));)
-        registry_remove(registry, job);
-    for (Pool **link = &registry->pools->next, *pool; (pool = *link);) {
-        if (pool->users > 0 || pool->listing_running || pool->alert) {
-            link = &pool->next;
-        } else {
-            *link = pool->next;
-            pool_destroy(pool);
-        }
-    }
+    assert(!job->live && registry_find_key(registry, job->key) == job);
+    *(job->previous ? &job->previous->next : &registry->jobs) = job->next;
+    if (job->next)
+        job->next->previous = job->previous;
+    index_remove(&registry->by_key, job, index_by_number);
+    index_remove(&registry->by_id, job, by_id);
 }
 
 void registry_refresh_pool(Registry *registry, Pool *pool) {
@@ -162,13 +120,8 @@ static Pool *pool_of_cgroup(Registry *registry, const CgroupPath *cgroup) {
 
 static void set_parent(Job *job, Job *parent) {
     job->live->parent = parent;
-    job_set_fact(job, "parent_id", parent ? json_string(parent->id) : json_null());
-}
-
-static bool encloses(const Job *outer, const Job *job) {
-    while (job && job != outer)
-        job = job->live->parent;
-    return job != NULL;
+    snprintf(job->record->parent_id, sizeof job->record->parent_id, "%s", parent ? parent->record->id : "");
+    job_touch(job);
 }
 
 void registry_place(Registry *registry, Job *job) {
@@ -186,25 +139,31 @@ void registry_place(Registry *registry, Job *job) {
 
     set_parent(job, registry_find_process(registry, live->tree.main_pid, job));
     tree_discover(&live->tree);
+    registry_find_inner_jobs(registry, job);
+    registry->live_count++;
+}
+
+void registry_find_inner_jobs(Registry *registry, Job *job) {
+    const Live *live = job->live;
     FOR_EACH_LIVE_JOB (other, registry)
-        if (other->live->parent == live->parent && !encloses(other, job) &&
+        if (other->live->parent == live->parent && !job_is_inside(job, other) &&
             tree_find(&live->tree, other->live->tree.main_pid))
             set_parent(other, job);
 }
 
 int registry_find(const Registry *registry, const char *reference, uid_t uid, Job **ret, Error *error) {
-    Job *found = find_id(registry, reference);
-    if (found && uid != 0 && uid != found->owner)
-        return error_set(error, -EPERM, "%s is another user's job", found->id);
+    Job *found = registry_find_id(registry, reference);
+    if (found && uid != 0 && uid != found->record->owner_uid)
+        return error_set(error, -EPERM, "%s is another user's job", found->record->id);
     if (!found) {
         FOR_EACH_JOB (job, registry) {
-            if ((uid != 0 && uid != job->owner) || strcmp(job_name(job), reference) != 0)
+            if ((uid != 0 && uid != job->record->owner_uid) || strcmp(job->record->name, reference) != 0)
                 continue;
             if (found && found->live && job->live)
                 return error_set(error, -ENOTUNIQ,
                                  "several running jobs are called '%.200s', such as %s and %s; use an id", reference,
-                                 found->id, job->id);
-            if (!found || job->live)
+                                 found->record->id, job->record->id);
+            if (!found || job->live || (!found->live && job->record->started_unix_s > found->record->started_unix_s))
                 found = job;
         }
     }
@@ -215,10 +174,7 @@ int registry_find(const Registry *registry, const char *reference, uid_t uid, Jo
 }
 
 Job *registry_find_key(const Registry *registry, uint64_t key) {
-    Job *job = registry->by_key[key % REGISTRY_BUCKETS];
-    while (job && job->key != key)
-        job = job->next_by_key;
-    return job;
+    return index_find(&registry->by_key, &key, index_by_number);
 }
 
 Job *registry_find_process(const Registry *registry, pid_t pid, const Job *except) {
@@ -230,11 +186,16 @@ Job *registry_find_process(const Registry *registry, pid_t pid, const Job *excep
             const Member *member = tree_find(tree, pid);
             const Process *known = member ? &member->process : &tree->keeper;
             if (job != except && known->pid == pid && known->stat.start_ticks == stat.start_ticks &&
-                (!found || encloses(found, job)))
+                (!found || job_is_inside(job, found)))
                 found = job;
         }
         if (found)
             return found;
     }
     return NULL;
+}
+
+void registry_close_alert(Registry *registry, Pool *pool, AlertState state) {
+    registry->alert_changes += pool->alert != NULL;
+    alert_close(&pool->alert, state);
 }

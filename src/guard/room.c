@@ -13,17 +13,11 @@ static double rate_of(const Detector *detector) {
     return goes_on ? fmax(assessment->forecast.rate_per_s, 0) : 0;
 }
 
-static bool is_inside(const Job *job, const Job *outer) {
-    while (job && job != outer)
-        job = job->live->parent;
-    return job != NULL;
-}
-
 /* Each byte of growth is counted once, in the outermost job that has it and does not enclose this one. */
 static bool is_neighbour(const Job *other, const Job *job, const Pool *pool) {
     const Job *parent = other->live->parent;
-    return job_is_in_pool(other, pool) && !is_inside(job, other) && !is_inside(other, job) &&
-           (!parent || !job_is_in_pool(parent, pool) || is_inside(job, parent));
+    return job_is_in_pool(other, pool) && !job_is_inside(job, other) && !job_is_inside(other, job) &&
+           (!parent || !job_is_in_pool(parent, pool) || job_is_inside(job, parent));
 }
 
 static double rate_of_neighbours(const Registry *registry, const Job *job, const Pool *pool, double own_rate) {
@@ -32,7 +26,7 @@ static double rate_of_neighbours(const Registry *registry, const Job *job, const
     double sum = others_leak ? rate_of(pool->others) : 0;
     FOR_EACH_LIVE_JOB (other, registry) {
         const Detector *detector = &job_memory(other)->detector;
-        double rate = other->state == JOB_PAUSED || other->live->suspended ? 0 : rate_of(detector);
+        double rate = other->record->state == JOB_PAUSED || other->live->suspended ? 0 : rate_of(detector);
         if (rate > 0 && is_neighbour(other, job, pool))
             sum += detector->assessment.verdict == VERDICT_LEAK ? rate : fmin(rate, MAX_UNPROVEN_RATIO * own_rate);
     }

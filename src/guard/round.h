@@ -7,7 +7,10 @@ void round_start(Guard *guard);
 void round_run(Guard *guard, double now_s);
 
 /* When the next round is needed. It may be infinite. */
-double round_due_s(const Guard *guard);
+double round_due_s(void);
 
 /* Lets go of every throttle. Pauses stay. */
+void round_stop(Guard *guard);
+
+/* After that, once nothing is in flight beside the loop. */
 void round_finish(Guard *guard);

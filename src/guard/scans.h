@@ -6,11 +6,18 @@
 /* Called with the result in place, unless the job has finished meanwhile. */
 typedef void AfterScan(Guard *guard, Job *job);
 
-/* For a job that has not started its command yet, and so holds nothing that a scan could find. */
-void scans_skip_first(Job *job);
+/* After measure_start. */
+void scans_start(Job *job);
+void scans_finish(Job *job);
 
 /* Starts a scan if the bounds of the footprint are far enough apart, and the budget allows. */
 void scans_plan(Guard *guard, Job *job, double now_s, AfterScan *after);
 
 /* Starts a scan now. */
-int scans_start(Guard *guard, Job *job, AfterScan *after);
+int scans_confirm(Guard *guard, Job *job, AfterScan *after);
+
+/* The result of one that is in flight will not be used. */
+void scans_discard(Job *job);
+
+/* In the last one. */
+size_t scans_unreadable_processes(const Job *job);

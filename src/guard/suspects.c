@@ -13,8 +13,7 @@ size_t suspects_list(const Guard *guard, const Pool *pool, Suspect *suspects) {
     FOR_EACH_LIVE_JOB (job, &guard->registry) {
         const Resource *memory = job_memory(job);
         /* One that stands still cannot be growing, whatever its last samples say. */
-        bool stands_still =
-            job->state == JOB_PAUSED || job->live->suspended || json_get_number(job->facts, "survivors") > 0;
+        bool stands_still = job->record->state == JOB_PAUSED || job->live->suspended || job->record->survivors > 0;
         if (job_is_in_pool(job, pool) && !stands_still && !isnan(memory->used))
             suspects[count++] = (Suspect){.job = job,
                                           .rise = detector_rise(&memory->detector),
@@ -32,8 +31,8 @@ void suspects_log(const Pool *pool, const Suspect *suspects, size_t count) {
              size_phrase(pool->supply.available).text);
     for (size_t i = 0; i < count && i < MAX_SUSPECTS_LOGGED; i++) {
         const Job *job = suspects[i].job;
-        log_line("  %zu. %s %s: grew by %s, holds %s", i + 1, job ? job->id : "all",
-                 job ? job_name(job) : "unregistered processes", size_phrase(suspects[i].rise.amount).text,
+        log_line("  %zu. %s %s: grew by %s, holds %s", i + 1, job ? job->record->id : "all",
+                 job ? job->record->name : "unregistered processes", size_phrase(suspects[i].rise.amount).text,
                  size_phrase(suspects[i].used).text);
     }
 }

@@ -1,6 +1,7 @@
 #include "guard/users.h"
 
 #include <pwd.h>
+#include <string.h>
 
 #include "base/background.h"
 
@@ -39,6 +40,8 @@ void users_look_up(Guard *guard, Account *account) {
 
 void users_name_owner(Guard *guard, Job *job) {
     users_look_up(guard, job->account);
-    if (job->account->name[0] && !json_text_is(job->facts, "user", job->account->name))
-        job_set_fact(job, "user", json_string(job->account->name));
+    if (job->account->name[0] && strcmp(job->record->user ?: "", job->account->name) != 0) {
+        field_set_text(&job->record->user, job->account->name);
+        job_touch(job);
+    }
 }

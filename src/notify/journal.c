@@ -38,38 +38,49 @@ bool journal_is_ours(void) {
                0;
 }
 
-static void add_field(json_t *entry, const char *name, const json_t *value) {
-    if (json_is_string(value))
-        json_array_append_new(entry, json_sprintf("%s=%s", name, text_printable(json_string_value(value)).text));
-    else if (json_is_number(value))
-        json_array_append_new(entry, json_sprintf("%s=%.0f", name, json_number_value(value)));
-    else if (json_is_boolean(value))
-        json_array_append_new(entry, json_sprintf("%s=%d", name, json_is_true(value)));
+static void add_text(json_t *entry, const char *name, const char *text) {
+    if (*text)
+        json_array_append_new(entry, json_sprintf("%s=%s", name, text_printable(text).text));
 }
 
-json_t *journal_entry(const json_t *job_facts, const json_t *event) {
-    const json_t *kind = json_object_get(event, job_facts ? "kind" : "change");
+static void add_number(json_t *entry, const char *name, double number) {
+    if (isfinite(number))
+        json_array_append_new(entry, json_sprintf("%s=%.0f", name, number));
+}
+
+static json_t *begin_entry(const char *kind, const char *message) {
     size_t class = 0;
-    while (class + 1 < COUNT_OF(classes) &&
-           !strstr(classes[class].kinds, path_format(" %s ", json_string_value(kind)).text))
+    while (class + 1 < COUNT_OF(classes) && !strstr(classes[class].kinds, path_format(" %s ", kind).text))
         class ++;
-    json_auto_t *message = job_facts ? json_sprintf("%s: %s %s", json_get_text(job_facts, "id"),
-                                                    json_get_text(job_facts, "name"), json_get_text(event, "message"))
-                                     : json_incref(json_object_get(event, "text"));
     json_t *entry = json_pack("[o, o, s]", json_sprintf("MESSAGE_ID=%s", classes[class].id),
                               json_sprintf("PRIORITY=%d", classes[class].priority), "SYSLOG_IDENTIFIER=leakbraked");
-    add_field(entry, "MESSAGE", message);
-    add_field(entry, "LEAKBRAKE_EVENT", kind);
-    add_field(entry, "LEAKBRAKE_JOB", json_object_get(job_facts, "id"));
-    add_field(entry, "LEAKBRAKE_JOB_NAME", json_object_get(job_facts, "name"));
-    add_field(entry, "LEAKBRAKE_UID", json_object_get(job_facts, "owner_uid"));
-    add_field(entry, "LEAKBRAKE_PID", json_object_get(job_facts, "pid"));
-    add_field(entry, "LEAKBRAKE_REASON", json_object_get(event, "reason"));
-    add_field(entry, "LEAKBRAKE_RESOURCE", json_object_get(event, "resource"));
-    add_field(entry, "LEAKBRAKE_DEVICE", json_object_get(event, "device"));
-    add_field(entry, "LEAKBRAKE_MEM_BYTES", json_object_get(event, "mem_bytes"));
-    add_field(entry, "LEAKBRAKE_DRY_RUN", json_object_get(event, "dry_run"));
+    add_text(entry, "MESSAGE", message);
+    add_text(entry, "LEAKBRAKE_EVENT", kind);
     return entry;
+}
+
+json_t *journal_entry_of_event(const Record *record, const Event *event) {
+    Text message = {""};
+    text_append(&message, "%s: %s %s", record->id, record->name, event->message);
+    json_t *entry = begin_entry(event_kind_name(event->kind), message.text);
+    add_text(entry, "LEAKBRAKE_JOB", record->id);
+    add_text(entry, "LEAKBRAKE_JOB_NAME", record->name);
+    add_number(entry, "LEAKBRAKE_UID", record->owner_uid);
+    add_number(entry, "LEAKBRAKE_PID", record->pid);
+    if (event->has_resource) {
+        add_text(entry, "LEAKBRAKE_RESOURCE", resource_kind_name(event->resource));
+        add_text(entry, "LEAKBRAKE_DEVICE", event->device.text);
+    }
+    if (event->is_decision) {
+        add_text(entry, "LEAKBRAKE_REASON", reason_name(event->reason));
+        add_number(entry, "LEAKBRAKE_MEM_BYTES", event->mem_bytes);
+        add_number(entry, "LEAKBRAKE_DRY_RUN", event->dry_run);
+    }
+    return entry;
+}
+
+json_t *journal_entry_of_notice(const json_t *notice) {
+    return begin_entry(json_get_text(notice, "change"), json_get_text(notice, "text"));
 }
 
 void journal_send(const json_t *entries) {

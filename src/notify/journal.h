@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/json.h"
+#include "record/record.h"
 
 /* Whether standard error is the journal. */
 bool journal_is_ours(void);
 
-/* The entry for a job's event or, with no job, for a notice of the machine's own. */
-json_t *journal_entry(const json_t *job_facts, const json_t *event);
+json_t *journal_entry_of_event(const Record *record, const Event *event);
+
+/* For a notice about one of the machine's own alerts. */
+json_t *journal_entry_of_notice(const json_t *notice);
 
 /* It may block, and may run in any thread. */
 void journal_send(const json_t *entries);

@@ -217,11 +217,6 @@ double process_limit(const Process *process, const char *title) {
     return limit > 0 ? limit : INFINITY;
 }
 
-size_t process_arguments(const Process *process, char *buffer, size_t size) {
-    ssize_t length = file_read_at(process->directory, "cmdline", buffer, size);
-    return length < 0 ? 0 : (size_t)length;
-}
-
 bool process_is_shell(const Process *process) {
     static const char *const shells[] = {"sh",  "bash",  "dash", "ash",  "busybox", "zsh",
                                          "ksh", "ksh93", "mksh", "fish", "csh",     "tcsh"};

@@ -79,9 +79,6 @@ double process_count_descriptors(const Process *process);
 /* The soft limit on the line of /proc/PID/limits with this title. Infinite if there is none. */
 double process_limit(const Process *process, const char *title);
 
-/* Its arguments, each ended by a NUL. Returns their length. */
-size_t process_arguments(const Process *process, char *buffer, size_t size);
-
 /* By the program that it runs, since a script gives the process its own name. */
 bool process_is_shell(const Process *process);
 

@@ -96,3 +96,23 @@ double process_list_growth(const ProcessList *earlier, const ListedProcess *entr
     const ListedProcess *then = process_list_find(earlier, entry->pid);
     return entry->held - (then && then->start_ticks == entry->start_ticks ? then->held : 0);
 }
+
+static int by_parent_pid(const void *left, const void *right) {
+    return ((const ListedProcess *)left)->parent - ((const ListedProcess *)right)->parent ?: by_pid(left, right);
+}
+
+void process_list_sort_by_parent(ProcessList *process_list) {
+    qsort(process_list->entries, process_list->count, sizeof(ListedProcess), by_parent_pid);
+}
+
+size_t process_list_first_child(const ProcessList *by_parent, pid_t parent) {
+    const ListedProcess *entry = by_parent->entries, *end = entry + by_parent->count;
+    while (entry < end) {
+        const ListedProcess *middle = entry + (end - entry) / 2;
+        if (middle->parent < parent)
+            entry = middle + 1;
+        else
+            end = middle;
+    }
+    return (size_t)(entry - by_parent->entries);
+}

@@ -26,3 +26,9 @@ const ListedProcess *process_list_find(const ProcessList *process_list, pid_t pi
 
 /* How much `entry` has grown since `earlier`: all that it holds, if it is new. */
 double process_list_growth(const ProcessList *earlier, const ListedProcess *entry);
+
+/* After this, only process_list_first_child can search it. */
+void process_list_sort_by_parent(ProcessList *process_list);
+
+/* The place where the entries with that parent begin, or would. */
+size_t process_list_first_child(const ProcessList *by_parent, pid_t parent);

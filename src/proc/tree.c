@@ -8,13 +8,36 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "proc/features.h"
-#include "proc/process_list.h"
+
+/* Without lists of children: how many of the latest PIDs a discovery tries, and how many of those it tries again, since
+ * a PID is handed out a moment before its process can be seen. */
+#define MAX_NEW_PIDS 256
+#define RETRIED_PIDS 8
+
+/* Where in `by_pid` that PID is, or belongs. */
+static size_t place_of(const Tree *tree, pid_t pid) {
+    size_t low = 0;
+    for (size_t high = tree->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (tree->members[tree->by_pid[middle]].process.pid < pid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
 
 Member *tree_find(const Tree *tree, pid_t pid) {
-    FOR_EACH_MEMBER (member, tree)
-        if (member->process.pid == pid)
-            return member;
-    return NULL;
+    size_t place = place_of(tree, pid);
+    Member *member = place < tree->count ? &tree->members[tree->by_pid[place]] : NULL;
+    return member && member->process.pid == pid ? member : NULL;
+}
+
+static void append_member(Tree *tree, const Member *member) {
+    size_t place = place_of(tree, member->process.pid);
+    memmove(tree->by_pid + place + 1, tree->by_pid + place, (tree->count - place) * sizeof *tree->by_pid);
+    tree->by_pid[place] = tree->count;
+    memmove(&tree->members[tree->count++], member, sizeof *member);
 }
 
 static void add_member(Tree *tree, Process process) {
@@ -25,17 +48,16 @@ static void add_member(Tree *tree, Process process) {
     if (tree->count == tree->capacity) {
         tree->capacity += 2 + tree->capacity / 16;
         tree->members = must(reallocarray(tree->members, tree->capacity, sizeof member));
+        tree->by_pid = must(reallocarray(tree->by_pid, tree->capacity, sizeof *tree->by_pid));
     }
-    tree->members[tree->count++] = member;
+    append_member(tree, &member);
     tree->changes++;
 }
 
 void tree_init(Tree *tree, Process main, Process keeper) {
     *tree = (Tree){.main_pid = main.pid,
                    .keeper = keeper,
-                   .most = TREE_MAX_MEMBERS,
-                   .capacity = 4,
-                   .members = must(calloc(4, sizeof(Member))),
+                   .max_members = TREE_MAX_MEMBERS,
                    .last_scan = {.machine = {.shmem = NAN}},
                    .shm_owner = shm_owner_of(&main)};
     add_member(tree, main);
@@ -61,6 +83,7 @@ void tree_finish(Tree *tree) {
         file_close(&tree->cgroup->directory);
     free(tree->cgroup);
     free(tree->members);
+    free(tree->by_pid);
     free(tree->shm_owner.inodes);
     *tree = (Tree){0};
     tree->keeper = PROCESS_NONE;
@@ -85,8 +108,16 @@ static void forget_memory(Tree *tree, Member *member) {
                        .stopped = member->stopped};
 }
 
+static void close_gaps(Tree *tree) {
+    size_t count = tree->count;
+    tree->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (tree->members[i].process.directory >= 0)
+            append_member(tree, &tree->members[i]);
+}
+
 void tree_refresh(Tree *tree) {
-    size_t kept = 0;
+    bool has_gaps = false;
     FOR_EACH_MEMBER (member, tree) {
         Process before = member->process;
         /* A follower that `watch` left behind waits for the job's end, so the job must not wait for it. */
@@ -99,10 +130,10 @@ void tree_refresh(Tree *tree) {
             tree->main_pid = 0;
         if (gone)
             process_close(&member->process);
-        else
-            tree->members[kept++] = *member;
+        has_gaps = has_gaps || gone;
     }
-    tree->count = kept;
+    if (has_gaps)
+        close_gaps(tree);
     if (tree->keeper.directory >= 0 && (process_refresh(&tree->keeper) < 0 || process_is_zombie(&tree->keeper)))
         process_close(&tree->keeper);
 }
@@ -118,11 +149,12 @@ static void adopt(Tree *tree, pid_t pid) {
     Process process;
     if (pid == getpid() || tree_find(tree, pid))
         return;
-    int r = tree->count < tree->most ? process_open(pid, &process) : -EMFILE;
+    int r = tree->count < tree->max_members ? process_open(pid, &process) : -EMFILE;
     tree->overflowed = tree->overflowed || r == -EMFILE || r == -ENFILE;
     if (r < 0)
         return;
-    if (process.stat.parent != getpid() && strcmp(process.stat.name, NAME_FOLLOWER) != 0 &&
+    bool is_thread = process.status.leader > 0 && process.status.leader != pid;
+    if (!is_thread && process.stat.parent != getpid() && strcmp(process.stat.name, NAME_FOLLOWER) != 0 &&
         (has_parent_in(tree, &process) || (tree->cgroup && cgroup_has_process(&tree->cgroup->path, process.directory))))
         add_member(tree, process);
     else
@@ -148,25 +180,38 @@ static bool adopt_listed(pid_t pid, void *tree) {
 }
 
 /* For kernels that were built without the lists of children. */
-static void adopt_from_process_list(Tree *tree) {
-    AUTO_FREE ProcessList *process_list = process_list_take();
-    for (size_t before = SIZE_MAX; process_list && before != tree->count;) {
-        before = tree->count;
-        for (const ListedProcess *entry = process_list->entries; entry < process_list->entries + process_list->count;
-             entry++)
-            if ((entry->parent > 0 && entry->parent == tree->keeper.pid) || tree_find(tree, entry->parent))
-                adopt(tree, entry->pid);
-    }
+static void adopt_new_pids(Tree *tree) {
+    long last = machine_last_pid(), first = tree->last_pid + 1 - RETRIED_PIDS;
+    if (tree->last_pid > last || first < last - MAX_NEW_PIDS)
+        first = last - MAX_NEW_PIDS;
+    tree->last_pid = last;
+    ProcessStat stat;
+    for (pid_t pid = first > 1 ? (pid_t)first : 1; pid <= last; pid++)
+        if (process_peek(pid, &stat) >= 0 && stat.parent > 0 &&
+            (stat.parent == tree->keeper.pid || tree_find(tree, stat.parent)))
+            adopt(tree, pid);
+}
+
+static void adopt_listed_children(Tree *tree, const ProcessList *by_parent, pid_t parent) {
+    for (size_t i = process_list_first_child(by_parent, parent);
+         i < by_parent->count && by_parent->entries[i].parent == parent; i++)
+        adopt(tree, by_parent->entries[i].pid);
+}
+
+void tree_discover_in(Tree *tree, const ProcessList *by_parent) {
+    if (tree->keeper.directory >= 0)
+        adopt_listed_children(tree, by_parent, tree->keeper.pid);
+    for (size_t next = 0; next < tree->count; next++)
+        adopt_listed_children(tree, by_parent, tree->members[next].process.pid);
 }
 
 size_t tree_discover(Tree *tree) {
-
     size_t before = tree->count, next = 0;
     tree->overflowed = false;
     if (tree->cgroup)
         cgroup_each_process(tree->cgroup->directory, adopt_listed, tree);
     if (!feature_is_there(FEATURE_CHILDREN)) {
-        adopt_from_process_list(tree);
+        adopt_new_pids(tree);
         return tree->count - before;
     }
     /* The keeper comes last: a member that exits during the walk hands its children to it. */

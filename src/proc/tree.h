@@ -4,6 +4,7 @@
 #include "proc/cgroup.h"
 #include "proc/machine.h"
 #include "proc/process.h"
+#include "proc/process_list.h"
 #include "proc/share.h"
 #include "proc/shm_files.h"
 
@@ -50,12 +51,14 @@ typedef struct Tree {
     pid_t main_pid;
     Process keeper;  /* the part of `run` that adopts orphans; not a member, and not open for `watch` */
     Member *members; /* parents before their children */
+    size_t *by_pid;  /* their places, in the order of their PIDs */
     size_t count, capacity;
     LastScan last_scan;
     ShmOwner shm_owner;
     double departed_bytes; /* the sum of the largest sizes of all members that have gone */
     uint64_t changes;      /* counts every arrival, exec and exit */
-    size_t most;           /* members */
+    size_t max_members;
+    long last_pid; /* of the machine, at the last discovery */
     bool overflowed;
     bool newcomers_await_term;
     struct TreeCgroup *cgroup; /* all of whose processes are members, or NULL */
@@ -77,8 +80,12 @@ void tree_include(Tree *tree, Process process);
 /* Reads each member's counters again, and drops those that have been reaped. */
 void tree_refresh(Tree *tree);
 
-/* Adds new descendants, and returns how many. The calling process is never one. */
+/* Adds new descendants, and returns how many. The calling process is never one. On a kernel without lists of children
+ * it tries only the latest PIDs, and the rest need tree_discover_in. */
 size_t tree_discover(Tree *tree);
+
+/* The same, from a list of all processes that is sorted by parent. */
+void tree_discover_in(Tree *tree, const ProcessList *by_parent);
 
 Member *tree_find(const Tree *tree, pid_t pid);
 

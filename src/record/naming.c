@@ -9,6 +9,13 @@ static const char *word_at(const json_t *command, size_t index) {
     return json_string_value(json_array_get(command, index)) ?: "";
 }
 
+json_t *naming_split_command(const char *arguments, size_t length) {
+    json_t *command = json_array();
+    for (const char *word = arguments; word < arguments + length; word += strlen(word) + 1)
+        json_array_append_new(command, json_text(word));
+    return command;
+}
+
 json_t *naming_bound_command(json_t *command) {
     json_t *kept = json_array(), *word;
     size_t index, room = NAMING_MAX_COMMAND;

@@ -5,6 +5,9 @@
 
 #define NAMING_MAX_COMMAND 4096
 
+/* From the text of /proc/PID/cmdline. */
+json_t *naming_split_command(const char *arguments, size_t length);
+
 /* The words of `command` that fit the limit. */
 json_t *naming_bound_command(json_t *command);
 

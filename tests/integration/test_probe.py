@@ -287,7 +287,7 @@ def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
     """
     run, job = ask(site, python(code), "--no-probe")
     assert job["step"] is None and len(job["cause"]["summary"]) < 1024
-    assert set(job["cause"]) == {"kind", "summary", "advice", "locations", "sources"}
+    assert set(job["cause"]) == {"kind", "summary", "advice", "locations", "sources", "taken_unix_s"}
     assert [place["line"] for place in job["cause"]["locations"]] == [2]
     assert until(lambda: "a\\x1b.py:2" in run.err)
 

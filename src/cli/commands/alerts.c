@@ -8,7 +8,7 @@
 
 int command_alerts(Arguments *arguments, Error *error) {
     json_auto_t *alerts = NULL;
-    int r = client_list("/api/v1/alerts", &alerts, error);
+    int r = client_list("/api/v1/alerts", arguments->all ? 0 : output_recent_unix_s(), &alerts, error);
     if (r < 0)
         return r;
     if (!arguments->all)

@@ -84,7 +84,7 @@ static json_t *sort_by_urgency(const json_t *jobs) {
 }
 
 static int fetch(const Arguments *arguments, json_t **ret, Error *error) {
-    int r = client_list("/api/v1/jobs", ret, error);
+    int r = client_list("/api/v1/jobs", arguments->all ? 0 : output_recent_unix_s(), ret, error);
     if (r >= 0 && !arguments->all)
         output_keep_recent(*ret, "finished_unix_s");
     return r;

@@ -1,0 +1,140 @@
+#include "diagnose/link.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "proc/process.h"
+
+#define MAX_MESSAGE (32 << 10)
+#define MAX_MESSAGES_PER_S 500
+#define ADDRESS_PREFIX "leakbrake-probe-"
+#define MAX_ROOM_BYTES 1e18
+
+struct ProbeLink {
+    pid_t pid;
+    sd_event_source *source; /* owns the socket */
+    const LinkHandlers *handlers;
+    void *context;
+    double counted_second;
+    unsigned messages; /* in that second */
+    uint64_t signal_handlers;
+    FrameworkGpu *gpus;
+    size_t gpu_count;
+};
+
+static int wake_listener(sd_event_source *timer, UNUSED uint64_t usec, void *listener) {
+    sd_event_source_unref(timer);
+    return sd_event_source_set_enabled(listener, SD_EVENT_ON);
+}
+
+/* A connection that cannot be accepted stays pending, and would keep the loop spinning. */
+static void rest_listener(sd_event_source *listener) {
+    sd_event_source *timer;
+    if (sd_event_add_time(sd_event_source_get_event(listener), &timer, CLOCK_MONOTONIC,
+                          clock_to_timer_us(clock_now_s() + 1), 0, wake_listener, listener) >= 0)
+        sd_event_source_set_enabled(listener, SD_EVENT_OFF);
+}
+
+/* gVisor gives our own credentials as the peer's, so there the probe's word is taken: it has its PID in its address.
+ * Only a private daemon may do that, since only its own user can reach its socket. */
+static pid_t pid_in_address(int fd) {
+    struct sockaddr_un address = {0};
+    getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address - 1});
+    const char *name = address.sun_path + 1;
+    return text_starts_with(name, ADDRESS_PREFIX) ? (pid_t)strtol(name + strlen(ADDRESS_PREFIX), NULL, 10) : 0;
+}
+
+int link_accept(sd_event_source *listener, bool trusts_peer, struct ucred *ret_peer) {
+    int fd = accept4(sd_event_source_get_io_fd(listener), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0) {
+        int r = -errno;
+        if (r == -EMFILE || r == -ENFILE)
+            rest_listener(listener);
+        return r;
+    }
+    if (process_fd_is_scarce(fd) ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret_peer, &(socklen_t){sizeof *ret_peer}) < 0) {
+        close(fd);
+        return -EMFILE;
+    }
+    if (ret_peer->pid == getpid() && trusts_peer)
+        ret_peer->pid = pid_in_address(fd);
+    return fd;
+}
+
+static void remember(ProbeLink *link, const ProbeMessage *message) {
+    if (message->has_handlers)
+        link->signal_handlers = message->handlers;
+    if (!message->has_gpus)
+        return;
+    link->gpu_count = message->gpu_count;
+    link->gpus = must(reallocarray(link->gpus, link->gpu_count + 1, sizeof *link->gpus));
+    memcpy(link->gpus, message->gpus, link->gpu_count * sizeof *link->gpus);
+}
+
+static int on_readable(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context) {
+    static char text[MAX_MESSAGE];
+    ProbeLink *link = context;
+    ssize_t length = recv(fd, text, sizeof text, MSG_DONTWAIT | MSG_TRUNC);
+    if (length < 0 && errno == EAGAIN)
+        return 0;
+    double second = floor(clock_now_s());
+    link->messages = second == link->counted_second ? link->messages + 1 : 1;
+    link->counted_second = second;
+    ProbeMessage message;
+    if (length <= 0 || length > (ssize_t)sizeof text || link->messages > MAX_MESSAGES_PER_S ||
+        !link->handlers->may_speak(link->context)) {
+        link->handlers->on_close(link, link->context);
+    } else if (probe_message_parse(text, (size_t)length, &message)) {
+        remember(link, &message);
+        link->handlers->on_message(link, &message, link->context);
+        probe_message_finish(&message);
+    }
+    return 0;
+}
+
+ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *handlers, void *context) {
+    ProbeLink *link = must(malloc(sizeof *link));
+    *link = (ProbeLink){.pid = pid, .handlers = handlers, .context = context};
+    if (sd_event_add_io(loop, &link->source, fd, EPOLLIN, on_readable, link) < 0) {
+        close(fd);
+        free(link);
+        return NULL;
+    }
+    sd_event_source_set_io_fd_own(link->source, true);
+    return link;
+}
+
+void link_destroy(ProbeLink *link) {
+    sd_event_source_unref(link->source);
+    free(link->gpus);
+    free(link);
+}
+
+int link_ask(const ProbeLink *link, const Question *question) {
+    Text text = {""};
+    text_append(&text, "1 why %.2f %.0f %.0f %.0f %s", question->seconds / clock_speed,
+                question->rate_per_s * clock_speed, question->grown_bytes, fmin(question->room_bytes, MAX_ROOM_BYTES),
+                question->is_about_gpu ? "gpu" : "host");
+    return send(sd_event_source_get_io_fd(link->source), text.text, strlen(text.text), MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+               ? -errno
+               : 0;
+}
+
+pid_t link_pid(const ProbeLink *link) {
+    return link->pid;
+}
+
+uint64_t link_signal_handlers(const ProbeLink *link) {
+    return link->signal_handlers;
+}
+
+const FrameworkGpu *link_gpus(const ProbeLink *link, size_t *ret_count) {
+    *ret_count = link->gpu_count;
+    return link->gpus;
+}

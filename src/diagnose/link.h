@@ -1,0 +1,40 @@
+/* The connection from the probe in one Python process. */
+#pragma once
+
+#include <sys/socket.h>
+#include <systemd/sd-event.h>
+
+#include "diagnose/message.h"
+
+typedef struct ProbeLink ProbeLink;
+
+typedef struct LinkHandlers {
+    /* Asked before each message is parsed. False closes the link. */
+    bool (*may_speak)(void *context);
+    void (*on_message)(ProbeLink *link, const ProbeMessage *message, void *context);
+    /* It must destroy the link. */
+    void (*on_close)(ProbeLink *link, void *context);
+} LinkHandlers;
+
+typedef struct Question {
+    double seconds;
+    double rate_per_s, grown_bytes; /* of the probe's own process */
+    double room_bytes;              /* of the job's host memory */
+    bool is_about_gpu;
+} Question;
+
+/* Returns a connection, or a negative errno. With `trusts_peer`, a probe may say its own PID where the kernel does not.
+ */
+int link_accept(sd_event_source *listener, bool trusts_peer, struct ucred *ret_peer);
+
+/* Takes over `fd`. NULL on failure. */
+ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *handlers, void *context);
+void link_destroy(ProbeLink *link);
+
+int link_ask(const ProbeLink *link, const Question *question);
+
+pid_t link_pid(const ProbeLink *link);
+
+/* As it last reported them. */
+uint64_t link_signal_handlers(const ProbeLink *link);
+const FrameworkGpu *link_gpus(const ProbeLink *link, size_t *ret_count);

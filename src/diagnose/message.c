@@ -1,0 +1,132 @@
+#include "diagnose/message.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define VERSION 1
+#define MAX_KEY 80
+#define MAX_LOCATIONS 3
+#define MAX_SOURCE_LINES 7
+#define MAX_SOURCE_LINE 200
+#define MAX_NOTES 8
+#define MAX_COUNTERS 64
+#define MAX_BYTES 1e16
+#define LAST_SIGNAL 64
+
+static Text bounded(const json_t *string) {
+    Text text;
+    text_copy_utf8(text.text, sizeof text.text, json_string_value(string) ?: "");
+    return text;
+}
+
+static Excerpt *parse_excerpt(const json_t *given) {
+    const json_t *lines = json_object_get(given, "lines");
+    Excerpt *excerpt = fields_create(&excerpt_schema);
+    excerpt->first_line = (int)fmin(fmax(json_get_number(given, "first_line"), 1), INT32_MAX);
+    excerpt->lines = json_array();
+    for (size_t i = 0; i < MAX_SOURCE_LINES && json_is_string(json_array_get(lines, i)); i++) {
+        char line[MAX_SOURCE_LINE];
+        text_copy_utf8(line, sizeof line, json_string_value(json_array_get(lines, i)));
+        json_array_append_new(excerpt->lines, json_string(line));
+    }
+    return excerpt;
+}
+
+static Cause *parse_cause(const json_t *given) {
+    const char *kind = json_get_text(given, "kind");
+    if (!*kind || strlen(kind) > CAUSE_MAX_KIND || kind[strspn(kind, "abcdefghijklmnopqrstuvwxyz_")] ||
+        !*json_get_text(given, "summary"))
+        return NULL;
+    Cause *cause = fields_create(&cause_schema);
+    snprintf(cause->kind, sizeof cause->kind, "%s", kind);
+    field_set_text(&cause->summary, bounded(json_object_get(given, "summary")).text);
+    field_set_text(&cause->advice, bounded(json_object_get(given, "advice")).text);
+    cause->taken_unix_s = clock_unix_s();
+    for (size_t i = 0; i < MAX_LOCATIONS; i++) {
+        const json_t *place = json_array_get(json_object_get(given, "locations"), i);
+        json_int_t line = json_integer_value(json_object_get(place, "line"));
+        if (line <= 0 || line > INT32_MAX || !*json_get_text(place, "file"))
+            continue;
+        Location *location = fields_create(&location_schema);
+        field_set_text(&location->file, bounded(json_object_get(place, "file")).text);
+        location->line = (int)line;
+        list_append(&cause->locations, location);
+        list_append(&cause->sources, parse_excerpt(place));
+    }
+    return cause;
+}
+
+static Answer parse_answer(const json_t *given) {
+    const json_t *cause = json_object_get(given, "cause"), *notes = json_object_get(given, "notes");
+    Answer answer = {parse_cause(cause), json_array(), json_object(), json_get_number(cause, "remaining_bytes"),
+                     json_get_number(given, "peak_bytes")};
+    for (size_t i = 0; i < MAX_NOTES && json_is_string(json_array_get(notes, i)); i++)
+        json_array_append_new(answer.notes, json_string(bounded(json_array_get(notes, i)).text));
+    const char *key;
+    json_t *value;
+    json_object_foreach (json_object_get(given, "counters"), key, value)
+        if (json_object_size(answer.counters) < MAX_COUNTERS && strlen(key) <= MAX_KEY && json_is_integer(value))
+            json_object_set(answer.counters, key, value);
+    return answer;
+}
+
+static double bytes_under(const json_t *object, const char *key) {
+    double bytes = json_get_number(object, key);
+    return bytes >= 0 && bytes < MAX_BYTES ? bytes : NAN;
+}
+
+static void parse_gpus(ProbeMessage *message, const json_t *given) {
+    message->has_gpus = json_is_array(given);
+    for (size_t i = 0; i < json_array_size(given) && i < PROBE_MAX_GPUS; i++) {
+        const json_t *item = json_array_get(given, i);
+        const char *name = json_get_text(item, "name");
+        FrameworkGpu gpu = {.allocated = bytes_under(item, "allocated_bytes"),
+                            .reserved = bytes_under(item, "reserved_bytes"),
+                            .capacity = bytes_under(item, "capacity_bytes")};
+        if (!*name || name[strspn(name, DEVICE_NAME_LETTERS)] || isnan(gpu.allocated))
+            continue;
+        snprintf(gpu.name.text, sizeof gpu.name.text, "%s", name);
+        snprintf(gpu.hint, sizeof gpu.hint, "%s", json_get_text(item, "hint"));
+        message->gpus[message->gpu_count++] = gpu;
+    }
+}
+
+static void parse_handlers(ProbeMessage *message, const json_t *signals) {
+    message->has_handlers = json_is_array(signals);
+    for (size_t i = 0; i < json_array_size(signals); i++) {
+        json_int_t signal = json_integer_value(json_array_get(signals, i));
+        message->handlers |= signal >= 1 && signal <= LAST_SIGNAL ? UINT64_C(1) << (signal - 1) : 0;
+    }
+}
+
+bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
+    json_auto_t *given = json_loadb(text, size, 0, NULL);
+    if (json_get_number(given, "version") != VERSION)
+        return false;
+    const json_t *inodes = json_object_get(given, "shm_inodes");
+    double rank = json_get_number(given, "rank");
+    *ret = (ProbeMessage){.step = json_get_number(given, "step"),
+                          .rank = rank >= 0 && rank < INT32_MAX ? (int)rank : -1,
+                          .is_importing = json_get_flag(given, "importing"),
+                          .shm_inodes = must(calloc(json_array_size(inodes) + 1, sizeof(ino_t))),
+                          .shm_inode_count = json_array_size(inodes),
+                          .has_own_term_handler = json_get_flag(given, "own_term_handler"),
+                          .has_answer = json_object_get(given, "cause") != NULL};
+    for (size_t i = 0; i < ret->shm_inode_count; i++)
+        ret->shm_inodes[i] = (ino_t)json_integer_value(json_array_get(inodes, i));
+    parse_handlers(ret, json_object_get(given, "signals"));
+    parse_gpus(ret, json_object_get(given, "gpus"));
+    if (ret->has_answer)
+        ret->answer = parse_answer(given);
+    return true;
+}
+
+void probe_message_finish(ProbeMessage *message) {
+    free(message->shm_inodes);
+    cause_destroy(&message->answer.cause);
+    json_decref(message->answer.notes);
+    json_decref(message->answer.counters);
+}

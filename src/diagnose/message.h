@@ -1,0 +1,44 @@
+/* One message from a probe. It is untrusted input, so only the known fields are kept, each within its bounds.
+ * docs/causes.md has the format. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/names.h"
+#include "record/cause.h"
+
+#define PROBE_MAX_GPUS 16
+
+/* What a framework says of one of its devices. */
+typedef struct FrameworkGpu {
+    DeviceName name; /* its own: "cuda:0" */
+    char hint[64];   /* a UUID, or the entry of CUDA_VISIBLE_DEVICES */
+    double allocated, reserved, capacity;
+} FrameworkGpu;
+
+typedef struct Answer {
+    Cause *cause; /* NULL if it found none */
+    json_t *notes, *counters;
+    double remaining_bytes; /* that a bounded container has yet to take */
+    double peak_bytes;      /* only if it explains a peak, unasked */
+} Answer;
+
+/* NAN stands for what it does not say. */
+typedef struct ProbeMessage {
+    double step;
+    int rank; /* or -1 */
+    bool is_importing;
+    ino_t *shm_inodes; /* of files that it has made */
+    size_t shm_inode_count;
+    bool has_handlers, has_own_term_handler;
+    uint64_t handlers; /* the signals that its Python handles, as a mask */
+    bool has_gpus;
+    FrameworkGpu gpus[PROBE_MAX_GPUS];
+    size_t gpu_count;
+    bool has_answer;
+    Answer answer;
+} ProbeMessage;
+
+/* False, with nothing to finish, if it is no message of a version that we know. */
+bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret);
+void probe_message_finish(ProbeMessage *message);
