@@ -295,15 +295,20 @@ tests_jobs_tree_CFLAGS = $(tests_jobs_hog_CFLAGS)
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/units
 tests_unit_units_LDADD = libdaemon.a $(COMMON_LIBS) $(SQLITE_LIBS) $(CMOCKA_LIBS)
-tests_unit_units_LDFLAGS = -Wl,--wrap=ioctl
+tests_unit_units_LDFLAGS = -Wl,--wrap=ioctl,--wrap=spawn_helper
 tests_unit_units_SOURCES = \
 	src/cli/replay/cells.c \
+	src/daemon/loop.c \
 	tests/unit/base.c \
+	tests/unit/control.c \
 	tests/unit/detect.c \
 	tests/unit/drm.c \
-	tests/unit/fixture.c \
+	tests/unit/fixture.c tests/unit/fixture.h \
+	tests/unit/helper.c \
 	tests/unit/main.c \
+	tests/unit/mock_daemon.c tests/unit/mock_daemon.h \
 	tests/unit/policy.c \
+	tests/unit/record.c \
 	tests/unit/sample.c \
 	tests/unit/trace.c \
 	tests/unit/units.h
@@ -370,9 +375,10 @@ deb: dist
 clean-local:
 	rm -rf deb releases tests/gpu/v? tests/fuzz/work
 
+# FUZZERS picks some of the folders in tests/fuzz/seeds.
 FUZZ_SECONDS = 120
-fuzz:
-	$(srcdir)/tests/fuzz/run tests/fuzz $(FUZZ_SECONDS) $(AM_CPPFLAGS) -I.
+fuzz: assets.c
+	FUZZERS='$(FUZZERS)' $(srcdir)/tests/fuzz/run tests/fuzz $(FUZZ_SECONDS) $(AM_CPPFLAGS) -I.
 
 SOAK_MINUTES = 20
 soak: $(bin_PROGRAMS) tests/jobs/hog
@@ -415,7 +421,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/frameworks tests/gpu tests/gvisor tests/hardware tests/harmless tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/frameworks tests/gpu tests/gvisor tests/hardware tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:

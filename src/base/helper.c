@@ -12,7 +12,7 @@
 #include "base/timer.h"
 
 /* Pings are counted and not timed, so that a daemon which was itself held up does not blame its helper. */
-#define PING_INTERVAL_S 3.0
+#define PING_INTERVAL_S 2.0
 #define MAX_UNANSWERED_PINGS 3
 #define FIRST_RESTART_S 0.05
 #define MAX_RESTART_S 5.0
@@ -26,7 +26,8 @@ struct Helper {
     Channel *channel;
     pid_t pid; /* 0 once it has been reaped */
     unsigned unanswered_pings;
-    double restart_delay_s;
+    bool is_pinging;
+    double started_s, restart_delay_s;
 };
 
 static void set_timer(Helper *helper, double real_seconds) {
@@ -45,6 +46,8 @@ static void stop(Helper *helper) {
 static void restart_later(Helper *helper, const char *why) {
     log_line("%s %s, and is started again; jobs are guarded meanwhile", helper->kind->name, why);
     stop(helper);
+    if (clock_now_s() - helper->started_s > MAX_RESTART_S * clock_speed)
+        helper->restart_delay_s = FIRST_RESTART_S;
     set_timer(helper, helper->restart_delay_s);
     helper->restart_delay_s = fmin(2 * helper->restart_delay_s, MAX_RESTART_S);
 }
@@ -69,20 +72,25 @@ static int on_io(UNUSED sd_event_source *source, UNUSED int fd, uint32_t events,
 }
 
 static int on_prepare(sd_event_source *source, void *context) {
-    const Helper *helper = context;
+    Helper *helper = context;
+    if (!helper->is_pinging && (helper->unanswered_pings > 0 || helper->kind->has_work(helper->context))) {
+        helper->is_pinging = true;
+        set_timer(helper, PING_INTERVAL_S);
+    }
     return sd_event_source_set_io_events(source, (keeps_up(helper) ? EPOLLIN : 0) |
                                                      (channel_backlog_bytes(helper->channel) > 0 ? EPOLLOUT : 0));
 }
 
 static int start(Helper *helper) {
     int fd;
+    helper->started_s = clock_now_s();
     pid_t pid = spawn_helper(helper->kind->name, &fd);
     if (pid < 0)
         return pid;
     helper->pid = pid;
     helper->channel = channel_create(fd, helper->kind->max_message);
     helper->unanswered_pings = 0;
-    set_timer(helper, PING_INTERVAL_S);
+    helper->is_pinging = false;
     int r = sd_event_add_io(helper->loop, &helper->io, fd, EPOLLIN, on_io, helper);
     return r < 0 ? r : sd_event_source_set_prepare(helper->io, on_prepare);
 }
@@ -92,9 +100,8 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
     if (helper->channel && helper->unanswered_pings++ == MAX_UNANSWERED_PINGS) {
         restart_later(helper, "does not answer");
     } else if (helper->channel) {
-        helper->restart_delay_s = FIRST_RESTART_S;
         channel_send(helper->channel, (Message){.type = helper->kind->ping_type});
-        set_timer(helper, PING_INTERVAL_S);
+        helper->is_pinging = false;
     } else if (helper->pid > 0 && waitpid(helper->pid, NULL, WNOHANG) == 0) {
         set_timer(helper, FIRST_RESTART_S);
     } else {
@@ -108,7 +115,8 @@ static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *
 Helper *helper_create(sd_event *loop, const HelperKind *kind, void *context) {
     Helper *helper = must(malloc(sizeof *helper));
     *helper = (Helper){.kind = kind, .context = context, .loop = loop, .restart_delay_s = FIRST_RESTART_S};
-    if (sd_event_add_time(loop, &helper->timer, CLOCK_MONOTONIC, 0, 1, on_timer, helper) >= 0 && start(helper) >= 0)
+    if (sd_event_add_time(loop, &helper->timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_timer, helper) >= 0 &&
+        start(helper) >= 0)
         return helper;
     helper_destroy(helper);
     return NULL;

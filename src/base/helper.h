@@ -12,6 +12,8 @@ typedef struct HelperKind {
     uint32_t ping_type; /* of a message that it must answer with any other */
     /* Returns a negative errno if the message breaks the protocol. */
     int (*on_message)(const Message *message, void *context);
+    /* It is pinged only while this is true, so that an idle daemon never wakes. */
+    bool (*has_work)(void *context);
     /* Its channel is about to be destroyed. */
     void (*on_gone)(void *context);
 } HelperKind;

@@ -108,8 +108,8 @@ int client_list(const char *path, double since_unix_s, json_t **ret_items, Error
             &page, error);
         if (r < 0 && r != -ENOENT)
             return r;
-        if (*json_get_text(page, "history_unreadable") && !cursor.text[0])
-            log_line("finished jobs are missing from this list, since they cannot be read: %s",
+        if (*json_get_text(page, "history_unreadable"))
+            log_line("some finished jobs are missing from this list, since they cannot be read: %s",
                      json_get_text(page, "history_unreadable"));
         json_array_extend(items, json_object_get(page, "items"));
         cursor = path_format("%s", json_get_text(page, "next"));

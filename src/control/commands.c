@@ -201,6 +201,8 @@ int control_forget(Guard *guard, Job *job, bool by_root, Error *error) {
 void control_checkpoint_done(Job *job, double exit_code, bool is_all) {
     if (exit_code == 0)
         job_event(job, EVENT_CHECKPOINTED, "has finished its checkpoint");
+    else if (isnan(exit_code))
+        job_event(job, EVENT_WARNING, "may have no checkpoint: its command's status is not known");
     else
         job_event(job, EVENT_WARNING, "may have no checkpoint: its command failed with status %.0f", exit_code);
     if (job->live &&

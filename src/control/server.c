@@ -158,6 +158,10 @@ static int on_message(const Message *message, void *context) {
     return 0;
 }
 
+static bool has_work(void *server) {
+    return ((Server *)server)->by_id != NULL;
+}
+
 static void on_gone(void *context) {
     Server *server = context;
     for (size_t i = 0; i < COUNT_OF(server->listeners); i++)
@@ -166,7 +170,7 @@ static void on_gone(void *context) {
 }
 
 Server *server_create(Api *api) {
-    static const HelperKind kind = {NAME_HTTP, HTTP_MAX_BODY, HTTP_PING, on_message, on_gone};
+    static const HelperKind kind = {NAME_HTTP, HTTP_MAX_BODY, HTTP_PING, on_message, has_work, on_gone};
     Server *server = must(calloc(1, sizeof *server));
     server->api = api;
     if (sd_event_add_time(api->guard->loop, &server->retry, CLOCK_MONOTONIC, UINT64_MAX, 1, on_retry, server) >= 0 &&

@@ -142,7 +142,7 @@ def one(site, report):
     report(f"{what}, unchanging", f"{still / 10:.3f}% of a core", still <= 1)
     report(f"{what}, changing, with exact readings", f"{churning / 10:.2f}% of a core", churning <= 11)
     pss = sum(kib(pid, "smaps_rollup", "Pss") for pid in (daemon, *descendants(daemon))) / 1024
-    report("PSS of the daemon and its thawer", f"{pss:.1f} MiB", pss <= 10)
+    report("PSS of the daemon and its helpers", f"{pss:.1f} MiB", pss <= 10)
 
 
 STEPS = """

@@ -9,12 +9,14 @@
 #include "base/file.h"
 #include "cli/replay/reader.h"
 #include "config/configuration.h"
+#include "control.h"
+#include "diagnose/message.h"
 #include "gpu/drm.h"
-#include "guard/cause.h"
 #include "proc/footprint.h"
 #include "proc/roots.h"
 #include "proc/scan.h"
 #include "record/naming.h"
+#include "record/options.h"
 #include "record/receiver.h"
 #include "series/gate.h"
 
@@ -133,14 +135,12 @@ static void fuzz_trace(char *text, size_t size) {
 }
 
 static void fuzz_probe(char *text, size_t size) {
-    json_auto_t *message = json_loadb(text, size, 0, NULL),
-                *cause = cause_from_probe(json_object_get(message, "cause"));
-    assert(json_array_size(json_object_get(cause, "locations")) <= 3);
-    json_decref(cause_notes_from_probe(json_object_get(message, "notes")));
-    json_decref(cause_counters_from_probe(json_object_get(message, "counters")));
-    Probe probe = {0};
-    cause_take_gpus(&probe, json_object_get(message, "gpus"));
-    free(probe.gpus);
+    ProbeMessage message;
+    if (!probe_message_parse(text, size, &message))
+        return;
+    CLEANUP(cause_destroy) Cause *cause = cause_copy(message.answer.cause);
+    assert(!cause || (cause->locations.count <= 3 && cause_has_same_locations(cause, message.answer.cause)));
+    probe_message_finish(&message);
 }
 
 static void fuzz_request(char *text, size_t size) {
@@ -155,9 +155,11 @@ static void fuzz_request(char *text, size_t size) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const names[] = {"procfs", "fdinfo", "values", "configuration", "trace", "probe", "request"};
-    static void (*const parsers[])(char *, size_t) = {fuzz_procfs, fuzz_fdinfo, fuzz_values, fuzz_configuration,
-                                                      fuzz_trace,  fuzz_probe,  fuzz_request};
+    static const char *const names[] = {"procfs", "fdinfo",  "values",  "configuration", "trace",
+                                        "probe",  "request", "control", "restore",       "datagram"};
+    static void (*const parsers[])(char *, size_t) = {fuzz_procfs,  fuzz_fdinfo,  fuzz_values,  fuzz_configuration,
+                                                      fuzz_trace,   fuzz_probe,   fuzz_request, fuzz_control,
+                                                      fuzz_restore, fuzz_datagram};
     int chosen = text_find(getenv("LEAKBRAKE_FUZZ") ?: "", names, COUNT_OF(names));
     assert(chosen >= 0);
     AUTO_FREE char *text = must(calloc(size + 1, 1));

@@ -1,4 +1,5 @@
-/* Made-up /proc, /sys and cgroup trees, all under one root. */
+#include "fixture.h"
+
 #include <ftw.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -6,7 +7,6 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "proc/roots.h"
-#include "units.h"
 
 static char root[64];
 

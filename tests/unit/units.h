@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "base/macros.h"
+#include "fixture.h"
 
 #define TEST(name) static void name(UNUSED void **state)
 
@@ -19,13 +20,13 @@
             fail_msg("%s is %g, and not within %g%% of %g", #value, got_, 100.0 * (share), wanted_);                   \
     } while (0)
 
-int make_root(void **state);
-int remove_root(void **state);
-void put(const char *name, const char *text);
 #define IN_ROOT(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int test_base(void);
+int test_control(void);
 int test_detect(void);
+int test_helper(void);
+int test_record(void);
 int test_drm(void);
 int test_policy(void);
 int test_sample(void);

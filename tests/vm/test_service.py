@@ -5,14 +5,16 @@ import os
 import re
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import syscalls
 from guest import oom_kills, share_of_ram
-from harness import BUILD, HOG, MIB, alive, hog, kinds, state, until
+from harness import BUILD, HOG, MIB, alive, helper_pid, hog, kinds, state, until
 
 PACKAGE = BUILD / "leakbrake.deb"
 SOCKET = "/run/leakbrake/leakbrake.sock"
@@ -90,6 +92,45 @@ def test_the_service_starts_hardened():
     assert float(re.search(r"exposure level for leakbrake.service: ([\d.]+)", report)[1]) <= 2.5
     assert Path(f"/proc/{daemon_pid()}/oom_score_adj").read_text() == "-1000\n"
     assert "failed" not in sh("leakbrake doctor") and "<title>" in sh("curl -s http://127.0.0.1:9740/")
+
+
+def test_what_each_hardened_process_can_and_cannot_do(bare, bob):
+    run = bob.run("", hog(""))
+    job, core = run.ready_pid, daemon_pid()
+    attempts = {
+        "read the store": ("open", b"/var/lib/leakbrake/jobs.db", os.O_RDONLY),
+        "read a job's fdinfo": ("open", f"/proc/{job}/fdinfo/1".encode(), os.O_RDONLY),
+        "write a job's memory": ("open", f"/proc/{job}/mem".encode(), os.O_RDWR),
+        "signal a job": ("kill", job, 0),
+        "signal the daemon": ("kill", core, 0),
+        "make a socket": ("socket", socket.AF_UNIX, socket.SOCK_STREAM),
+        "start a program": ("execve", b"/nonexistent"),
+        "process_vm_writev": ("process_vm_writev", job),
+        "ptrace": ("ptrace", 2, job),
+    }
+
+    def powers(pid):
+        capabilities = int(re.search(r"CapPrm:\t(\w+)", Path(f"/proc/{pid}/status").read_text())[1], 16)
+        return capabilities, {what for what, attempt in attempts.items() if syscalls.can(pid, *attempt)}
+
+    kill, trace, override = 1 << 5, 1 << 19, 1 << 1
+    most = set(attempts) - {"process_vm_writev", "ptrace"}
+    assert powers(helper_pid(core, "lb-http")) == (0, set())
+    assert powers(core) == (kill | trace | override, most)
+    assert bare.show(run.job_id)["state"] == "running" and daemon_pid() == core
+
+    drop_in = Path("/run/systemd/system/leakbrake.service.d/gpu.conf")
+    drop_in.parent.mkdir(parents=True, exist_ok=True)
+    sh(f"mkdir -p /opt/nvml && cp {BUILD}/tests/gpu/v2/* /opt/nvml && echo 'gpu 0 16000' >/opt/nvml/script")
+    drop_in.write_text("[Service]\nEnvironment=LD_LIBRARY_PATH=/opt/nvml NVML_DOUBLE=/opt/nvml\n")
+    try:
+        sh("systemctl daemon-reload && systemctl restart leakbrake")
+        until(lambda: bare.json("doctor")["machine"]["gpus"])
+        attempts["signal the daemon"] = ("kill", daemon_pid(), 0)
+        assert powers(helper_pid(daemon_pid(), "lb-gpu")) == (trace | override, most - {"signal a job"})
+    finally:
+        drop_in.unlink()
+        sh("systemctl daemon-reload && systemctl restart leakbrake")
 
 
 def test_two_users_register_from_scripts_and_cannot_reach_each_other(bare, ann, bob):
