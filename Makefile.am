@@ -80,6 +80,7 @@ libleakbrake_a_SOURCES = \
 	src/record/fields.c src/record/fields.h \
 	src/record/figures.c src/record/figures.h \
 	src/record/naming.c src/record/naming.h \
+	src/record/option_table.c src/record/option_table.h \
 	src/record/options.c src/record/options.h \
 	src/record/receiver.c src/record/receiver.h \
 	src/record/record.c src/record/record.h \

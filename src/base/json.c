@@ -45,8 +45,8 @@ bool json_any_text_is(const json_t *array, const char *key, const char *text) {
     return false;
 }
 
-void json_push_bounded(json_t *array, json_t *item, size_t most) {
+void json_push_bounded(json_t *array, json_t *item, size_t max_count) {
     json_array_append_new(array, item);
-    while (json_array_size(array) > most)
+    while (json_array_size(array) > max_count)
         json_array_remove(array, 0);
 }

@@ -19,8 +19,8 @@ bool json_text_is(const json_t *object, const char *key, const char *text);
 
 bool json_any_text_is(const json_t *array, const char *key, const char *text);
 
-/* Appends to a list that keeps only its newest `most` items. Takes over `item`. */
-void json_push_bounded(json_t *array, json_t *item, size_t most);
+/* Appends to a list that keeps only its newest `max_count` items. Takes over `item`. */
+void json_push_bounded(json_t *array, json_t *item, size_t max_count);
 
 /* Enough digits for a time since 1970 to the millisecond, and few enough to hide binary fractions. */
 #define JSON_DIGITS JSON_REAL_PRECISION(14)

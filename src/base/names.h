@@ -5,10 +5,10 @@
 #define NAME_CLIENT "leakbrake"
 #define NAME_DAEMON "leakbraked"
 #define NAME_KEEPER "lb-keeper"
-#define NAME_WITNESS "lb-witness"
+#define NAME_SIGCHECK "lb-sigcheck"
 #define NAME_THAWER "lb-thawer"
 #define NAME_FOLLOWER "lb-follower"
-#define NAME_COURIER "lb-courier"
+#define NAME_DELIVER "lb-deliver"
 #define NAME_GPU_HELPER "lb-gpu"
 #define NAME_HTTP "lb-http"
 

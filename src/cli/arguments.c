@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
@@ -17,25 +18,17 @@ typedef struct Flag {
     const char *name, *value; /* `value` is NULL for a switch */
     FlagGroup group;
     const char *help;
-    size_t field; /* the bool or text that it sets; 0 if it is not that simple */
+    size_t
+        field; /* the bool or text that it sets; 0 if it is not that simple. Of a job option: its place in the table */
 } Flag;
 
 #define SETS(name) offsetof(Arguments, name)
 
-static const Flag flags[] = {
-    {"limit", "SIZE", FLAGS_JOB, "the most memory that the job may hold: 16G, 512M, 80% or none", 0},
-    {"gpu-limit", "SIZE", FLAGS_JOB, "the same for each GPU that it uses; 80% is of that GPU", 0},
-    {"on-leak", "ACTION", FLAGS_JOB, "alert (default), throttle, pause or terminate", 0},
-    {"on-limit", "ACTION", FLAGS_JOB, "terminate (default), pause, kill, alert or interrupt", 0},
-    {"grace", "TIME", FLAGS_JOB, "time to save, and time between TERM and KILL (default 30s)", 0},
-    {"checkpoint-signal", "SIGNAL", FLAGS_JOB, "ask the job to save with this signal, such as USR1", 0},
-    {"checkpoint-command", "TEXT", FLAGS_JOB, "or with this shell command", 0},
-    {"checkpoint-lead", "TIME", FLAGS_JOB, "ask when this much time is left (default 60s)", 0},
-    {"hard-limit", NULL, FLAGS_JOB, "add a kernel limit 5% above --limit (needs systemd)", 0},
-    {"dry-run", NULL, FLAGS_JOB, "decide and report, but do nothing", 0},
+#define MAX_FLAGS 96
+
+/* The job options' own come from their table. */
+static const Flag other_flags[] = {
     {"no-dry-run", NULL, FLAGS_JOB, "end a dry run", 0},
-    {"name", "TEXT", FLAGS_JOB, "what to call the job (default: its script)", 0},
-    {"label", "KEY=VALUE", FLAGS_JOB, "a label of your own; may be repeated", 0},
     {"notify", "URL", FLAGS_NOTIFY, "post each alert to this webhook (slack+URL for Slack's format)", 0},
     {"notify-command", "TEXT", FLAGS_NOTIFY, "run this shell command on each alert", 0},
     {"test-notify", NULL, FLAGS_DOCTOR, "send a test notice to each receiver", SETS(test_notify)},
@@ -65,12 +58,32 @@ static const Flag flags[] = {
     {"json", NULL, FLAGS_JSON, "print JSON", SETS(json)},
 };
 
+/* The flags of those groups. It ends with one that has no name. */
+static const Flag *list_flags(unsigned groups) {
+    static OptionFlag names[MAX_FLAGS];
+    static Flag flags[MAX_FLAGS + 1];
+    size_t count = 0;
+    for (const Option *option = option_table; option->key && groups & FLAGS_JOB; option++) {
+        if (!(option->scopes & SCOPE_OWNER))
+            continue;
+        names[count] = option_flag(option);
+        flags[count] =
+            (Flag){names[count].name, names[count].value, FLAGS_JOB, option->help, (size_t)(option - option_table)};
+        count++;
+    }
+    assert(count + COUNT_OF(other_flags) <= MAX_FLAGS);
+    for (size_t i = 0; i < COUNT_OF(other_flags); i++)
+        if (other_flags[i].group & groups)
+            flags[count++] = other_flags[i];
+    flags[count] = (Flag){0};
+    return flags;
+}
+
 void arguments_print_help(unsigned groups) {
-    for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+    for (const Flag *flag = list_flags(groups); flag->name; flag++) {
         Text usage = {""};
         text_append(&usage, "--%s %s", flag->name, flag->value ?: "");
-        if (flag->group & groups)
-            printf("  %-27s %s\n", usage.text, flag->help);
+        printf("  %-27s %s\n", usage.text, flag->help);
     }
 }
 
@@ -85,20 +98,16 @@ static int take_label(json_t *settings, const char *text, Error *error) {
 }
 
 static int take_job_flag(Arguments *arguments, const Flag *flag, const char *value, Error *error) {
-    const char *name = flag->name;
+    const Option *option = &option_table[flag->field];
     json_t *settings = arguments->settings;
-    if (strcmp(name, "label") == 0)
-        return take_label(settings, value, error);
-    if (strcmp(name, "no-dry-run") == 0)
+    if (strcmp(flag->name, "no-dry-run") == 0)
         return json_object_set_new(settings, "dry_run", json_false());
-    bool is_command = strcmp(name, "checkpoint-command") == 0;
-    if (is_command)
+    if (option->type == OPTION_LABELS)
+        return take_label(settings, value, error);
+    if (option->type == OPTION_COMMAND)
         arguments->checkpoint_command = value;
-    char key[32];
-    snprintf(key, sizeof key, "%s", name);
-    for (char *mark; (mark = strchr(key, '-'));)
-        *mark = '_';
-    return json_object_set_new(settings, key, flag->value && !is_command ? json_text(value) : json_true());
+    return json_object_set_new(settings, option->key,
+                               flag->value && option->type != OPTION_COMMAND ? json_text(value) : json_true());
 }
 
 static int take_table_flag(ReaderOptions *table, const char *name, char *value, Error *error) {
@@ -158,10 +167,10 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
 }
 
 int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Error *error) {
-    struct option options[COUNT_OF(flags) + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (size_t i = 0, count = 1; i < COUNT_OF(flags); i++)
-        if (flags[i].group & groups)
-            options[count++] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
+    const Flag *flags = list_flags(groups);
+    struct option options[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (size_t i = 0; flags[i].name; i++)
+        options[i + 1] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
 
     *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY, .gate.warmup = NAN};
     for (int code; (code = getopt_long(argc, argv, groups & FLAGS_RUN ? "+:h" : ":h", options, NULL)) >= 0;) {
@@ -196,8 +205,7 @@ int arguments_add_defaults(Arguments *arguments, Error *error) {
     const char *key;
     json_t *value;
     json_object_foreach (config->defaults, key, value)
-        if (!text_starts_with(key, "max_") && strcmp(key, "at_reserve") != 0 &&
-            !json_object_get(arguments->settings, key))
+        if (option_find(key, SCOPE_OWNER) && !json_object_get(arguments->settings, key))
             json_object_set(arguments->settings, key, value);
     json_array_extend(arguments->receivers, config->receivers);
     return 0;

@@ -58,10 +58,10 @@ static int take_answer(Transfer *transfer, Error *error) {
     if (status < 400)
         return 1;
     json_auto_t *answer = json_loads(transfer->text, 0, NULL);
-    const char *cause = json_get_text(json_object_get(answer, "error"), "message");
+    const char *message_text = json_get_text(json_object_get(answer, "error"), "message");
     int code = status == 400 ? -EINVAL : status == 404 ? -ENOENT : -EREMOTEIO;
-    return *cause ? error_set(error, code, "%s", cause)
-                  : error_set(error, code, "the daemon answered with status %ld", status);
+    return *message_text ? error_set(error, code, "%s", message_text)
+                         : error_set(error, code, "the daemon answered with status %ld", status);
 }
 
 int transfer_wait(Transfer *transfer, const int *fds, size_t fd_count, double seconds, Error *error) {

@@ -176,7 +176,7 @@ static void await_turn(double pid) {
 }
 
 int deliver_main(void) {
-    prctl(PR_SET_NAME, NAME_COURIER);
+    prctl(PR_SET_NAME, NAME_DELIVER);
     signal(SIGTERM, SIG_IGN); /* a service's stop sends it to us too, and the daemon waits a moment for us */
     file_close_from(STDERR_FILENO + 1, -1);
     /* The daemon's privileges are for guarding, and a hook must not inherit them. */
@@ -185,7 +185,7 @@ int deliver_main(void) {
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
     Error error = {"its order cannot be read"};
-    int dropped = confine_ambient_capabilities(0, NAME_COURIER);
+    int dropped = confine_ambient_capabilities(0, NAME_DELIVER);
     if (dropped < 0) {
         error_set(&error, 0, "the daemon's capabilities cannot be dropped: %s", strerror(-dropped));
         send(STDIN_FILENO, error.text, strlen(error.text), MSG_NOSIGNAL);

@@ -27,7 +27,7 @@ int follower_start(Follower *follower, const char *method, const char *path, Err
     return r < 0 ? r : client_call(&follower->socket, method, path, NULL, &follower->job, error);
 }
 
-/* In a container or an allocation, a courier dies with us, and would take the last notice with it. */
+/* In a container or an allocation, lb-deliver dies with us, and would take the last notice with it. */
 static void finish_outbox(Outbox *outbox) {
     double end_s = clock_now_s() + (path_pid_namespace() || getenv("SLURM_JOB_ID") ? LAST_NOTICE_S : 0);
     while (outbox_tend(outbox) && clock_now_s() < end_s)

@@ -31,7 +31,7 @@ void follower_finish(Follower *follower);
 /* Takes over a newer view of the job, and acts on what is new in it. */
 void follower_update(Follower *follower, json_t *job);
 
-/* Waits until there is news, one of `fds` is readable, or the time has passed. */
+/* Waits until the job changes, one of `fds` is readable, or the time has passed. */
 void follower_wait(Follower *follower, const int *fds, size_t fd_count, double seconds);
 
 /* Posts to a path under the job's, and takes in the answer. Takes over `body`. */

@@ -81,7 +81,7 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 1 && strcmp(argv[0], NAME_COURIER) == 0)
+    if (argc == 1 && strcmp(argv[0], NAME_DELIVER) == 0)
         return deliver_main();
     const char *name = argc > 1 ? argv[1] : "";
     if (!strcmp(name, "--version") || !strcmp(name, "-V")) {

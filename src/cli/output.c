@@ -44,18 +44,18 @@ void output_keep_recent(json_t *items, const char *key) {
 }
 
 Phrase output_outcome(const json_t *job) {
-    static const char *const causes[] = {"leak", "limit", "reserve", "request", "kernel", "gpu_pause"};
+    static const char *const reasons[] = {"leak", "limit", "reserve", "request", "kernel", "gpu_pause"};
     static const Phrase endings[] = {{"was ended for its leak"},
                                      {"was ended at its limit"},
                                      {"was ended to keep memory from running out"},
                                      {"was stopped on request"},
                                      {"was killed by the kernel for lack of memory"},
                                      {"was ended for holding a GPU while paused"}};
-    int cause = text_find(json_get_text(job, "ended_by"), causes, COUNT_OF(causes));
+    int reason = text_find(json_get_text(job, "ended_by"), reasons, COUNT_OF(reasons));
     double code = json_get_number(job, "exit_code"), signal = json_get_number(job, "exit_signal");
     Phrase phrase = {"finished"};
-    if (cause >= 0)
-        return endings[cause];
+    if (reason >= 0)
+        return endings[reason];
     if (signal > 0)
         snprintf(phrase.text, sizeof phrase.text, "died of %.20s", signal_phrase((int)signal).text);
     else if (code > 0)

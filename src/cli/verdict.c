@@ -26,8 +26,8 @@ static GateFinding unmeasured(GateVerdict verdict, const char *words) {
     return found;
 }
 
-static int announce_unwatched(const char *cause, json_t *job) {
-    GateFinding found = unmeasured(GATE_UNWATCHED, cause);
+static int announce_unwatched(const char *reason, json_t *job) {
+    GateFinding found = unmeasured(GATE_UNWATCHED, reason);
     return announce(&found, job);
 }
 

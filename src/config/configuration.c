@@ -35,13 +35,15 @@ typedef enum Type { TEXT, PATH, FLAG, SIZE, TIME, COUNT, HOSTS, OPTION, USERS, R
 
 #define AT(name) offsetof(Config, name)
 
-static const struct Key {
+typedef struct Key {
     const char *name;
     Section sections;
     Type type;
     size_t field; /* where the section has one value and no more */
-    int64_t most;
-} keys[] = {
+    int64_t max;
+} Key;
+
+static const Key keys[] = {
     {"socket", IN_DAEMON, PATH, AT(socket), 0},
     {"state_dir", IN_DAEMON, PATH, AT(state_dir), 0},
     {"listen", IN_DAEMON, TEXT, AT(listen), 0},
@@ -56,18 +58,6 @@ static const struct Key {
     {"processes_per_user", IN_QUOTAS, COUNT, AT(processes_per_user), 1000000},
     {"connections_per_user", IN_QUOTAS, COUNT, AT(connections_per_user), 9000},
     {"requests_per_second", IN_QUOTAS, COUNT, AT(requests_per_s), 1000000},
-    {"limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"gpu_limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"on_leak", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"on_limit", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"grace", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"checkpoint_signal", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"checkpoint_lead", IN_TERMS | IN_ADOPT, OPTION, 0, 0},
-    {"max_limit", IN_TERMS, OPTION, 0, 0},
-    {"max_gpu_limit", IN_TERMS, OPTION, 0, 0},
-    {"max_grace", IN_TERMS, OPTION, 0, 0},
-    {"max_gpu_pause", IN_TERMS, OPTION, 0, 0},
-    {"at_reserve", IN_TERMS, OPTION, 0, 0},
     {"user", IN_ADOPT, USERS, 0, 0},
     {"command", IN_ADOPT, TEXT, 0, 0},
     {"cgroup", IN_ADOPT, TEXT, 0, 0},
@@ -91,21 +81,30 @@ static int find_section(const Entry *entry, Error *error) {
     return 1 << found;
 }
 
-static const struct Key *find_key(const Entry *entry, Section section, Error *error) {
+static Key key_of_option(const Option *option) {
+    return (Key){option->key,
+                 (option->scopes & SCOPE_DEFAULTS ? IN_TERMS : 0) | (option->scopes & SCOPE_RULE ? IN_ADOPT : 0),
+                 OPTION, 0, 0};
+}
+
+/* The keys above, and then the job options. The one after the last has no name. */
+static Key key_at(size_t index) {
+    return index < COUNT_OF(keys) ? keys[index] : key_of_option(&option_table[index - COUNT_OF(keys)]);
+}
+
+static int find_key(const Entry *entry, Section section, Key *ret, Error *error) {
     const char *nearest = NULL, *home = NULL;
-    for (const struct Key *key = keys; key < keys + COUNT_OF(keys); key++) {
-        bool is_same = strcmp(key->name, entry->key) == 0;
-        if (is_same && key->sections & section)
-            return key;
-        home = is_same ? sections[__builtin_ctz(key->sections)] : home;
-        nearest = key->sections & section ? text_nearer(entry->key, nearest, key->name) : nearest;
+    for (size_t i = 0; (*ret = key_at(i)).name; i++) {
+        bool is_same = ret->sections && strcmp(ret->name, entry->key) == 0;
+        if (is_same && ret->sections & section)
+            return 0;
+        home = is_same ? sections[__builtin_ctz(ret->sections)] : home;
+        nearest = ret->sections & section ? text_nearer(entry->key, nearest, ret->name) : nearest;
     }
     const char *here = sections[__builtin_ctz(section)];
     if (home)
-        error_set(error, -EINVAL, "'%s' does not belong in [%s]; put it under [%s]", entry->key, here, home);
-    else
-        error_set(error, -EINVAL, "[%s] has no key '%.60s'; the nearest is '%s'", here, entry->key, nearest);
-    return NULL;
+        return error_set(error, -EINVAL, "'%s' does not belong in [%s]; put it under [%s]", entry->key, here, home);
+    return error_set(error, -EINVAL, "[%s] has no key '%.60s'; the nearest is '%s'", here, entry->key, nearest);
 }
 
 /* -1 if there is none, which is noted. */
@@ -166,7 +165,7 @@ static int parse_flag(const char *text, bool *ret, Error *error) {
     return found < 0 ? error_set(error, -EINVAL, "'%.60s' is not yes or no", text) : 0;
 }
 
-static int take_field(void *field, const struct Key *key, const char *value, Error *error) {
+static int take_field(void *field, const Key *key, const char *value, Error *error) {
     const char *home = key->type == PATH && text_starts_with(value, "~/") ? getenv("HOME") : NULL;
     if (key->type == PATH && !home && *value != '/')
         return error_set(error, -EINVAL, "'%.60s' is not a full path", value);
@@ -175,11 +174,11 @@ static int take_field(void *field, const struct Key *key, const char *value, Err
     return key->type == FLAG    ? parse_flag(value, field, error)
            : key->type == SIZE  ? size_parse(value, field, error)
            : key->type == TIME  ? duration_parse(value, field, error)
-           : key->type == COUNT ? integer_parse(value, 1, key->most, field, error)
+           : key->type == COUNT ? integer_parse(value, 1, key->max, field, error)
                                 : 0;
 }
 
-static int take_value(Config *config, const Entry *entry, const struct Key *key, json_t *home, Error *error) {
+static int take_value(Config *config, const Entry *entry, const Key *key, json_t *home, Error *error) {
     if (key->type == RECEIVER)
         return receiver_add(config->receivers, entry->key, entry->value, error);
     if (key->type == HOSTS) {
@@ -198,7 +197,7 @@ static int take_value(Config *config, const Entry *entry, const struct Key *key,
         Size size;
         bool flag;
     } parsed = {{""}};
-    int r = key->type == OPTION ? job_options_check(entry->key, entry->value, error)
+    int r = key->type == OPTION ? job_options_check(option_find(entry->key, SCOPE_DEFAULTS), entry->value, error)
                                 : take_field(&parsed, key, entry->value, error);
     if (r >= 0)
         json_object_set_new(home, key->name,
@@ -214,8 +213,8 @@ static int take_value(Config *config, const Entry *entry, const struct Key *key,
 static int take_entry(const Entry *entry, void *context, Error *error) {
     Config *config = context;
     int section = find_section(entry, error);
-    const struct Key *key = section < 0 ? NULL : find_key(entry, (Section)section, error);
-    if (!key)
+    Key found, *key = &found;
+    if (section < 0 || find_key(entry, (Section)section, key, error) < 0)
         return -EINVAL;
     json_t *home = home_of(config, entry, (Section)section);
     if (section == IN_ADOPT && !json_object_get(home, "place"))

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ini.h>
 #include <libgen.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -16,16 +17,18 @@
 #define MAX_FILE (1 << 20)
 #define MAX_VALUE 4000
 
-/* inih cuts lines at 200 bytes and sections at 50, which a webhook's address or a user's name can pass. So it is told
- * where entries are, and their text is taken from the whole line. */
+/* inih cuts a line at 200 bytes, a section at 50 and a value at a semicolon, even one in quotes. A webhook's address, a
+ * rule's name and a command must stay whole, so what it would cut is held back, and added to its result. */
+#define MAX_SECTION_FOR_INIH 48
+
 typedef struct Source {
     const char *path;
     EntryTaker take;
     void *context;
     Error *error;
     int result;
-    char heading[256];
-    char *line;
+    char section_rest[256];
+    const char *value_rest;
     Lines lines;
 } Source;
 
@@ -75,28 +78,35 @@ static char *next_line(char *buffer, int size, void *context) {
         return NULL;
     for (char *space; (space = strstr(source->lines.text, "\u00a0"));) /* as pasted from a web page */
         memset(space, ' ', strlen("\u00a0"));
-    source->line = text_trim(source->lines.text);
-    if (*source->line == '[')
-        snprintf(source->heading, sizeof source->heading, "%.*s", (int)strcspn(source->line + 1, "]"),
-                 source->line + 1);
-    char *rest = *source->line == '[' ? strchr(source->line, ']') : NULL;
-    if (rest && *strip_comment(rest + 1)) {
+    char *line = text_trim(source->lines.text), *end = *line == '[' ? strchr(line, ']') : NULL;
+    if (end && *strip_comment(end + 1)) {
         source->result = error_set(source->error, -EINVAL, "%.200s:%zu: a [section] needs a line of its own",
                                    source->path, source->lines.number);
         return NULL;
     }
-    snprintf(buffer, (size_t)size, "%.*s\n", size - 3, source->line);
+    int length = (int)fmin((double)strcspn(line, end ? "];" : ";"), end ? 1 + MAX_SECTION_FOR_INIH : size - 3);
+    while (length > 0 && isspace((unsigned char)line[length - 1]))
+        length--;
+    snprintf(buffer, (size_t)size, "%.*s%s\n", length, line, end ? "]" : "");
+    source->value_rest = line + length;
+    if (end)
+        snprintf(source->section_rest, sizeof source->section_rest, "%.*s", (int)(end - line) - length, line + length);
     return buffer;
 }
 
-static int take_line(void *context, UNUSED const char *section, UNUSED const char *key, UNUSED const char *value) {
+static char *join(const char *start, const char *rest) {
+    char *whole = NULL;
+    return must(asprintf(&whole, "%s%s", start, rest) < 0 ? NULL : whole);
+}
+
+static int take_pair(void *context, const char *section, const char *given_key, const char *given_value) {
     Source *source = context;
-    char heading[sizeof source->heading], *rest = source->line;
-    memcpy(heading, source->heading, sizeof heading);
-    char *name = text_trim(heading), *kind = strsep(&name, " \t:"), *given_key = strsep(&rest, "=:");
+    AUTO_FREE char *heading = join(section, source->section_rest), *key = join(given_key, ""),
+                   *value = join(given_value ?: "", source->value_rest);
+    char *name = text_trim(heading), *kind = strsep(&name, " \t:");
     Path place = path_format("%.200s:%zu", source->path, source->lines.number);
-    Entry entry = {place.text, to_key(kind), name ? unquote(text_trim(name)) : "", to_key(given_key),
-                   rest ? unquote(strip_comment(rest)) : ""};
+    Entry entry = {place.text, to_key(kind), name ? unquote(text_trim(name)) : "", to_key(key),
+                   unquote(strip_comment(value))};
     source->result = strlen(entry.value) > MAX_VALUE
                          ? error_set(source->error, -EINVAL, "the value is longer than %d bytes", MAX_VALUE)
                          : source->take(&entry, source->context, source->error);
@@ -120,7 +130,7 @@ static int read_file(const char *path, bool must_exist, EntryTaker take, void *c
     source->context = context;
     source->error = error;
     source->lines.file = file;
-    int line = ini_parse_stream(next_line, source, take_line, source);
+    int line = ini_parse_stream(next_line, source, take_pair, source);
     if (line != 0)
         return error_set(error, -EINVAL, "%.200s:%d: this is neither a [section] nor a key = value", path, line);
     return source->result < 0 ? -EINVAL : 0;

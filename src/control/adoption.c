@@ -100,10 +100,10 @@ static void try_rules(Search *search, const ProcessList *process_list, const Lis
     json_t *rule;
     json_object_foreach (search->rules, name, rule) {
         const char *command = json_get_text(rule, "command"), *pattern = json_get_text(rule, "cgroup");
-        double least = json_get_number(rule, "min_memory");
-        if (isnan(least))
-            least = *command || *pattern ? 1 : USUAL_MIN_BYTES;
-        if (entry->held < least || !matches_user(json_object_get(rule, "user"), entry->uid))
+        double min_bytes = json_get_number(rule, "min_memory");
+        if (isnan(min_bytes))
+            min_bytes = *command || *pattern ? 1 : USUAL_MIN_BYTES;
+        if (entry->held < min_bytes || !matches_user(json_object_get(rule, "user"), entry->uid))
             continue;
         AUTO_CLOSE int directory = proc_open("%d", entry->pid);
         CgroupPath cgroup;

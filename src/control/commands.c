@@ -77,7 +77,7 @@ static int check_terms(const Guard *guard, const Job *job, json_t *settings, con
                                  options.max_gpu_limit, job->live->gpu_totals[0], error);
 }
 
-/* Root's word stands above the terms. */
+/* What root sets replaces the administrator's maximum. */
 static void lift_terms(Job *job, const json_t *changes) {
     static const char *const keys[] = {"limit", "gpu_limit", "grace"};
     json_t *terms = job->record->terms;
@@ -129,7 +129,8 @@ int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *er
         ladder_on_leak_changed(&live->ladder);
     if (job_memory(job)->limit > old_limit || gpu_limit_of(job) > old_gpu_limit)
         ladder_limit_raised(&live->ladder);
-    if (job->record->state == JOB_ENDING && !ladder_is_ending(&live->ladder)) { /* reprieved while it was saving */
+    if (job->record->state == JOB_ENDING &&
+        !ladder_is_ending(&live->ladder)) { /* its limit was raised while it was saving */
         job->record->ended_by = ENDED_BY_ITSELF;
         job_set_state(job, JOB_RUNNING);
     }

@@ -96,10 +96,10 @@ const char *verdict_name(Verdict verdict) {
     return verdict_names[verdict];
 }
 
-const char *doubt_name(Doubt doubt) {
+const char *veto_name(Veto veto) {
     static const char *const names[] = {"none",         "no_new_high",   "excused",     "start_up",     "too_short",
                                         "may_be_slack", "not_sustained", "not_resumed", "known_plateau"};
-    return names[doubt];
+    return names[veto];
 }
 
 void detector_init(Detector *detector, double min_growth) {
@@ -149,8 +149,8 @@ static bool exceeds_earlier_high(const Detector *detector, const Trend *trend) {
     return !few_teeth && trend->highest > fmax(high, 0) + trend->growth * MIN_NEW_SHARE;
 }
 
-/* DOUBT_NONE if the trend proves a leak. */
-static Doubt doubt_of(const Detector *detector, const Trend *trend, double cap) {
+/* VETO_NONE if the trend proves a leak. */
+static Veto veto_of(const Detector *detector, const Trend *trend, double cap) {
     double span = trend_span(trend), room = cap - trend->peak;
     bool may_be_slack = trend->growth < fmin(SLACK_GROWTHS * detector->min_growth, SLACK_SWINGS * trend->swing);
     double patience = may_be_slack ? SLACK_PATIENCE : 1;
@@ -165,19 +165,19 @@ static Doubt doubt_of(const Detector *detector, const Trend *trend, double cap) 
     bool is_start_up = !detector->leak.blocks && trend->steps >= MIN_STEPS &&
                        trend->steps / trend->step_rate < span * MIN_STEPPING_SHARE;
     if (trend->start_t < detector->excused_until_t)
-        return DOUBT_EXCUSED;
+        return VETO_EXCUSED;
     if (is_start_up)
-        return DOUBT_START_UP;
+        return VETO_START_UP;
     if (!long_enough)
-        return span >= PROOF_S && trend->samples >= PROOF_SAMPLES ? DOUBT_MAY_BE_SLACK : DOUBT_TOO_SHORT;
-    return !sustained ? DOUBT_NOT_SUSTAINED : !resumed ? DOUBT_NOT_RESUMED : DOUBT_NONE;
+        return span >= PROOF_S && trend->samples >= PROOF_SAMPLES ? VETO_MAY_BE_SLACK : VETO_TOO_SHORT;
+    return !sustained ? VETO_NOT_SUSTAINED : !resumed ? VETO_NOT_RESUMED : VETO_NONE;
 }
 
 static void examine_level(Detector *detector, const Level *level, double cap) {
     Finding *finding = &detector->findings[level->number];
     drop_trends(finding);
     finding->plateau = NAN;
-    finding->doubt = DOUBT_NONE;
+    finding->veto = VETO_NONE;
     finding->finest_block_s = INFINITY;
     for (int length = level->number == 0 ? MIN_FINEST_BLOCK : MIN_BLOCK; length <= MAX_BLOCK; length++) {
         if (level->number > 0 &&
@@ -186,12 +186,12 @@ static void examine_level(Detector *detector, const Level *level, double cap) {
         Trend trend = trend_find(level, length, detector->min_growth);
         if (!trend.blocks)
             continue;
-        finding->doubt = exceeds_earlier_high(detector, &trend) ? doubt_of(detector, &trend, cap) : DOUBT_NO_NEW_HIGH;
-        if (finding->doubt == DOUBT_NO_NEW_HIGH)
+        finding->veto = exceeds_earlier_high(detector, &trend) ? veto_of(detector, &trend, cap) : VETO_NO_NEW_HIGH;
+        if (finding->veto == VETO_NO_NEW_HIGH)
             continue;
         if (trend.even || (trend.samples >= SUSPICION_SAMPLES && trend.growth > trend.swing))
             keep_trend(&finding->suspected, &trend);
-        if (finding->doubt == DOUBT_NONE) {
+        if (finding->veto == VETO_NONE) {
             keep_trend(&finding->proven, &trend);
             finding->finest_block_s = fmin(finding->finest_block_s, trend_span(&trend) / trend.blocks);
         }
@@ -214,12 +214,12 @@ static bool leak_has_stopped(const Detector *detector) {
     double t = detector->now.t;
     double half = fmax(fmax(QUIET_BLOCKS * detector->leak_block_s, (t - detector->leak_start_t) / QUIET_PARTS),
                        detector->patience_s);
-    if (leak->swing > leak->growth * NOISY_SWING_SHARE) /* it shows only over long stretches */
+    if (leak->swing > leak->growth * NOISY_SWING_SHARE) /* it shows only over long windows */
         half = fmax(half, fmax(trend_span(leak) / 2, (t - detector->leak_start_t) / NOISY_QUIET_PARTS));
     Range old = history_range(&detector->history, t - 2 * half, t - half),
-          new = history_range(&detector->history, t - half, t);
-    double least = leak->rate.value * fmin(half, trend_span(leak)) * STOPPED_RATE_SHARE;
-    return new.low - old.low < least &&new.high - old.high < least &&new.mean - old.mean < least;
+          newer = history_range(&detector->history, t - half, t);
+    double min_rise = leak->rate.value * fmin(half, trend_span(leak)) * STOPPED_RATE_SHARE;
+    return newer.low - old.low < min_rise && newer.high - old.high < min_rise && newer.mean - old.mean < min_rise;
 }
 
 static double leaked(const Detector *detector) {
@@ -318,14 +318,14 @@ void detector_poll(Detector *detector, const Sample *sample, double cap) {
 
 static void heed_known_plateau(Detector *detector, double cap) {
     Assessment *assessment = &detector->assessment;
-    double most = detector->known_plateau + detector->plateau_margin;
-    if (!(detector->now.value <= most) || most >= cap || !assessment->trend.blocks ||
+    double max_value = detector->known_plateau + detector->plateau_margin;
+    if (!(detector->now.value <= max_value) || max_value >= cap || !assessment->trend.blocks ||
         assessment->verdict == VERDICT_RUNAWAY)
         return;
     Forecast forecast = forecast_make(&assessment->trend, &detector->now, INFINITY, NAN);
     forecast.plateau = fmax(detector->known_plateau, detector->now.value);
     assessment->forecast = forecast;
-    assessment->doubt = DOUBT_KNOWN_PLATEAU;
+    assessment->veto = VETO_KNOWN_PLATEAU;
     assessment->verdict = VERDICT_GROWING;
 }
 
@@ -349,18 +349,18 @@ void detector_excuse(Detector *detector) {
 static void assess(Detector *detector, double cap) {
     const Trend *proof = NULL;
     double block_s = INFINITY, plateau = NAN;
-    Doubt doubt = DOUBT_NONE;
+    Veto veto = VETO_NONE;
     for (int level = 0; level < detector->level_count; level++) {
         const Finding *finding = &detector->findings[level];
         proof = better_trend(proof, finding->proven);
         block_s = fmin(block_s, finding->finest_block_s);
         plateau = fmax(plateau, finding->plateau);
-        doubt = finding->doubt ?: doubt;
+        veto = finding->veto ?: veto;
     }
     update_leak(detector, proof, block_s, plateau, cap);
 
     Assessment *assessment = &detector->assessment;
-    assessment->doubt = detector->leak.blocks ? DOUBT_NONE : doubt;
+    assessment->veto = detector->leak.blocks ? VETO_NONE : veto;
     if (detector->now.t - detector->runaway_t < fmax(RUNAWAY_HOLD_S, RUNAWAY_HOLD_INTERVALS * detector->interval_s) &&
         !detector->leak.blocks)
         return;                    /* Hysteresis: the runaway verdict is kept through short pauses. */

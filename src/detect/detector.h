@@ -12,23 +12,23 @@
 typedef enum Verdict { VERDICT_STARTING, VERDICT_STEADY, VERDICT_GROWING, VERDICT_LEAK, VERDICT_RUNAWAY } Verdict;
 
 /* Why growth that a window shows is not called a leak. */
-typedef enum Doubt {
-    DOUBT_NONE,
-    DOUBT_NO_NEW_HIGH,
-    DOUBT_EXCUSED,
-    DOUBT_START_UP,
-    DOUBT_TOO_SHORT,
-    DOUBT_MAY_BE_SLACK,
-    DOUBT_NOT_SUSTAINED,
-    DOUBT_NOT_RESUMED,
-    DOUBT_KNOWN_PLATEAU,
-} Doubt;
+typedef enum Veto {
+    VETO_NONE,
+    VETO_NO_NEW_HIGH,
+    VETO_EXCUSED,
+    VETO_START_UP,
+    VETO_TOO_SHORT,
+    VETO_MAY_BE_SLACK,
+    VETO_NOT_SUSTAINED,
+    VETO_NOT_RESUMED,
+    VETO_KNOWN_PLATEAU,
+} Veto;
 
 typedef struct Assessment {
     Verdict verdict;
     Trend trend; /* what a verdict of `growing` or worse rests on */
     Forecast forecast;
-    Doubt doubt; /* of the longest window that shows growth, unless there is an alarm */
+    Veto veto; /* of the longest window that shows growth, unless there is an alarm */
     /* Seconds to the cap at the pace of this moment, while the job climbs above all that it has held before.
      * Otherwise infinite. */
     double sprint_s;
@@ -40,7 +40,7 @@ typedef struct Finding {
     Trend *suspected; /* the longest of any kind, or NULL */
     double finest_block_s;
     double plateau;
-    Doubt doubt;
+    Veto veto;
 } Finding;
 
 typedef struct Detector {
@@ -95,7 +95,7 @@ Rise detector_rise(const Detector *detector);
 
 const char *verdict_name(Verdict verdict);
 extern const char *const verdict_names[]; /* ends with NULL */
-const char *doubt_name(Doubt doubt);
+const char *veto_name(Veto veto);
 
 static inline bool verdict_is_alarm(Verdict verdict) {
     return verdict >= VERDICT_LEAK;

@@ -11,6 +11,10 @@
 #define RISE_STALL_S 2.0
 #define RISE_STALL_BUCKETS 3
 #define GROWTH_BUCKETS 8
+/* A bucket extends a rise if it adds this share of what the rise's rate would give. */
+#define MIN_EXTENSION_SHARE 0.05
+/* A bucket that lies within the top share of a rise belongs to an earlier spike. */
+#define SPIKE_SHARE 0.5
 
 /* The newer half of a level is the level below, in pairs. So a ring keeps only the older half, and the one before it.
  */
@@ -103,7 +107,7 @@ double history_last_t(const History *history) {
     return stored_at(history, 0, 0)->start_t; /* a single sample has no span */
 }
 
-/* A sample that races with exiting workers reads low for a sample or two. The median of five is blind to that. */
+/* A sample that races with exiting workers reads low for a sample or two. The median of five ignores that. */
 static double without_dips(History *history, double value) {
     size_t size = COUNT_OF(history->last_values);
     history->last_values[history->count % size] = value;
@@ -184,12 +188,12 @@ Rise history_rise(const History *history, const Sample *now, double noise) {
         double span = now->t - rise.start_t;
         double expected = span > 0 ? rise.amount * (rise.start_t - bucket.start_t) / span : 0;
         double climbed = now->value - bucket_level(&bucket);
-        if (climbed > rise.amount + fmax(noise, expected / 20)) {
+        if (climbed > rise.amount + fmax(noise, MIN_EXTENSION_SHARE * expected)) {
             rise = (Rise){.amount = climbed, .start_t = bucket.start_t, .start_step = bucket.start_step};
             stalled = 0;
             continue;
         }
-        bool earlier_spike = rise.amount > 0 && climbed < rise.amount / 2 - noise;
+        bool earlier_spike = rise.amount > 0 && climbed < SPIKE_SHARE * rise.amount - noise;
         if (earlier_spike ||
             (++stalled >= RISE_STALL_BUCKETS && rise.start_t - bucket.start_t > fmax(RISE_STALL_S, span / 2)))
             break;

@@ -4,6 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A count gets a history once it has risen by this share of its minimum growth. */
+#define DORMANT_SHARE 0.25
+/* Growth is the framework's cache if that has more than this share of it. */
+#define CACHE_SHARE 0.5
+
 const char *const resource_kind_names[] = {"memory", "descriptors", "processes", "gpu", "gpu_allocated", NULL};
 
 static const double min_growth[] = {
@@ -65,11 +70,11 @@ int monitor_place_gpu(Monitor *monitor, const char *device) {
     if (count == MONITOR_MAX_GPUS)
         return -1;
     Resource *pair = must(calloc(2, sizeof *pair));
-    init_resource(&pair[0], count ? monitor->gpus[count - 1]->twin : &monitor->resources[RESOURCE_FIXED - 1],
+    init_resource(&pair[0], count ? monitor->gpus[count - 1]->sibling : &monitor->resources[RESOURCE_FIXED - 1],
                   RESOURCE_GPU);
     init_resource(&pair[1], &pair[0], RESOURCE_GPU_ALLOCATED);
     for (int i = 0; i < 2; i++) {
-        pair[i].twin = &pair[!i];
+        pair[i].sibling = &pair[!i];
         snprintf(pair[i].device.text, sizeof pair[i].device.text, "%s", device);
     }
     monitor->gpus[monitor->gpu_count++] = pair;
@@ -83,7 +88,7 @@ static bool is_dormant(Resource *resource, const Sample *sample) {
         return false;
     if (detector->assessment.verdict == VERDICT_STARTING)
         resource->settled = sample->value;
-    return sample->value < resource->settled + detector->min_growth / 4;
+    return sample->value < resource->settled + DORMANT_SHARE * detector->min_growth;
 }
 
 static void take(Resource *resource, const Sample *sample, bool is_sample) {
@@ -140,8 +145,8 @@ bool resource_grows_in_cache(const Resource *resource) {
     if (resource->kind != RESOURCE_GPU)
         return false;
     if (trend->blocks && trend->shape != SHAPE_SURGE)
-        return trend->part_growth[PART_CACHED] > trend->growth / 2;
-    return detector->now.parts[PART_CACHED] > detector_rise(detector).amount / 2;
+        return trend->part_growth[PART_CACHED] > CACHE_SHARE * trend->growth;
+    return detector->now.parts[PART_CACHED] > CACHE_SHARE * detector_rise(detector).amount;
 }
 
 /* A cache that fills the device does no harm. It does count against a limit, so the time left to that stays. */
@@ -160,8 +165,8 @@ static void discount_cache(Resource *gpu) {
 
 void monitor_bound_tensors(Resource *gpu, double outside_pool, double capacity) {
     double room = resource_cap(gpu) - fmax(outside_pool, 0);
-    gpu->twin->ceiling = fmin(room, capacity);
-    gpu->twin->meets_twins_limit = gpu->limit <= gpu->ceiling && !(capacity < room);
+    gpu->sibling->ceiling = fmin(room, capacity);
+    gpu->sibling->meets_siblings_limit = gpu->limit <= gpu->ceiling && !(capacity < room);
 }
 
 void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *figures, bool is_sample) {
@@ -170,19 +175,19 @@ void monitor_take_gpus(Monitor *monitor, const Reading *when, const GpuFigures *
                allocated = sample_of(monitor, when, figures[i].allocated);
         held.parts[PART_CACHED] = fmax(figures[i].cached, 0); /* a trend may begin before the first report */
         take(monitor->gpus[i], &held, is_sample);
-        take(monitor->gpus[i]->twin, &allocated, is_sample);
+        take(monitor->gpus[i]->sibling, &allocated, is_sample);
         if (!isnan(held.value))
             discount_cache(monitor->gpus[i]);
     }
 }
 
-/* One leak shows in both resources of a GPU. The driver's speaks for it, unless the pool runs out much sooner. */
-#define TWIN_MARGIN 2
+/* One leak shows in both resources of a GPU. The driver's figure is reported, unless the pool runs out much sooner. */
+#define SIBLING_MARGIN 2
 
-bool resource_outruns_twin(const Resource *resource) {
+bool resource_outruns_sibling(const Resource *resource) {
     const Assessment *own = &resource->detector.assessment;
     return verdict_is_alarm(own->verdict) &&
-           own->forecast.eta_s < resource->twin->detector.assessment.forecast.eta_s / TWIN_MARGIN;
+           own->forecast.eta_s < resource->sibling->detector.assessment.forecast.eta_s / SIBLING_MARGIN;
 }
 
 const Resource *monitor_most_urgent(const Monitor *monitor) {
@@ -191,8 +196,9 @@ const Resource *monitor_most_urgent(const Monitor *monitor) {
         const Assessment *worst = &urgent->detector.assessment, *next = &other->detector.assessment;
         if (next->verdict >= VERDICT_GROWING && !isnan(other->used) &&
             (next->verdict > worst->verdict ||
-             (next->verdict == worst->verdict && next->forecast.eta_s < fmin(worst->forecast.eta_s, INFINITY) /
-                                                                            (other->twin == urgent ? TWIN_MARGIN : 1))))
+             (next->verdict == worst->verdict &&
+              next->forecast.eta_s <
+                  fmin(worst->forecast.eta_s, INFINITY) / (other->sibling == urgent ? SIBLING_MARGIN : 1))))
             urgent = other;
     }
     return urgent;

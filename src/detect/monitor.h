@@ -20,14 +20,14 @@ typedef enum ResourceKind {
 
 typedef struct Resource {
     struct Resource *next;
-    struct Resource *twin; /* the other one of the same GPU */
+    struct Resource *sibling; /* the other one of the same GPU */
     size_t index;
     ResourceKind kind;
     DeviceName device;
-    double used, peak;      /* NAN while unknown */
-    double limit, ceiling;  /* infinite if there is none */
-    bool meets_twins_limit; /* its ceiling is where that is reached */
-    double settled;         /* of a count: where it stood once the job had started */
+    double used, peak;         /* NAN while unknown */
+    double limit, ceiling;     /* infinite if there is none */
+    bool meets_siblings_limit; /* its ceiling is where that is reached */
+    double settled;            /* of a count: where it stood once the job had started */
     Detector detector;
 } Resource;
 
@@ -90,7 +90,7 @@ double resource_cap(const Resource *resource);
 bool resource_grows_in_cache(const Resource *resource);
 
 /* Whether it is in alarm, and runs out much sooner than the other resource of its GPU. */
-bool resource_outruns_twin(const Resource *resource);
+bool resource_outruns_sibling(const Resource *resource);
 
 const char *resource_kind_name(ResourceKind kind);
 extern const char *const resource_kind_names[]; /* ends with NULL */

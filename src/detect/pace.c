@@ -3,6 +3,9 @@
 #include <math.h>
 
 #define MARK_SPACING_S 0.05
+#define LATEST_S 0.1
+#define RECENT_S 1.0
+#define RECENT_MARKS 3
 
 void pace_add(Pace *pace, double t, double value) {
     /* The newest reading is never a mark, so that every mark is some time back. */
@@ -35,4 +38,12 @@ double pace_rate(const Pace *pace, double span_s, unsigned min_marks) {
             break;
     }
     return rate;
+}
+
+double pace_latest_rate(const Pace *pace) {
+    return pace_rate(pace, LATEST_S, 1);
+}
+
+double pace_recent_rate(const Pace *pace) {
+    return pace_rate(pace, RECENT_S, RECENT_MARKS);
 }

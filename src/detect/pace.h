@@ -17,3 +17,7 @@ void pace_correct(Pace *pace, double amount, double since_t, double now_t);
 
 /* Change per second over the last `span_s` (up to 1.5 s) or `min_marks` readings, whichever is longer. */
 double pace_rate(const Pace *pace, double span_s, unsigned min_marks);
+
+/* Over the last tenth of a second, and over the last second. */
+double pace_latest_rate(const Pace *pace);
+double pace_recent_rate(const Pace *pace);

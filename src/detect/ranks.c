@@ -5,7 +5,7 @@
 
 #include "base/macros.h"
 
-#define FIRST_STRETCH_S 2.0
+#define FIRST_INTERVAL_S 2.0
 #define CULPRITS_SHARE 0.7
 
 Rank *ranks_place(Ranks *ranks, int number) {
@@ -31,12 +31,12 @@ static void halve(float *floors) {
 }
 
 void ranks_sample(Ranks *ranks, double t) {
-    for (ranks->stretch_s = fmax(ranks->stretch_s, FIRST_STRETCH_S); t >= RANK_FLOORS * ranks->stretch_s;) {
-        ranks->stretch_s *= 2;
+    for (ranks->interval_s = fmax(ranks->interval_s, FIRST_INTERVAL_S); t >= RANK_FLOORS * ranks->interval_s;) {
+        ranks->interval_s *= 2;
         for (size_t i = 0; i < 2 * ranks->count; i++)
             halve(ranks->all[i / 2].floors[i % 2]);
     }
-    ranks->newest = (size_t)fmax(t / ranks->stretch_s, 0);
+    ranks->newest = (size_t)fmax(t / ranks->interval_s, 0);
     for (size_t i = 0; i < 2 * ranks->count; i++) {
         Rank *rank = &ranks->all[i / 2];
         float *floor = &rank->floors[i % 2][ranks->newest];
@@ -46,11 +46,11 @@ void ranks_sample(Ranks *ranks, double t) {
 
 double ranks_growth(const Ranks *ranks, const Rank *rank, Side side, double since_t) {
     const float *floors = rank->floors[side];
-    size_t newest = ranks->newest, first = (size_t)clamp(ceil(since_t / fmax(ranks->stretch_s, FIRST_STRETCH_S)), 0,
+    size_t newest = ranks->newest, first = (size_t)clamp(ceil(since_t / fmax(ranks->interval_s, FIRST_INTERVAL_S)), 0,
                                                          fmax((double)newest - 1, 0));
     while (first < newest && isnan(floors[first]))
         first++;
-    /* The newest stretch may have only just begun, and then has no floor to speak of. */
+    /* The newest interval may have only just begun, and then has no floor to speak of. */
     double now = newest > first + 1 ? fminf(floors[newest], floors[newest - 1]) : rank->bytes[side];
     return rank->pid ? now - floors[first] : NAN;
 }

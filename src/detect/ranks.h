@@ -13,14 +13,14 @@ typedef struct Rank {
     int number;
     int pid;                      /* 0 once it has gone */
     double bytes[2];              /* by side, with its workers */
-    float floors[2][RANK_FLOORS]; /* the least that it held in each stretch of the job's life */
+    float floors[2][RANK_FLOORS]; /* the least that it held in each interval of the job's life */
 } Rank;
 
 /* All zero at the start. */
 typedef struct Ranks {
     Rank *all; /* by number */
     size_t count;
-    double stretch_s; /* it doubles as the job ages */
+    double interval_s; /* it doubles as the job ages */
     size_t newest;
 } Ranks;
 

@@ -2,21 +2,48 @@
 
 #include <math.h>
 
+#include "base/macros.h"
+
 /* A series that has left its old range altogether needs five rises in a row: start-up, a first evaluation and a
- * change of batch size make three or four. One that is still within its own swings needs seven, on a straight line. */
+ * change of batch size make three or four. One that is still within its own swings needs seven, at an even rate. */
 #define CLEAR_BLOCKS 6
-#define BURIED_BLOCKS 8
-#define BURIED_MIN_T 14.0
+#define NOISY_BLOCKS 8
+#define NOISY_MIN_T 14.0
 /* A one-off step in the middle of eight points scores 4.4 on the same scale. */
-#define WITNESS_MIN_T 6.0
+#define SECOND_CURVE_MIN_T 6.0
 /* Spikes that grow lift the mean by their share of the time, and an evaluation takes a twentieth or more. */
-#define WITNESS_MIN_SHARE 0.05
+#define SECOND_CURVE_MIN_SHARE 0.05
 
 /* A block holds one stair or two, so rises differ by a factor of two even in a regular leak. Allow twice that. */
 #define RISE_SPREAD 4.0
 
-/* Growth that has halved within the stretch is a warm-up or a cache nearly full. */
+/* Growth that has halved within the window is a warm-up or a cache nearly full. */
 #define MIN_LATE_SHARE 0.5
+/* Rises within this factor of their median are called even. */
+#define EVEN_SPREAD 1.5
+/* No single rise may be more than this share of a second curve's, or that is a one-off step. */
+#define MAX_STEP_SHARE 0.5
+/* A bucket is flat if it rises by less than this share of the average. */
+#define FLAT_SHARE 0.1
+/* A drop counts as a fall from this share of the growth on. */
+#define FALL_SHARE 0.25
+/* Fewer steps than this are too coarse to compare their times. */
+#define MIN_STEPS_FOR_STEP_TIME 10
+/* The peaks have a rate of their own if it is this many standard errors above the floor's. */
+#define PEAK_RATE_MIN_T 3
+/* With swings above this share of the growth, it is a sawtooth if the mean rises by this share of the peaks' rate. */
+#define SAWTOOTH_SHARE 0.5
+/* The factor by which the rate must change from each third to the next, for a curve to be bent. */
+#define ACCELERATING_FACTOR 1.15
+#define SLOWING_FACTOR 0.87
+
+/* A plateau is fitted to pairs of these blocks. */
+#define PLATEAU_BLOCKS 8
+/* Each rise must be at most this share of the one before, and that share must stay within this range of the earlier
+ * one. */
+#define MAX_PLATEAU_FACTOR 0.75
+#define MAX_FACTOR_RISE 1.1
+#define MAX_FACTOR_FALL 0.5
 
 typedef struct Blocks {
     int count;
@@ -26,10 +53,10 @@ typedef struct Blocks {
 
 /* Takes blocks from the newest back, for as long as their floors or their peaks keep falling. */
 static void take_rising(const Level *level, int length, Blocks *ret) {
-    Bucket newest_first[BURIED_BLOCKS];
-    int most = level->count / length, count = 0;
+    Bucket newest_first[NOISY_BLOCKS];
+    int available = level->count / length, count = 0;
     bool floors = true, peaks = true;
-    for (; count < most && count < BURIED_BLOCKS; count++) {
+    for (; count < available && count < NOISY_BLOCKS; count++) {
         Bucket *block = &newest_first[count];
         level_block(level, count * length, length, block);
         if (count > 0) {
@@ -70,7 +97,7 @@ static bool rises_regularly(const double *t, const double *y, int count, double 
     for (int i = 0; i < count - 1; i++) {
         if (rises[i] < usual / RISE_SPREAD || rises[i] > usual * RISE_SPREAD)
             return false;
-        trend->even = trend->even && rises[i] > usual / 1.5 && rises[i] < usual * 1.5;
+        trend->even = trend->even && rises[i] > usual / EVEN_SPREAD && rises[i] < usual * EVEN_SPREAD;
     }
     int half = (count - 1) / 2;
     trend->early_rate = rate_between(t, y, 0, half);
@@ -98,27 +125,28 @@ static bool rises_clearly(const Blocks *blocks, double min_growth, Trend *trend)
     return goes_on && is_clear && rises_regularly(blocks->t + first, low + first, CLEAR_BLOCKS, min_growth, trend);
 }
 
-static bool bears_out(const Blocks *blocks, const double *y, const Trend *trend) {
-    Slope slope = stats_slope(blocks->t, y, BURIED_BLOCKS);
-    return slope.value > fmax(WITNESS_MIN_T * slope.error, WITNESS_MIN_SHARE * trend->rate.value) &&
-           largest_rise(y, 0, BURIED_BLOCKS - 1) < (y[BURIED_BLOCKS - 1] - y[0]) / 2;
+static bool confirms(const Blocks *blocks, const double *y, const Trend *trend) {
+    Slope slope = stats_slope(blocks->t, y, NOISY_BLOCKS);
+    return slope.value > fmax(SECOND_CURVE_MIN_T * slope.error, SECOND_CURVE_MIN_SHARE * trend->rate.value) &&
+           largest_rise(y, 0, NOISY_BLOCKS - 1) < MAX_STEP_SHARE * (y[NOISY_BLOCKS - 1] - y[0]);
 }
 
 /* It is the peaks that hit the limit. They may jump about, but from most blocks to the next they must go up. */
 static bool peaks_follow(const Blocks *blocks, const Trend *trend) {
-    double rates[BURIED_BLOCKS - 1];
-    for (int i = 0; i < BURIED_BLOCKS - 1; i++)
+    double rates[NOISY_BLOCKS - 1];
+    for (int i = 0; i < NOISY_BLOCKS - 1; i++)
         rates[i] = rate_between(blocks->t, blocks->high, i, i + 1);
     return stats_median(rates, COUNT_OF(rates)) > trend->rate.value / RISE_SPREAD;
 }
 
-/* Floors or peaks may drift by chance, so one of them must rise on a line, and the other or the means bear it out. */
+/* Floors or peaks may drift by chance, so one of them must rise steadily, and the other or the means must confirm it.
+ */
 static bool rises_under_swings(const Blocks *blocks, double min_growth, Trend *trend) {
     const double *curves[] = {blocks->low, blocks->high, blocks->mean};
-    for (size_t i = 0; blocks->count == BURIED_BLOCKS && i < 2; i++)
-        if (rises_regularly(blocks->t, curves[i], BURIED_BLOCKS, min_growth, trend) &&
-            trend->rate.value >= BURIED_MIN_T * trend->rate.error && peaks_follow(blocks, trend) &&
-            (bears_out(blocks, curves[(i + 1) % 3], trend) || bears_out(blocks, curves[(i + 2) % 3], trend))) {
+    for (size_t i = 0; blocks->count == NOISY_BLOCKS && i < 2; i++)
+        if (rises_regularly(blocks->t, curves[i], NOISY_BLOCKS, min_growth, trend) &&
+            trend->rate.value >= NOISY_MIN_T * trend->rate.error && peaks_follow(blocks, trend) &&
+            (confirms(blocks, curves[(i + 1) % 3], trend) || confirms(blocks, curves[(i + 2) % 3], trend))) {
             trend->curve = i == 0 ? "floor" : "peak";
             return true;
         }
@@ -137,23 +165,23 @@ static bool bends(const double *t, const double *y, int count, double factor) {
 static bool is_staircase(const Level *level, int buckets, double growth) {
     int flat = 0;
     for (int back = 1; back < buckets; back++)
-        flat += level->at[back - 1].low - level->at[back].low < growth / buckets / 10;
+        flat += level->at[back - 1].low - level->at[back].low < FLAT_SHARE * growth / buckets;
     return flat > buckets / 2;
 }
 
 static void count_falls(const Level *level, int buckets, Trend *trend) {
-    double crest = -INFINITY;
+    double highest = -INFINITY;
     for (int back = level->count - 1; back >= 0; back--) {
         double low = bucket_level(&level->at[back]);
-        bool fell = crest - low >= trend->growth / 4;
+        bool fell = highest - low >= FALL_SHARE * trend->growth;
         *(back < buckets ? &trend->falls : &trend->earlier_falls) += fell;
-        crest = fell || low > crest ? low : crest;
+        highest = fell || low > highest ? low : highest;
     }
 }
 
 static double step_time(const Bucket *first, const Bucket *last) {
     double steps = last->end_step - first->start_step;
-    return steps >= 10 ? (last->end_t - first->start_t) / steps : NAN; /* fewer are too coarse to compare */
+    return steps >= MIN_STEPS_FOR_STEP_TIME ? (last->end_t - first->start_t) / steps : NAN;
 }
 
 /* The first blocks may hold start-up, in which no step is taken. */
@@ -161,7 +189,7 @@ static double step_rate(const Bucket *first, const Bucket *last) {
     const Bucket *from = first;
     while (from < last && from->start_step == 0)
         from++;
-    from = last->end_step - from->start_step >= 2 ? from : first;
+    from = last->end_step - from->start_step >= TREND_MIN_STEPS ? from : first;
     return (last->end_step - from->start_step) / (last->end_t - from->start_t);
 }
 
@@ -182,7 +210,8 @@ static void describe(const Blocks *blocks, Trend *trend) {
     trend->swing = stats_median(swings, (size_t)trend->blocks);
 
     Slope peaks = stats_slope(blocks->t + from, blocks->high + from, (size_t)trend->blocks);
-    trend->peak_rate = peaks.value - 3 * peaks.error > trend->rate.value ? peaks.value : trend->rate.value;
+    trend->peak_rate =
+        peaks.value - PEAK_RATE_MIN_T * peaks.error > trend->rate.value ? peaks.value : trend->rate.value;
     trend->floor = last->low + trend->rate.value * (last->end_t - last->start_t);
     for (const Bucket *block = first; block <= last; block++) {
         trend->highest = fmax(trend->highest, block->high);
@@ -207,31 +236,31 @@ Trend trend_find(const Level *level, int length, double min_growth) {
 
     int first = blocks.count - trend.blocks;
     const double *t = blocks.t + first, *floors = blocks.low + first;
-    if (trend.swing > trend.growth / 2)
-        trend.shape = stats_slope(t, blocks.mean + first, (size_t)trend.blocks).value > trend.peak_rate / 2
+    if (trend.swing > SAWTOOTH_SHARE * trend.growth)
+        trend.shape = stats_slope(t, blocks.mean + first, (size_t)trend.blocks).value > SAWTOOTH_SHARE * trend.peak_rate
                           ? SHAPE_SAWTOOTH
                           : SHAPE_PEAKS;
     else if (is_staircase(level, trend.blocks * length, trend.growth))
         trend.shape = SHAPE_STAIRCASE;
-    else if (bends(t, floors, trend.blocks, 1.15))
+    else if (bends(t, floors, trend.blocks, ACCELERATING_FACTOR))
         trend.shape = SHAPE_ACCELERATING;
     else
-        trend.shape = bends(t, floors, trend.blocks, 0.87) ? SHAPE_SLOWING : SHAPE_LINEAR;
+        trend.shape = bends(t, floors, trend.blocks, SLOWING_FACTOR) ? SHAPE_SLOWING : SHAPE_LINEAR;
     return trend;
 }
 
 double trend_plateau(const Level *level, int length, double min_growth) {
-    if (level->count < 8 * length)
+    if (level->count < PLATEAU_BLOCKS * length)
         return NAN;
     /* A curve that levels off rises less in every block. Stairs can fit four points by chance, but not that. */
-    double means[4] = {0}, later_mean = NAN, later_rise = 0;
-    for (int i = 0; i < 8; i++) {
+    double means[PLATEAU_BLOCKS / 2] = {0}, later_mean = NAN, later_rise = 0;
+    for (int i = 0; i < PLATEAU_BLOCKS; i++) {
         Bucket block;
         level_block(level, length * i, length, &block);
         double mean = block.mean, rise = later_mean - mean;
         if (rise < later_rise)
             return NAN;
-        means[3 - i / 2] += mean / 2;
+        means[COUNT_OF(means) - 1 - i / 2] += mean / 2;
         later_rise = i > 0 ? rise : 0;
         later_mean = mean;
     }
@@ -240,7 +269,7 @@ double trend_plateau(const Level *level, int length, double min_growth) {
         return NAN;
     /* Growth like sqrt(t) or log(t) slows too, but by a factor that creeps towards 1, and it never ends. */
     double earlier = second / first, factor = third / second;
-    if (factor > 0.75 || factor > 1.1 * earlier || factor < 0.5 * earlier)
+    if (factor > MAX_PLATEAU_FACTOR || factor > MAX_FACTOR_RISE * earlier || factor < MAX_FACTOR_FALL * earlier)
         return NAN;
     return means[3] + third * factor / (1 - factor);
 }

@@ -1,8 +1,11 @@
-/* Whether one stretch of history, ending now, shows sustained growth. */
+/* Whether one window of history, ending now, shows sustained growth. */
 #pragma once
 
 #include "detect/history.h"
 #include "detect/stats.h"
+
+/* Fewer steps than this give no rate of steps. */
+#define TREND_MIN_STEPS 2
 
 typedef enum Shape {
     SHAPE_LINEAR,
@@ -23,7 +26,7 @@ typedef struct Trend {
     double growth;
     bool even;                /* every block added about the same */
     double swing;             /* how far it moves within a block, apart from its growth */
-    int falls, earlier_falls; /* by a quarter of the growth or more, within the stretch and in the time before it */
+    int falls, earlier_falls; /* by a quarter of the growth or more, within the window and in the time before it */
 
     Slope rate;
     double early_rate, late_rate; /* over the first and the second half */
@@ -31,7 +34,7 @@ typedef struct Trend {
     double floor, peak; /* carried forward to `end_t` */
     double highest;     /* as sampled */
 
-    double steps;     /* taken in this stretch */
+    double steps;     /* taken in this window */
     double step_rate; /* a second, since they began */
     double slowdown;  /* 0.3 if the last steps took 30% longer than the first; NAN if unknown */
     double part_growth[PART_COUNT];

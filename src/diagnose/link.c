@@ -40,7 +40,7 @@ static void rest_listener(sd_event_source *listener) {
         sd_event_source_set_enabled(listener, SD_EVENT_OFF);
 }
 
-/* gVisor gives our own credentials as the peer's, so there the probe's word is taken: it has its PID in its address.
+/* gVisor gives our own credentials as the peer's, so there the probe gives its PID in its address.
  * Only a private daemon may do that, since only its own user can reach its socket. */
 static pid_t pid_in_address(int fd) {
     struct sockaddr_un address = {0};

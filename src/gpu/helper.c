@@ -65,10 +65,10 @@ static void back_off(GpuHelper *gpu_helper) {
     gpu_helper->retry_s = clock_now_s() + fmin(ldexp(FIRST_RETRY_S, (int)gpu_helper->failures++), MAX_RETRY_S);
 }
 
-static void fail(GpuHelper *gpu_helper, const char *cause) {
+static void fail(GpuHelper *gpu_helper, const char *reason) {
     if (!gpu_helper->failure[0])
-        log_line("GPUs cannot be read for now, but host memory is still guarded: %s", cause);
-    snprintf(gpu_helper->failure, sizeof gpu_helper->failure, "%s", cause);
+        log_line("GPUs cannot be read for now, but host memory is still guarded: %s", reason);
+    snprintf(gpu_helper->failure, sizeof gpu_helper->failure, "%s", reason);
     back_off(gpu_helper);
 }
 

@@ -1,4 +1,4 @@
-/* What one user takes of the daemon, so that nobody can blind it for the rest. */
+/* What one user takes of the daemon, so that nobody can keep it from guarding the others. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 /* Stands for every caller without a token. */
 #define UID_ANONYMOUS ((uid_t)-1)
 
-/* Something that is earned at a steady rate, and saved up for a few seconds at most. All zero at the start. */
+/* It holds a few seconds' worth. All zero at the start. */
 typedef struct TokenBucket {
     double paid_until_s;
 } TokenBucket;
@@ -23,7 +23,7 @@ typedef struct Account {
     TokenBucket requests, overviews, messages, cpu;
 } Account;
 
-/* Books `seconds` of earnings. */
+/* Takes as many tokens as come in over `seconds`. It may go into debt. */
 void token_bucket_spend(TokenBucket *bucket, double seconds, double now_s);
 
 /* How long until the debt is paid; 0 if there is none. */

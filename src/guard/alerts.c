@@ -94,10 +94,10 @@ void alerts_update(Job *job) {
     FOR_EACH_RESOURCE (resource, live->monitor) {
         /* A leak of tensors shows in the driver's figure too, and is one leak. */
         bool is_told =
-            resource->twin && open->of_resource[resource->twin->index] && !open->of_resource[resource->index];
-        if (is_told && resource_outruns_twin(resource)) {
-            open->of_resource[resource->index] = open->of_resource[resource->twin->index];
-            open->of_resource[resource->twin->index] = NULL;
+            resource->sibling && open->of_resource[resource->sibling->index] && !open->of_resource[resource->index];
+        if (is_told && resource_outruns_sibling(resource)) {
+            open->of_resource[resource->index] = open->of_resource[resource->sibling->index];
+            open->of_resource[resource->sibling->index] = NULL;
             is_told = false;
         }
         if (isnan(resource->used) || is_told ||
@@ -107,7 +107,7 @@ void alerts_update(Job *job) {
             raise_or_refresh(job, resource);
         } else if (open->of_resource[resource->index] && unbraked && is_sure) {
             bool has_room_again = open->of_resource[resource->index]->verdict == VERDICT_RUNAWAY &&
-                                  pace_rate(&resource->detector.pace, 1, 3) > resource->detector.min_growth;
+                                  pace_recent_rate(&resource->detector.pace) > resource->detector.min_growth;
             alert_close(&open->of_resource[resource->index], ALERT_RESOLVED);
             double plateau = resource->detector.assessment.forecast.plateau;
             job_event(job, EVENT_RESOLVED, "%s %s%s; the alert is resolved",

@@ -208,7 +208,7 @@ static double machine_room(const Live *live) {
 static double next_look_s(const Job *job) {
     const Live *live = job->live;
     const Resource *memory = job_memory(job);
-    double wait_s = measure_next_sample_s(job), rate = pace_rate(&memory->detector.pace, 0.1, 1);
+    double wait_s = measure_next_sample_s(job), rate = pace_latest_rate(&memory->detector.pace);
     if (live->row.t < NEWBORN_S)
         wait_s = fmin(wait_s, NEWBORN_POLL_S);
     /* Any SIGCONT, such as that of the shell's `fg`, undoes a pause by signals. */
@@ -279,7 +279,7 @@ static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
         job->options.policy.at_reserve != RESPONSE_ALERT && job->options.dry_run && !guard->dry_run) {
         job->options.dry_run = false;
         ladder_reset(&live->ladder);
-        if (job->record->settings_stale) { /* only the administrator's word is current */
+        if (job->record->settings_stale) { /* only the administrator's setting is current */
             job->options.limit = job->options.gpu_limit = (Size){0};
             job->options.policy.on_leak = job->options.policy.on_limit = RESPONSE_ALERT;
             job_apply_limits(job);

@@ -144,7 +144,7 @@ static void settle(Job *job, size_t place, const Gpu *gpu, const DeviceSum *sum,
     double pool = isnan(sum->reserved) ? driver : sum->reserved;
     *row_gpu_cell(&live->row, place, 0) = held;
     /* A process that has left the GPU reports nothing, but its tensors are known to be gone. */
-    live->row.gpus[place].allocated = held == 0 && resource->twin->peak > 0 ? 0 : sum->allocated;
+    live->row.gpus[place].allocated = held == 0 && resource->sibling->peak > 0 ? 0 : sum->allocated;
     live->row.gpus[place].cached = pool >= sum->allocated ? pool - sum->allocated : NAN;
 
     device->is_from_framework = isnan(driver) && !isnan(held);
@@ -179,13 +179,13 @@ static void warn_of_idle_limit(Job *job, const GpuHelper *gpu_helper) {
     if (live->gpu_usage->warned_of_limit || isinf(limit_resolve(limit, GIB)) || live->row.t < WARNING_AGE_S ||
         !(gpu_helper->latest || gpu_helper->failure[0]))
         return;
-    const char *cause = isnan(gpu_usage_bytes(job)) ? live->gpu_usage->unavailable_reason : NULL;
-    for (size_t i = 0; i < live->monitor->gpu_count && !cause; i++)
+    const char *reason = isnan(gpu_usage_bytes(job)) ? live->gpu_usage->unavailable_reason : NULL;
+    for (size_t i = 0; i < live->monitor->gpu_count && !reason; i++)
         if (isinf(live->monitor->gpus[i]->limit))
-            cause = "the GPU's size is not known, so give the limit in bytes";
-    if (cause)
-        job_event(job, EVENT_WARNING, "has a --gpu-limit that cannot be enforced for now: %s", cause);
-    live->gpu_usage->warned_of_limit = cause != NULL;
+            reason = "the GPU's size is not known, so give the limit in bytes";
+    if (reason)
+        job_event(job, EVENT_WARNING, "has a --gpu-limit that cannot be enforced for now: %s", reason);
+    live->gpu_usage->warned_of_limit = reason != NULL;
 }
 
 static void warn_of_unified_memory(Job *job) {

@@ -120,10 +120,10 @@ static void ask(Job *job, Occasion occasion, double seconds) {
     const Resource *memory = inquiry->subject = occasion == FOR_SPRINT ? job_memory(job) : subject_of(job);
     const Assessment *assessment = &memory->detector.assessment;
     ProbeLink *probe = choose_probe(job, memory, &inquiry->share);
-    double rate = occasion == FOR_SPRINT ? pace_rate(&memory->detector.pace, 1, 3) : assessment->forecast.rate_per_s;
+    double rate = occasion == FOR_SPRINT ? pace_recent_rate(&memory->detector.pace) : assessment->forecast.rate_per_s;
     Question question = {seconds, fmax(rate, 0) * inquiry->share,
                          detector_rise(&memory->detector).amount * inquiry->share,
-                         resource_cap(job_memory(job)) - job_memory(job)->used, memory->twin != NULL};
+                         resource_cap(job_memory(job)) - job_memory(job)->used, memory->sibling != NULL};
     if (!probe || link_ask(probe, &question) < 0)
         return;
     inquiry->probe = probe;

@@ -183,11 +183,11 @@ void measure_feed(Job *job) {
         monitor_poll(live->monitor, &reading);
         return;
     }
-    Doubt last_doubt = memory->detector.assessment.doubt;
+    Veto last_veto = memory->detector.assessment.veto;
     monitor_sample(live->monitor, &reading);
-    Doubt doubt = memory->detector.assessment.doubt;
-    if (doubt != last_doubt && doubt != DOUBT_NONE)
-        log_debug("%s: its memory grows, but is not called a leak: %s", job->record->id, doubt_name(doubt));
+    Veto veto = memory->detector.assessment.veto;
+    if (veto != last_veto && veto != VETO_NONE)
+        log_debug("%s: its memory grows, but is not called a leak: %s", job->record->id, veto_name(veto));
     phases_sample(job, reading.t);
     identify_sample_ranks(job, reading.t);
     series_add(&live->series, &live->row);

@@ -107,7 +107,7 @@ static bool was_replaced(const Live *live, const Trend *leak, int slot, double t
            (double)live->tree.count <= PILE_FACTOR * (double)past->processes + 2;
 }
 
-/* The detector is blind to the brief fall between two trials, and takes their sizes for a staircase. */
+/* The detector does not see the brief fall between two trials, and takes their sizes for a staircase. */
 static bool is_sweep(const Live *live, const Trend *leak, double t) {
     bool has_evidence = false;
     for (int slot = 0; slot < MEMBER_PAST_SIZES && leak->part_growth[PART_WORKERS] > leak->growth / 2; slot++) {

@@ -23,11 +23,11 @@ static void note_result(Route *route, const char *failure) {
         log_line("a notice was not delivered by %s: %s", receiver_label(route->receiver).text, failure);
 }
 
-/* The address travels on the courier's standard input, where `ps` cannot show it. Its answer comes back the same way.
+/* The address travels on the sender's standard input, where `ps` cannot show it. Its answer comes back the same way.
  */
 static void dispatch(Route *route) {
-    json_auto_t *order = json_pack("{s:i, s:O, s:O}", "after_pid", route->courier, "receiver", route->receiver,
-                                   "notice", json_array_get(route->queue, 0));
+    json_auto_t *order = json_pack("{s:i, s:O, s:O}", "after_pid", route->sender, "receiver", route->receiver, "notice",
+                                   json_array_get(route->queue, 0));
     json_decref(route->in_flight);
     route->in_flight = json_incref(json_array_get(route->queue, 0));
     json_array_remove(route->queue, 0);
@@ -38,11 +38,11 @@ static void dispatch(Route *route) {
                         send(pair[0], text, strlen(text), MSG_DONTWAIT) < 0
                     ? -errno
                     : spawn_program(path_format("%s/" NAME_CLIENT, path_of_programs().text).text,
-                                    (char *[]){NAME_COURIER, NULL}, environ, pair[1], null);
+                                    (char *[]){NAME_DELIVER, NULL}, environ, pair[1], null);
     file_close(&pair[1]);
     shutdown(pair[0], SHUT_WR);
     route->socket = pair[0];
-    route->courier = pid < 0 ? 0 : pid;
+    route->sender = pid < 0 ? 0 : pid;
     if (pid < 0) {
         file_close(&route->socket);
         note_result(route, path_format(NAME_CLIENT " cannot be started: %s", strerror(-pid)).text);
@@ -51,13 +51,13 @@ static void dispatch(Route *route) {
 
 static void collect(Route *route) {
     int status = 0;
-    if (waitpid(route->courier, &status, WNOHANG) == 0)
+    if (waitpid(route->sender, &status, WNOHANG) == 0)
         return;
     char failure[400] = "";
     recv(route->socket, failure, sizeof failure - 1, MSG_DONTWAIT);
-    note_result(route, *failure || status == 0 ? failure : "its courier died");
+    note_result(route, *failure || status == 0 ? failure : "its process died");
     file_close(&route->socket);
-    route->courier = 0;
+    route->sender = 0;
 }
 
 static void close_route(Route *route) {
@@ -81,8 +81,8 @@ void outbox_set_receivers(Outbox *outbox, const json_t *receivers) {
             *old = (Route){.socket = -1};
     }
     for (Route *old = outbox->routes; old < outbox->routes + outbox->count; old++) {
-        if (old->courier && kill(old->courier, SIGKILL) == 0)
-            waitpid(old->courier, NULL, 0);
+        if (old->sender && kill(old->sender, SIGKILL) == 0)
+            waitpid(old->sender, NULL, 0);
         close_route(old);
     }
     free(outbox->routes);
@@ -100,11 +100,11 @@ bool outbox_tend(Outbox *outbox) {
     bool is_busy = false;
     for (size_t i = 0; i < outbox->count; i++) {
         Route *route = &outbox->routes[i];
-        if (route->courier)
+        if (route->sender)
             collect(route);
-        if (!route->courier && json_array_size(route->queue) > 0)
+        if (!route->sender && json_array_size(route->queue) > 0)
             dispatch(route);
-        is_busy = is_busy || route->courier || json_array_size(route->queue) > 0;
+        is_busy = is_busy || route->sender || json_array_size(route->queue) > 0;
     }
     return is_busy;
 }
@@ -121,10 +121,9 @@ json_t *outbox_take_undelivered(Outbox *outbox) {
     json_t *undelivered = json_object();
     for (Route *route = outbox->routes; route < outbox->routes + outbox->count; route++) {
         int status = 0;
-        if (route->courier && kill(route->courier, SIGKILL) == 0 && waitpid(route->courier, &status, 0) > 0 &&
-            status != 0)
+        if (route->sender && kill(route->sender, SIGKILL) == 0 && waitpid(route->sender, &status, 0) > 0 && status != 0)
             json_array_insert(route->queue, 0, route->in_flight);
-        route->courier = 0;
+        route->sender = 0;
         if (json_array_size(route->queue) > 0)
             json_object_set_new(undelivered, key_of(route).text, json_copy(route->queue));
         json_array_clear(route->queue);
@@ -159,7 +158,7 @@ json_t *outbox_view(const Outbox *outbox) {
         const Route *route = &outbox->routes[i];
         json_array_append_new(
             list, json_pack("{s:o, s:I, s:I, s:o}", "label", json_text(receiver_label(route->receiver).text), "pending",
-                            (json_int_t)json_array_size(route->queue) + (route->courier != 0), "failures",
+                            (json_int_t)json_array_size(route->queue) + (route->sender != 0), "failures",
                             (json_int_t)route->failures, "last_failure",
                             route->last_failure.text[0] ? json_text(route->last_failure.text) : json_null()));
     }

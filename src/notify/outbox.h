@@ -1,4 +1,4 @@
-/* Notices on their way. Each receiver has a queue of its own, and one courier process at work on it, so a dead one
+/* Notices on their way. Each receiver has a queue of its own, and one lb-deliver process at work on it, so a dead one
  * holds up neither the others nor the caller. */
 #pragma once
 
@@ -10,8 +10,8 @@
 
 typedef struct Route {
     json_t *receiver, *queue;
-    json_t *in_flight; /* the courier's notice, or NULL */
-    pid_t courier;     /* 0 if there is none */
+    json_t *in_flight; /* the sender's notice, or NULL */
+    pid_t sender;      /* 0 if there is none */
     int socket;
     size_t failures;
     Error last_failure; /* empty if the last notice arrived */
@@ -30,13 +30,13 @@ void outbox_post(Outbox *outbox, json_t *notice);
 /* Never waits. Returns whether to call again after OUTBOX_POLL_S. Failures are logged. */
 bool outbox_tend(Outbox *outbox);
 
-/* Ends the couriers, and gives back all that has not been delivered, for each receiver. No address is in it. */
+/* Ends the senders, and gives back all that has not been delivered, for each receiver. No address is in it. */
 json_t *outbox_take_undelivered(Outbox *outbox);
 
 /* Queues those again, for the receivers that are still there. */
 void outbox_post_undelivered(Outbox *outbox, const json_t *undelivered);
 
-/* What is still queued is handed to couriers that outlive us. */
+/* What is still queued is handed to senders that outlive us. */
 void outbox_finish(Outbox *outbox);
 
 /* For each receiver: its label, how many notices wait or have failed, and the last failure. */

@@ -6,14 +6,26 @@
 /* Acting on several jobs takes more evidence than on one, which needs half of the fall. */
 #define MIN_SHARE_TOGETHER (2.0 / 3)
 
+/* The default reserve is a share of the total, within bounds. A small cgroup keeps no more than the larger share. */
+#define RESERVE_SHARE 0.05
+#define MAX_RESERVE_SHARE 0.1
+#define MIN_RESERVE (64 * MIB)
+#define MAX_RESERVE GIB
+/* A swapping pool is short below this many reserves. */
+#define SWAPPING_RESERVES 3
+/* A job grows if it is above its earlier high by this share of its rise. */
+#define NEW_HIGH_SHARE 0.25
+/* One job is to blame if its rise is this share of the fall, and of the reserve. */
+#define GUILTY_SHARE 0.5
+
 double culprit_default_reserve(double total_bytes) {
-    return clamp(total_bytes / 20, clamp(total_bytes / 10, 0, 64 * MIB), GIB);
+    return clamp(RESERVE_SHARE * total_bytes, clamp(MAX_RESERVE_SHARE * total_bytes, 0, MIN_RESERVE), MAX_RESERVE);
 }
 
 bool culprit_at_reserve(const Supply *supply, double reserve, double swapped_lately) {
     /* A kernel that swaps keeps some page cache, which counts as available. */
     if (swapped_lately > reserve)
-        return supply->available < 3 * reserve;
+        return supply->available < SWAPPING_RESERVES * reserve;
     return supply->available < reserve && supply->swap_free < reserve;
 }
 
@@ -24,11 +36,11 @@ static int by_growth(const void *left, const void *right) {
 
 /* A validation spike that the job has come back from before is not growth. */
 static bool is_growing_job(const Suspect *suspect) {
-    return suspect->job && suspect->used > suspect->rise.earlier_high + suspect->rise.amount / 4;
+    return suspect->job && suspect->used > suspect->rise.earlier_high + NEW_HIGH_SHARE * suspect->rise.amount;
 }
 
 static bool is_enough(double rise, double fall, double reserve) {
-    return rise > fall / 2 && rise >= reserve / 2;
+    return rise > GUILTY_SHARE * fall && rise >= GUILTY_SHARE * reserve;
 }
 
 /* Only jobs that enclose each other can each have caused most of the fall. The smallest is the innermost. */

@@ -13,6 +13,16 @@
 #define SLOW_LOOK_S 0.1
 #define MAX_THROTTLE_S 30.0
 #define MIN_RUNNING_SHARE 0.1
+#define MAX_RUNNING_SHARE 0.75
+/* A job is clear of its cap below this share of it. */
+#define CLEAR_SHARE 0.95
+/* Hysteresis: trouble is over once the time left is this factor above the threshold that began it. */
+#define RECOVERY_FACTOR 2
+/* Growth that is not yet a leak gets this share of the checkpoint's lead. */
+#define UNPROVEN_LEAD_SHARE 0.5
+/* The room that is left is crossed in at least this many polls. A decision looks this many polls ahead. */
+#define POLLS_PER_ROOM 4
+#define POLLS_AHEAD 2
 #define LEAK_RUNNING_SHARE 0.25
 #define RECOVERY_S 10.0
 #define CALM_S 600.0
@@ -37,7 +47,7 @@ const char *reason_name(Reason reason) {
 }
 
 double ladder_poll_interval(double room, double rate_per_s) {
-    return fmax(room / fmax(SUDDEN_RATE, 4 * rate_per_s), MIN_POLL_S);
+    return fmax(room / fmax(SUDDEN_RATE, POLLS_PER_ROOM * rate_per_s), MIN_POLL_S);
 }
 
 bool ladder_is_ending(const Ladder *ladder) {
@@ -162,8 +172,8 @@ static const Resource *overdrawn(const Moment *moment) {
     bool for_machine = moment->ladder->end_reason == REASON_RESERVE || moment->situation->blamed;
     bool limited = moment->policy->on_limit != RESPONSE_ALERT;
     FOR_EACH_RESOURCE (memory, moment->monitor) {
-        double ahead =
-            (2 * moment->situation->next_look_s + LATENESS_S) * fmax(pace_rate(&memory->detector.pace, 0.1, 1), 0);
+        double ahead = (POLLS_AHEAD * moment->situation->next_look_s + LATENESS_S) *
+                       fmax(pace_latest_rate(&memory->detector.pace), 0);
         if (memory->detector.takes_lumps) /* nobody else is harmed by a GPU's next leap, so only facts count there */
             ahead = 0;
         if ((limited && resource_is_bytes(memory) && memory->used + ahead > LADDER_OVERDRAFT * memory->limit) ||
@@ -200,8 +210,8 @@ static Decision respond(const Moment *moment, Response response, Reason reason) 
 
 static bool is_clear_of_its_caps(const Monitor *monitor) {
     FOR_EACH_RESOURCE (memory, monitor)
-        if ((memory->kind == RESOURCE_MEMORY && memory->used >= 0.95 * resource_cap(memory)) ||
-            (memory->kind == RESOURCE_GPU && !(memory->used < 0.95 * memory->limit))) /* unknown is not clear */
+        if ((memory->kind == RESOURCE_MEMORY && memory->used >= CLEAR_SHARE * resource_cap(memory)) ||
+            (memory->kind == RESOURCE_GPU && !(memory->used < CLEAR_SHARE * memory->limit))) /* unknown is not clear */
             return false;
     return true;
 }
@@ -292,7 +302,7 @@ static bool runs_out_in_moments(const Moment *moment, double close_share) {
     double left_s = moment->pressed->detector.assessment.sprint_s, next_look_s = moment->situation->next_look_s;
     if (moment->pressed->used >= close_share * resource_cap(moment->pressed))
         return left_s < moments_s(moment);
-    return next_look_s > SLOW_LOOK_S && left_s < 2 * next_look_s;
+    return next_look_s > SLOW_LOOK_S && left_s < POLLS_AHEAD * next_look_s;
 }
 
 static Decision answer_time_left(const Moment *moment) {
@@ -301,12 +311,12 @@ static Decision answer_time_left(const Moment *moment) {
     double lead_s = moment->policy->checkpoint_lead_s, eta_s = assessment->forecast.eta_s;
     bool sprinting = runs_out_in_moments(moment, CHECKPOINT_SHARE);
     ladder->subject = moment->pressed;
-    if (sprinting || eta_s < 2 * lead_s || is_saving(moment))
+    if (sprinting || eta_s < RECOVERY_FACTOR * lead_s || is_saving(moment))
         ladder->troubled_t = moment->situation->t;
     else if (moment->situation->t - ladder->troubled_t > RECOVERY_S && !verdict_is_alarm(assessment->verdict))
         ladder->checkpointed = ladder->throttle_spent = false;
     /* Unproven growth has a rough forecast, and a checkpoint that comes far too early is stale when it is needed. */
-    double due_s = verdict_is_alarm(assessment->verdict) ? lead_s : lead_s / 2;
+    double due_s = verdict_is_alarm(assessment->verdict) ? lead_s : UNPROVEN_LEAD_SHARE * lead_s;
     return owes_checkpoint(moment) && (eta_s < due_s || sprinting) ? checkpoint(moment, REASON_TIME_LEFT) : nothing;
 }
 
@@ -325,14 +335,14 @@ static Decision adjust_throttle(const Moment *moment) {
     /* An interrupt takes effect only when the allocation that is under way has returned. */
     allowed = allowed && (ladder->tolerated == 0 || ladder->has_yielded);
     double left_s = moment->pressed->detector.assessment.sprint_s, moments = moments_s(moment);
-    ladder->running_share = clamp(left_s / moments, MIN_RUNNING_SHARE, 0.75);
+    ladder->running_share = clamp(left_s / moments, MIN_RUNNING_SHARE, MAX_RUNNING_SHARE);
     double close_share = moment->pressed->detector.is_polled ? NEAR_CAP_SHARE : CHECKPOINT_SHARE;
     if (!throttled)
         return allowed && runs_out_in_moments(moment, close_share) ? enter(moment, STAGE_THROTTLED, REASON_TIME_LEFT)
                                                                    : nothing;
-    if (!allowed || left_s > 2 * moments || ladder->reason == REASON_LEAK)
+    if (!allowed || left_s > RECOVERY_FACTOR * moments || ladder->reason == REASON_LEAK)
         return enter(moment, STAGE_FREE, REASON_RECOVERED);
-    if (moment->situation->t - ladder->since_t < fmax(MAX_THROTTLE_S, 2 * moments))
+    if (moment->situation->t - ladder->since_t < fmax(MAX_THROTTLE_S, RECOVERY_FACTOR * moments))
         return nothing;
     ladder->throttle_spent = true;
     return enter(moment, STAGE_FREE, REASON_THROTTLE_OVER);

@@ -135,7 +135,7 @@ void ladder_restore(Ladder *ladder, const StoredLadder *stored, const Policy *po
 /* The checkpoint is known to be done, so nothing need wait for it. */
 void ladder_checkpoint_done(Ladder *ladder);
 
-/* The job has left one stretch of work, such as a notebook's cell. */
+/* The job has left one unit of work, such as a notebook's cell. */
 void ladder_segment_ended(Ladder *ladder, const Monitor *monitor);
 
 void ladder_on_leak_changed(Ladder *ladder);

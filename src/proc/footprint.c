@@ -9,11 +9,11 @@
 #define SHMEM_NOISE (4 * MIB)
 
 /* One member's anonymous memory. A family is the processes that descend from one exec; only they can share it. */
-typedef struct Holding {
+typedef struct Pages {
     uint64_t family;
     double proportional, private;
     double shared; /* the rest of what it holds; 0 where another member may count those pages as private */
-} Holding;
+} Pages;
 
 /* Sums over all members. */
 typedef struct Totals {
@@ -31,20 +31,20 @@ double footprint_of_member(const Member *member) {
 }
 
 static int by_family(const void *left, const void *right) {
-    uint64_t a = ((const Holding *)left)->family, b = ((const Holding *)right)->family;
+    uint64_t a = ((const Pages *)left)->family, b = ((const Pages *)right)->family;
     return (a > b) - (a < b);
 }
 
 /* Proportional parts fall short once a sharer has gone. All private pages and one member's shared ones do not. */
-static double sum_families(Holding *holdings, size_t count) {
-    qsort(holdings, count, sizeof *holdings, by_family);
+static double sum_families(Pages *pages, size_t count) {
+    qsort(pages, count, sizeof *pages, by_family);
     double sum = 0;
     for (size_t first = 0, next = 0; first < count; first = next) {
-        Holding family = {0};
-        for (; next < count && holdings[next].family == holdings[first].family; next++) {
-            family.proportional += holdings[next].proportional;
-            family.private += holdings[next].private;
-            family.shared = fmax(family.shared, holdings[next].shared);
+        Pages family = {0};
+        for (; next < count && pages[next].family == pages[first].family; next++) {
+            family.proportional += pages[next].proportional;
+            family.private += pages[next].private;
+            family.shared = fmax(family.shared, pages[next].shared);
         }
         sum += fmax(family.proportional, family.private + family.shared);
     }
@@ -52,7 +52,7 @@ static double sum_families(Holding *holdings, size_t count) {
 }
 
 static double anonymous_at_least(const Tree *tree) {
-    AUTO_FREE Holding *holdings = must(malloc((tree->count + 1) * sizeof *holdings));
+    AUTO_FREE Pages *pages = must(malloc((tree->count + 1) * sizeof *pages));
     size_t count = 0;
     bool families_are_known = feature_is_there(FEATURE_PSS);
     FOR_EACH_MEMBER (member, tree) {
@@ -61,13 +61,13 @@ static double anonymous_at_least(const Tree *tree) {
         if (!process->status.has_memory)
             continue;
         double private = share_private(share, &process->status);
-        holdings[count++] = (Holding){process->stat.stack_address, share_proportional(share, &process->status), private,
-                                      share->needs_scan ? 0 : share_anonymous(share, &process->status) - private};
+        pages[count++] = (Pages){process->stat.stack_address, share_proportional(share, &process->status), private,
+                                 share->needs_scan ? 0 : share_anonymous(share, &process->status) - private};
         families_are_known = families_are_known && process->stat.stack_address != 0;
     }
     for (size_t i = 0; i < count && !families_are_known; i++)
-        holdings[i].family = 0;
-    return sum_families(holdings, count);
+        pages[i].family = 0;
+    return sum_families(pages, count);
 }
 
 static Totals sum_members(const Tree *tree) {
@@ -152,7 +152,7 @@ Footprint footprint_estimate(const Tree *tree, const Charge *charge, const Machi
     double unsure = unsure_growth(tree, charge, machine);
     footprint.at_least = clamp(tree->last_scan.bytes, fmax(footprint.at_least - unsure, 0), footprint.at_least);
     footprint.certain = fmax(footprint.certain - unsure, 0);
-    /* Growth that is in doubt has proved to be false in this job before. */
+    /* An earlier scan of this job did not confirm such growth. */
     if (unsure > 0 && totals.not_held > 0)
         footprint.bytes = footprint.at_least;
     footprint.discounted = totals.not_held + totals.repeated;

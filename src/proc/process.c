@@ -145,8 +145,8 @@ static double max_fds(void) {
 }
 
 bool process_fd_is_scarce(int fd) {
-    double most = max_fds();
-    return fd >= most - fmin(most / 4, SPARE_FDS);
+    double limit = max_fds();
+    return fd >= limit - fmin(limit / 4, SPARE_FDS);
 }
 
 int process_open(pid_t pid, Process *ret) {
@@ -227,12 +227,12 @@ bool process_is_shell(const Process *process) {
     return text_find(name, shells, COUNT_OF(shells)) >= 0;
 }
 
-int process_find_descriptors(int directory, const char *prefix, int *fds, int most) {
+int process_find_descriptors(int directory, const char *prefix, int *fds, int max_count) {
     AUTO_CLOSEDIR DIR *list = file_list_at(directory, "fd");
     if (!list)
         return -EACCES;
     int count = 0;
-    for (struct dirent *entry; count < most && (entry = readdir(list));) {
+    for (struct dirent *entry; count < max_count && (entry = readdir(list));) {
         char target[64] = "";
         if (readlinkat(dirfd(list), entry->d_name, target, sizeof target - 1) > 0 && text_starts_with(target, prefix))
             fds[count++] = (int)strtol(entry->d_name, NULL, 10);

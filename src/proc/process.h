@@ -83,8 +83,8 @@ double process_limit(const Process *process, const char *title);
 bool process_is_shell(const Process *process);
 
 /* The descriptors of the process with this /proc directory whose path starts with `prefix`. Returns how many were
- * found, up to `most`, or a negative errno. */
-int process_find_descriptors(int directory, const char *prefix, int *fds, int most);
+ * found, up to `max_count`, or a negative errno. */
+int process_find_descriptors(int directory, const char *prefix, int *fds, int max_count);
 
 /* Whose processes we can signal: 0 for everybody's, as root or with CAP_KILL, and otherwise our own uid. */
 uid_t process_own_rights(void);

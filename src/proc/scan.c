@@ -207,7 +207,7 @@ bool scan_is_complete(const Scan *scan, const Tree *tree) {
 }
 
 /* Nothing new is learnt of what it shares, but its pages may no longer be taken for private. */
-static void apply_blind(const Entry *entry, Member *member) {
+static void apply_unread(const Entry *entry, Member *member) {
     const ProcessStatus *status = &member->process.status;
     member->share.maybe_shared = member->share.anonymous_at_scan = status->anonymous + status->swapped;
     member->share.shmem_at_scan = status->shared;
@@ -258,7 +258,7 @@ size_t scan_apply(const Scan *scan, Tree *tree) {
             continue;
         unreadable += entry->result < 0 && entry->result != -ESRCH;
         if (entry->result < 0 || !feature_is_there(FEATURE_PSS))
-            apply_blind(entry, member);
+            apply_unread(entry, member);
         else
             apply_entry(scan, entry, member);
         const Member *parent = process->stat.forked ? tree_find(tree, process->stat.parent) : NULL;

@@ -244,5 +244,5 @@ size_t tree_count_alive(const Tree *tree) {
 
 bool member_is_ours(const Member *member) {
     const char *name = member->process.stat.name;
-    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_WITNESS);
+    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_SIGCHECK);
 }

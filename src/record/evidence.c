@@ -58,7 +58,7 @@ static void append_outlook(Text *text, const Resource *resource) {
     }
     if (isnan(forecast->eta_s))
         return;
-    const Resource *bounded = resource->meets_twins_limit ? resource->twin : resource;
+    const Resource *bounded = resource->meets_siblings_limit ? resource->sibling : resource;
     Phrase cap = evidence_amount(bounded, resource_cap(bounded));
     if (bounded->limit <= bounded->ceiling)
         text_append(text, "; it reaches its limit of %s", cap.text);
@@ -113,8 +113,8 @@ static void append_steps(Text *text, const Trend *trend, double step) {
 
 /* A tensor that is made anew and larger on each step leaves a block in the cache each time. */
 static void append_cache(Text *text, const Resource *tensors) {
-    double rate = tensors->twin->detector.assessment.forecast.rate_per_s;
-    if (rate > 4 * tensors->detector.assessment.forecast.rate_per_s && resource_grows_in_cache(tensors->twin))
+    double rate = tensors->sibling->detector.assessment.forecast.rate_per_s;
+    if (rate > 4 * tensors->detector.assessment.forecast.rate_per_s && resource_grows_in_cache(tensors->sibling))
         text_append(text, "; the allocator's cache grows faster, by %s/s, and other jobs cannot use that",
                     size_phrase(rate).text);
 }

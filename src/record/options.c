@@ -10,14 +10,18 @@
 
 #define DEFAULT_GRACE_S 30
 #define DEFAULT_LEAD_S 60
+#define NO_RESPONSE ((Response)-1)
 
 const char *const response_names[] = {"alert", "throttle", "pause", "terminate", "kill", "interrupt", NULL};
 #define RESPONSE_COUNT (COUNT_OF(response_names) - 1)
 
-static const JobOptions usual_options = {.policy = {.on_leak = RESPONSE_ALERT,
+static const JobOptions usual_options = {.max_grace_s = INFINITY,
+                                         .policy = {.on_leak = RESPONSE_ALERT,
                                                     .on_limit = RESPONSE_TERMINATE,
                                                     .grace_s = DEFAULT_GRACE_S,
-                                                    .checkpoint_lead_s = DEFAULT_LEAD_S}};
+                                                    .checkpoint_lead_s = DEFAULT_LEAD_S,
+                                                    .at_reserve = NO_RESPONSE,
+                                                    .max_gpu_pause_s = INFINITY}};
 
 const char *response_name(Response response) {
     return response_names[response];
@@ -34,11 +38,6 @@ bool limit_is_below(Size limit, Size other, double total_bytes) {
     return (total_bytes > 0 || !are_mixed) && limit_resolve(limit, total) < limit_resolve(other, total);
 }
 
-#define ONE(response) (1U << RESPONSE_##response)
-#define ON_LEAK (ONE(ALERT) | ONE(THROTTLE) | ONE(PAUSE) | ONE(TERMINATE))
-#define AT_RESERVE (ONE(ALERT) | ONE(PAUSE) | ONE(TERMINATE) | ONE(KILL))
-#define ON_LIMIT (AT_RESERVE | ONE(INTERRUPT))
-
 static int parse_response(const char *text, unsigned allowed, Response *ret, Error *error) {
     int found = text_find(text, response_names, RESPONSE_COUNT);
     if (found >= 0 && allowed >> found & 1) {
@@ -53,14 +52,10 @@ static int parse_response(const char *text, unsigned allowed, Response *ret, Err
 }
 
 static int parse_checkpoint_signal(const char *text, int *ret, Error *error) {
-    int r = strcasecmp(text, "none") == 0 ? 0 : signal_parse(text, ret, error);
+    int r = signal_parse(text, ret, error);
     if (r >= 0 && (*ret == SIGKILL || *ret == SIGSTOP))
         return error_set(error, -EINVAL, "no program can handle %s", signal_phrase(*ret).text);
     return r;
-}
-
-static int parse_limit(const char *text, Size *ret, Error *error) {
-    return strcasecmp(text, "none") == 0 ? 0 : size_parse(text, ret, error);
 }
 
 static int check_name(const char *text, Error *error) {
@@ -86,43 +81,43 @@ static int parse_flag(const json_t *value, bool *ret, Error *error) {
     return json_is_boolean(value) ? 0 : error_set(error, -EINVAL, "it must be true or false");
 }
 
-/* In JSON, a plain number is bytes or seconds. */
-static Phrase number_as_text(const char *key, const json_t *value) {
-    Phrase number;
+static int parse_option(const Option *option, json_t *value, JobOptions *options, Error *error) {
+    Phrase number; /* in JSON, a plain number is bytes or seconds */
     snprintf(number.text, sizeof number.text, "%.*f%s", json_is_integer(value) ? 0 : 3, json_number_value(value),
-             strstr(key, "limit") ? "B" : "");
-    return number;
+             option->type == OPTION_LIMIT ? "B" : "");
+    const char *text = json_is_number(value) ? number.text : json_is_null(value) ? "none" : json_string_value(value) ?: "";
+    bool is_none = strcasecmp(text, "none") == 0;
+    void *field = (char *)options + option->offset;
+    switch (option->type) {
+    case OPTION_NAME:
+        return check_name(json_string_value(value) ?: "", error);
+    case OPTION_LABELS:
+        return check_labels(value, error);
+    case OPTION_SWITCH:
+    case OPTION_COMMAND:
+        return parse_flag(value, field, error);
+    case OPTION_LIMIT:
+        return is_none ? 0 : size_parse(text, field, error);
+    case OPTION_TIME:
+    case OPTION_MAX_TIME:
+        return is_none && option->type == OPTION_MAX_TIME ? 0 : duration_parse(text, field, error);
+    case OPTION_SIGNAL:
+        return is_none ? 0 : parse_checkpoint_signal(text, field, error);
+    case OPTION_RESPONSE:
+        return is_none && !(option->scopes & SCOPE_OWNER) ? 0 : parse_response(text, option->responses, field, error);
+    }
+    abort();
 }
 
-static int parse_setting(const char *key, json_t *value, JobOptions *options, Error *error) {
-    Phrase number = number_as_text(key, value);
-    const char *text = json_is_number(value) ? number.text : json_is_null(value) ? "none" : json_string_value(value) ?: "";
+/* What follows from the options that were given. */
+static void complete(JobOptions *options) {
     Policy *policy = &options->policy;
-    if (strcmp(key, "name") == 0)
-        return check_name(json_string_value(value) ?: "", error);
-    if (strcmp(key, "labels") == 0)
-        return check_labels(value, error);
-    if (strcmp(key, "limit") == 0)
-        return parse_limit(text, &options->limit, error);
-    if (strcmp(key, "gpu_limit") == 0)
-        return parse_limit(text, &options->gpu_limit, error);
-    if (strcmp(key, "on_leak") == 0)
-        return parse_response(text, ON_LEAK, &policy->on_leak, error);
-    if (strcmp(key, "on_limit") == 0)
-        return parse_response(text, ON_LIMIT, &policy->on_limit, error);
-    if (strcmp(key, "grace") == 0)
-        return duration_parse(text, &policy->grace_s, error);
-    if (strcmp(key, "checkpoint_lead") == 0)
-        return duration_parse(text, &policy->checkpoint_lead_s, error);
-    if (strcmp(key, "checkpoint_signal") == 0)
-        return parse_checkpoint_signal(text, &options->checkpoint_signal, error);
-    if (strcmp(key, "checkpoint_command") == 0)
-        return parse_flag(value, &options->checkpoint_command, error);
-    if (strcmp(key, "hard_limit") == 0)
-        return parse_flag(value, &options->hard_limit, error);
-    if (strcmp(key, "dry_run") == 0)
-        return parse_flag(value, &options->dry_run, error);
-    return error_set(error, -EINVAL, "there is no such setting");
+    policy->checkpoints = options->checkpoint_signal || options->checkpoint_command;
+    policy->bounds_gpu_pause = isfinite(policy->max_gpu_pause_s);
+    policy->overrules_at_reserve = policy->at_reserve != NO_RESPONSE;
+    policy->has_maximum = job_options_are_bound(options);
+    if (!policy->overrules_at_reserve)
+        policy->at_reserve = RESPONSE_ALERT;
 }
 
 static int check_hard_limit(const JobOptions *options, Error *error) {
@@ -141,30 +136,9 @@ static int check_hard_limit(const JobOptions *options, Error *error) {
     return 0;
 }
 
-static int parse_term(const char *key, json_t *value, JobOptions *options, double *max_grace_s, Error *error) {
-    Phrase number = number_as_text(key, value);
-    const char *text = json_is_number(value) ? number.text : json_string_value(value) ?: "none";
-    bool is_none = strcasecmp(text, "none") == 0;
-    Policy *policy = &options->policy;
-    if (strcmp(key, "max_limit") == 0)
-        return parse_limit(text, &options->max_limit, error);
-    if (strcmp(key, "max_gpu_limit") == 0)
-        return parse_limit(text, &options->max_gpu_limit, error);
-    if (strcmp(key, "max_grace") == 0)
-        return is_none ? 0 : duration_parse(text, max_grace_s, error);
-    if (strcmp(key, "max_gpu_pause") == 0) {
-        policy->bounds_gpu_pause = !is_none;
-        return is_none ? 0 : duration_parse(text, &policy->max_gpu_pause_s, error);
-    }
-    if (strcmp(key, "at_reserve") != 0)
-        return parse_setting(key, value, options, error);
-    policy->overrules_at_reserve = !is_none;
-    return is_none ? 0 : parse_response(text, AT_RESERVE, &policy->at_reserve, error);
-}
-
-int job_options_check(const char *key, const char *value, Error *error) {
+int job_options_check(const Option *option, const char *value, Error *error) {
     json_auto_t *text = json_text(value);
-    return parse_term(key, text, &(JobOptions){0}, &(double){0}, error);
+    return parse_option(option, text, &(JobOptions){0}, error);
 }
 
 bool job_options_are_bound(const JobOptions *options) {
@@ -180,17 +154,19 @@ void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, T
     json_object_update(all, terms);
     json_object_update(all, settings);
     JobOptions options = usual_options;
-    double max_grace_s = INFINITY;
     const char *key;
     json_t *value;
     Error ignored; /* both have been checked */
-    json_object_foreach (all, key, value)
-        parse_term(key, value, &options, &max_grace_s, &ignored);
-    options.policy.checkpoints = options.checkpoint_signal || options.checkpoint_command;
+    json_object_foreach (all, key, value) {
+        const Option *option = option_find(key, SCOPE_OWNER | SCOPE_DEFAULTS);
+        if (option)
+            parse_option(option, value, &options, &ignored);
+    }
+    complete(&options);
+    double max_grace_s = options.max_grace_s;
     if (options.policy.grace_s > max_grace_s && json_object_get(settings, "grace"))
         text_append(changes, "; the grace is at most %s", duration_phrase(max_grace_s).text);
     options.policy.grace_s = fmin(options.policy.grace_s, max_grace_s);
-    options.policy.has_maximum = job_options_are_bound(&options);
     if (options.policy.has_maximum && !job_options_enforce(&options)) {
         if (options.dry_run || json_object_get(settings, "on_limit"))
             text_append(changes, "; %s is not allowed under a maximum",
@@ -207,15 +183,13 @@ int job_options_parse(json_t *settings, JobOptions *ret, Error *error) {
     const char *key;
     json_t *value;
     json_object_foreach (settings, key, value) {
-        if (parse_setting(key, value, &options, error) >= 0)
-            continue;
-        char flag[64];
-        text_copy_utf8(flag, sizeof flag, strcmp(key, "labels") == 0 ? "label" : key);
-        for (char *mark; (mark = strchr(flag, '_'));)
-            *mark = '-';
-        return error_set(error, -EINVAL, "--%s: %s", flag, error->text);
+        const Option *option = option_find(key, SCOPE_OWNER);
+        if (!option)
+            return error_set(error, -EINVAL, "--%s: there is no such setting", option_flag(&(Option){.key = key}).name);
+        if (parse_option(option, value, &options, error) < 0)
+            return error_set(error, -EINVAL, "--%s: %s", option_flag(option).name, error->text);
     }
-    options.policy.checkpoints = options.checkpoint_signal || options.checkpoint_command;
+    complete(&options);
     if (options.hard_limit && check_hard_limit(&options, error) < 0)
         return -EINVAL;
     *ret = options;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/ladder.h"
+#include "record/option_table.h"
 
 #define JOB_MAX_NAME 200
 #define JOB_MAX_LABELS 32
@@ -14,6 +15,7 @@ typedef struct JobOptions {
     Size limit;
     Size gpu_limit;                /* on each device */
     Size max_limit, max_gpu_limit; /* the administrator's */
+    double max_grace_s;
     Policy policy;
     int checkpoint_signal;
     bool checkpoint_command; /* the owner's process knows and runs it; the daemon only asks */
@@ -26,8 +28,8 @@ int job_options_parse(json_t *settings, JobOptions *ret, Error *error);
 /* The same under the administrator's `terms`, which supply defaults and bounds. `changes` says what was overruled. */
 void job_options_under_terms(json_t *settings, json_t *terms, JobOptions *ret, Text *changes);
 
-/* For one key of a configuration: a job option, or one of the terms. */
-int job_options_check(const char *key, const char *value, Error *error);
+/* For a value in a configuration. */
+int job_options_check(const Option *option, const char *value, Error *error);
 
 /* Whether a maximum holds, which the owner may not lift or get round. */
 bool job_options_are_bound(const JobOptions *options);

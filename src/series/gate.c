@@ -53,17 +53,17 @@ bool gate_is_set(const Gate *gate) {
     return gate->fails_on_leak || gate->max_growth > 0 || size_resolve(gate->max_peak, GIB) > 0;
 }
 
-static Phrase rate_phrase(double bytes, const Stretch *stretch, bool per_step) {
+static Phrase rate_phrase(double bytes, const Window *window, bool per_step) {
     Phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, per_step ? "%.30s per step" : "%.30s/h",
-             size_phrase(fmax(bytes, 0) / (per_step ? stretch->steps : stretch_seconds(stretch) / 3600)).text);
+             size_phrase(fmax(bytes, 0) / (per_step ? window->steps : window_seconds(window) / 3600)).text);
     return phrase;
 }
 
-static GateVerdict judge_memory(const Gate *gate, const Stretch *stretch, int column, const char *name, Text *finding) {
-    Growth growth = stretch_growth(stretch, column);
-    bool per_step = gate->max_growth > 0 ? gate->is_per_step : stretch->steps >= MIN_STEPS;
-    double allowed = gate->max_growth * (gate->is_per_step ? stretch->steps : stretch_seconds(stretch));
+static GateVerdict judge_memory(const Gate *gate, const Window *window, int column, const char *name, Text *finding) {
+    Growth growth = window_growth(window, column);
+    bool per_step = gate->max_growth > 0 ? gate->is_per_step : window->steps >= MIN_STEPS;
+    double allowed = gate->max_growth * (gate->is_per_step ? window->steps : window_seconds(window));
     if (isnan(growth.amount)) {
         text_append(finding, "; %s has gaps in its samples", name);
         return column == OF_HOST ? GATE_UNWATCHED : GATE_TOO_SHORT;
@@ -71,9 +71,9 @@ static GateVerdict judge_memory(const Gate *gate, const Stretch *stretch, int co
     bool is_late = !growth.is_sustained && growth.late_amount >= MIN_LATE_LEAK;
     double amount = is_late ? fmax(growth.amount, growth.late_amount) : growth.amount;
     text_append(finding, "; %s grew by %s (%s)", name, size_phrase(fmax(amount, 0)).text,
-                rate_phrase(amount, stretch, per_step).text);
+                rate_phrase(amount, window, per_step).text);
     if (gate->max_growth > 0 && amount > allowed + RESOLUTION) {
-        text_append(finding, ", and --max-growth allows %s", rate_phrase(allowed, stretch, per_step).text);
+        text_append(finding, ", and --max-growth allows %s", rate_phrase(allowed, window, per_step).text);
         return GATE_LEAKED;
     }
     if (gate->fails_on_leak && growth.is_sustained && amount >= MIN_LEAK) {
@@ -93,15 +93,15 @@ static GateVerdict judge_memory(const Gate *gate, const Stretch *stretch, int co
     return GATE_TOO_SHORT;
 }
 
-static GateVerdict judge_stretch(const Gate *gate, const Stretch *stretch, const Monitor *monitor, Text *finding) {
-    GateVerdict verdict = judge_memory(gate, stretch, OF_HOST, "host memory", finding);
+static GateVerdict judge_window(const Gate *gate, const Window *window, const Monitor *monitor, Text *finding) {
+    GateVerdict verdict = judge_memory(gate, window, OF_HOST, "host memory", finding);
     for (size_t i = 0; i < monitor->gpu_count; i++) {
         char name[32];
         snprintf(name, sizeof name, "GPU %s", monitor->gpus[i]->device.text);
-        GateVerdict its = judge_memory(gate, stretch, (int)i, name, finding);
+        GateVerdict its = judge_memory(gate, window, (int)i, name, finding);
         verdict = its > verdict ? its : verdict;
     }
-    Growth descriptors = stretch_growth(stretch, OF_DESCRIPTORS);
+    Growth descriptors = window_growth(window, OF_DESCRIPTORS);
     if (!gate->fails_on_leak || !descriptors.is_sustained || descriptors.amount < MIN_DESCRIPTORS)
         return verdict;
     text_append(finding, "; it leaked %.0f descriptors", descriptors.amount);
@@ -109,14 +109,14 @@ static GateVerdict judge_stretch(const Gate *gate, const Stretch *stretch, const
 }
 
 /* What follows the last step has no rate per step, and is judged by itself. */
-static GateVerdict judge_rest(const Gate *gate, const Stretch *rest, const Monitor *monitor, Text *finding) {
+static GateVerdict judge_rest(const Gate *gate, const Window *rest, const Monitor *monitor, Text *finding) {
     Gate stepless = *gate;
     stepless.max_growth = gate->is_per_step ? 0 : gate->max_growth;
-    if (stretch_seconds(rest) < NOTABLE_REST_S)
+    if (window_seconds(rest) < NOTABLE_REST_S)
         return GATE_PASSED;
-    text_append(finding, ". %s more came after the last step", duration_phrase(stretch_seconds(rest)).text);
-    if (stretch_seconds(rest) >= MIN_S)
-        return judge_stretch(&stepless, rest, monitor, finding) == GATE_LEAKED ? GATE_LEAKED : GATE_PASSED;
+    text_append(finding, ". %s more came after the last step", duration_phrase(window_seconds(rest)).text);
+    if (window_seconds(rest) >= MIN_S)
+        return judge_window(&stepless, rest, monitor, finding) == GATE_LEAKED ? GATE_LEAKED : GATE_PASSED;
     text_append(finding, ", and are left out");
     return GATE_PASSED;
 }
@@ -129,8 +129,8 @@ GateFinding gate_judge_growth(const Gate *gate, const Series *series, const Moni
                      : has_steps ? course.first_step_t + WARMUP_SHARE * (course.last_step_t - course.first_step_t)
                                  : STEPLESS_WARMUP_SHARE * course.end_t;
     double end_t = course.end_t * (1 - TAIL_SHARE), split_t = has_steps ? fmin(course.last_step_t, end_t) : end_t;
-    Stretch stretch = stretch_of(series, start_t, split_t), rest = stretch_of(series, fmax(split_t, start_t), end_t);
-    GateFinding found = {.seconds = stretch_seconds(&stretch), .steps = stretch.steps, .growth_bytes = NAN};
+    Window window = window_of(series, start_t, split_t), rest = window_of(series, fmax(split_t, start_t), end_t);
+    GateFinding found = {.seconds = window_seconds(&window), .steps = window.steps, .growth_bytes = NAN};
     text_append(&found.text, "%s", duration_phrase(found.seconds).text);
     if (course.steps > 0 || gate->is_per_step)
         text_append(&found.text, " and %.0f steps", found.steps);
@@ -139,8 +139,8 @@ GateFinding gate_judge_growth(const Gate *gate, const Series *series, const Moni
         text_append(&found.text, ", and it takes %.0f s%s", MIN_S, gate->is_per_step ? " and 16 steps" : "");
         found.verdict = GATE_TOO_SHORT;
     } else {
-        found.verdict = judge_stretch(gate, &stretch, monitor, &found.text);
-        found.growth_bytes = stretch_growth(&stretch, OF_HOST).amount;
+        found.verdict = judge_window(gate, &window, monitor, &found.text);
+        found.growth_bytes = window_growth(&window, OF_HOST).amount;
     }
     if (judge_rest(gate, &rest, monitor, &found.text) == GATE_LEAKED)
         found.verdict = GATE_LEAKED;

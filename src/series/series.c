@@ -19,7 +19,7 @@ typedef struct Outline {
 
 static Outline *outline_create(const Series *series) {
     Outline *outline = must(calloc(1, sizeof *outline));
-    FOR_EACH_PACKED_ROW(cursor, &series->packed) {
+    FOR_EACH_PACKED_ROW (cursor, &series->packed) {
         Row row = packed_rows_row(&cursor);
         double weight = fmax(row.memory, 0);
         for (size_t i = 0; i < row.gpu_count; i++)
@@ -30,13 +30,13 @@ static Outline *outline_create(const Series *series) {
     return outline;
 }
 
-/* Cuts the rows from `first` to `end` into stretches of equal time, keeps the lowest and highest row of each, and
+/* Cuts the rows from `first` to `end` into intervals of equal time, keeps the lowest and highest row of each, and
  * returns how many have any. */
-static size_t keep_extremes(Outline *outline, size_t first, size_t end, double origin_t, double stretch_s) {
+static size_t keep_extremes(Outline *outline, size_t first, size_t end, double origin_t, double interval_s) {
     const double *times = outline->times, *weights = outline->weights;
-    size_t stretches = 0;
-    for (size_t next; first < end; first = next, stretches++) {
-        double end_t = origin_t + (floor((times[first] - origin_t) / stretch_s) + 1) * stretch_s;
+    size_t intervals = 0;
+    for (size_t next; first < end; first = next, intervals++) {
+        double end_t = origin_t + (floor((times[first] - origin_t) / interval_s) + 1) * interval_s;
         for (next = first + 1; next < end && !(times[next] >= end_t);)
             next++;
         size_t lowest = first, highest = next - 1;
@@ -47,11 +47,11 @@ static size_t keep_extremes(Outline *outline, size_t first, size_t end, double o
         }
         outline->keep[lowest] = outline->keep[highest] = true;
     }
-    return stretches;
+    return intervals;
 }
 
-/* The newest quarter stays, and the rest shrinks to half of the whole or less. Stretches are powers of two, so rows
- * that have been thinned once are left alone until the stretch doubles. */
+/* The newest quarter stays, and the rest shrinks to half of the whole or less. Intervals are powers of two, so rows
+ * that have been thinned once are left alone until the interval doubles. */
 static void thin(Series *series) {
     AUTO_FREE Outline *outline = outline_create(series);
     size_t quarter = outline->count / 4, older = outline->count - quarter;
@@ -86,9 +86,9 @@ static Outline *choose_rows(const Series *series, SeriesWindow window) {
     for (end = first; end < outline->count && outline->times[end] <= window.to_s; end++)
         outline->keep[end] = true;
     if (end - first > window.max_rows) {
-        size_t stretches = window.max_rows / 2;
+        size_t intervals = window.max_rows / 2;
         double span_s = outline->times[end - 1] - outline->times[first] + 0.01; /* the last row is within it */
-        keep_extremes(outline, first, end, outline->times[first], span_s / (double)stretches);
+        keep_extremes(outline, first, end, outline->times[first], span_s / (double)intervals);
     }
     return outline;
 }
@@ -99,9 +99,9 @@ char *series_to_csv(const Series *series, const Monitor *monitor, SeriesWindow w
     size_t size, index = 0;
     FILE *out = must(open_memstream(&text, &size));
     row_write_header(out, monitor);
-    FOR_EACH_PACKED_ROW(cursor, &series->packed)
-    if (outline->keep[index++])
-        row_write(out, packed_rows_row(&cursor), monitor);
+    FOR_EACH_PACKED_ROW (cursor, &series->packed)
+        if (outline->keep[index++])
+            row_write(out, packed_rows_row(&cursor), monitor);
     fclose(out);
     return must(text);
 }

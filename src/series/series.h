@@ -1,4 +1,4 @@
-/* A job's whole life in a bounded number of rows. The newest are all kept. Before those, each stretch of time keeps
+/* A job's whole life in a bounded number of rows. The newest are all kept. Before those, each interval of time keeps
  * only its lowest and highest row. */
 #pragma once
 

@@ -22,7 +22,7 @@ static double steps_since(double *last, double step) {
 Course course_of(const Series *series, double warm_steps) {
     Course course = {.first_step_t = NAN, .last_step_t = NAN, .warm_t = INFINITY};
     double last = 0;
-    FOR_EACH_PACKED_ROW(cursor, &series->packed) {
+    FOR_EACH_PACKED_ROW (cursor, &series->packed) {
         Row row = packed_rows_row(&cursor);
         double taken = steps_since(&last, row.step);
         course.end_t = running_t(&row);
@@ -37,16 +37,16 @@ Course course_of(const Series *series, double warm_steps) {
     return course;
 }
 
-Stretch stretch_of(const Series *series, double start_t, double end_t) {
-    Stretch stretch = {series, start_t, end_t, 0};
+Window window_of(const Series *series, double start_t, double end_t) {
+    Window window = {series, start_t, end_t, 0};
     double last = 0, last_t = -INFINITY;
-    FOR_EACH_PACKED_ROW(cursor, &series->packed) {
+    FOR_EACH_PACKED_ROW (cursor, &series->packed) {
         Row row = packed_rows_row(&cursor);
         double taken = steps_since(&last, row.step);
-        stretch.steps += last_t >= start_t && running_t(&row) <= end_t ? taken : 0;
+        window.steps += last_t >= start_t && running_t(&row) <= end_t ? taken : 0;
         last_t = running_t(&row);
     }
-    return stretch;
+    return window;
 }
 
 static int by_value(const void *left, const void *right) {
@@ -63,11 +63,10 @@ static double value_of(Row *row, int column) {
 }
 
 /* The lowest quarter of a block is beneath its spikes, and above its false dips. */
-static double floor_of(const Stretch *stretch, int column, int block) {
-    double values[SERIES_MAX_ROWS], width = stretch_seconds(stretch) / BLOCKS,
-                                    from_t = stretch->start_t + block * width;
+static double floor_of(const Window *window, int column, int block) {
+    double values[SERIES_MAX_ROWS], width = window_seconds(window) / BLOCKS, from_t = window->start_t + block * width;
     size_t count = 0;
-    FOR_EACH_PACKED_ROW(cursor, &stretch->series->packed) {
+    FOR_EACH_PACKED_ROW (cursor, &window->series->packed) {
         Row row = packed_rows_row(&cursor);
         double t = running_t(&row);
         if (t >= from_t && t < from_t + width && !isnan(values[count] = value_of(&row, column)))
@@ -91,7 +90,7 @@ static bool fill_gaps(double floors[BLOCKS]) {
 }
 
 /* One rise alone is a one-off step, and a climb to where it has been before is a tooth. */
-static void find_late_climb(const Stretch *stretch, const double floors[BLOCKS], Growth *growth) {
+static void find_late_climb(const Window *window, const double floors[BLOCKS], Growth *growth) {
     int last = BLOCKS - 1, first = last - 1;
     double last_rise = floors[last] - floors[first], highest = -INFINITY;
     for (; first > 0 && last_rise > 0; first--) {
@@ -104,14 +103,14 @@ static void find_late_climb(const Stretch *stretch, const double floors[BLOCKS],
     if (last - first < 2 || floors[last] - highest < (floors[last] - floors[first]) / 2)
         return;
     growth->late_amount = floors[last] - highest;
-    growth->late_s = (last - first + 1) * stretch_seconds(stretch) / BLOCKS;
+    growth->late_s = (last - first + 1) * window_seconds(window) / BLOCKS;
 }
 
-Growth stretch_growth(const Stretch *stretch, int column) {
+Growth window_growth(const Window *window, int column) {
     double places[BLOCKS], floors[BLOCKS];
     for (int i = 0; i < BLOCKS; i++) {
         places[i] = i;
-        floors[i] = floor_of(stretch, column, i);
+        floors[i] = floor_of(window, column, i);
     }
     if (!fill_gaps(floors))
         return (Growth){.amount = NAN};
@@ -120,6 +119,6 @@ Growth stretch_growth(const Stretch *stretch, int column) {
     double thirds[] = {floors[2] - floors[0], floors[5] - floors[2], floors[7] - floors[5]};
     Growth growth = {.amount = slope * BLOCKS,
                      .is_sustained = fmin(thirds[0], fmin(thirds[1], thirds[2])) > 0.6 * slope && slope > 0};
-    find_late_climb(stretch, floors, &growth);
+    find_late_climb(window, floors, &growth);
     return growth;
 }

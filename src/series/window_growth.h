@@ -12,15 +12,15 @@ typedef struct Course {
 
 Course course_of(const Series *series, double warm_steps);
 
-typedef struct Stretch {
+typedef struct Window {
     const Series *series;
     double start_t, end_t, steps;
-} Stretch;
+} Window;
 
-Stretch stretch_of(const Series *series, double start_t, double end_t);
+Window window_of(const Series *series, double start_t, double end_t);
 
-static inline double stretch_seconds(const Stretch *stretch) {
-    return fmax(stretch->end_t - stretch->start_t, 0);
+static inline double window_seconds(const Window *window) {
+    return fmax(window->end_t - window->start_t, 0);
 }
 
 typedef struct Growth {
@@ -31,4 +31,4 @@ typedef struct Growth {
 
 /* `column` is a GPU's place, or one of these. */
 enum { OF_HOST = -1, OF_DESCRIPTORS = -2 };
-Growth stretch_growth(const Stretch *stretch, int column);
+Growth window_growth(const Window *window, int column);

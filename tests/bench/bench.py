@@ -97,12 +97,12 @@ def probe(site):
         return float(run.out)
 
     start, step = measure("start", sys.executable), measure("step", framework_python("torch"))
-    hold = measure("census", sys.executable)
+    hold = measure("snapshot", sys.executable)
     return all(
         [
             report("the probe's cost at Python's start", f"{start * 1000:.1f} ms", start < 0.01),
             report("the idle probe's cost in a 1 ms PyTorch step", f"{step:.2%}", step < 0.005),
-            report("the longest hold by a census of five million objects", f"{hold * 1000:.0f} ms", hold < 0.2),
+            report("the longest hold by a snapshot of five million objects", f"{hold * 1000:.0f} ms", hold < 0.2),
         ]
     )
 

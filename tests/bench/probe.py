@@ -48,9 +48,9 @@ def step():
     return hook_s / 0.001 + thread_share
 
 
-def census():
-    """The longest that this thread waits while another takes censuses."""
-    from leakbrake_probe.heap import take_census
+def snapshot():
+    """The longest that this thread waits while another takes snapshots."""
+    from leakbrake_probe.heap import take_snapshot
 
     global heap
     heap = {name: [[i] for i in range(500_000)] for name in "abcd"}, [{str(i): i} for i in range(500_000)]
@@ -59,7 +59,7 @@ def census():
         [[[[[0] for _ in range(20)] for _ in range(20)] for _ in range(20)] for _ in range(20)],
     )
     gc.collect()
-    thread = threading.Thread(target=lambda: [take_census(True) for _ in range(3)])
+    thread = threading.Thread(target=lambda: [take_snapshot(True) for _ in range(3)])
     thread.start()
     longest, last = 0, time.perf_counter()
     while thread.is_alive():
@@ -68,4 +68,4 @@ def census():
     return longest
 
 
-print({"start": start, "step": step, "census": census}[sys.argv[1]]())
+print({"start": start, "step": step, "snapshot": snapshot}[sys.argv[1]]())

@@ -52,7 +52,7 @@ def test_an_upgrade_keeps_what_was_stored_and_the_jobs_that_run(bare, released):
     before, samples = bare.show(ended.job_id), bare.ok("export", ended.job_id)
 
     serve(bare, LEAKBRAKED)
-    assert is_kept({**before, "revision": None}, {**bare.show(ended.job_id), "revision": None})
+    assert is_kept({key: before[key] for key in before.keys() - {"revision", "url"}}, bare.show(ended.job_id))
     assert bare.ok("export", ended.job_id) == samples
     job = bare.show(growing.job_id)
     assert (job["limit_bytes"], job["labels"], kinds(job)) == (100 * MIB, {"a": "b"}, [])
@@ -73,13 +73,18 @@ def test_causes_alerts_and_lists_keep_their_text(bare, released):
     assert run.finish() == 124
 
     def everything():
-        views = [bare.json("list", "--all"), bare.json("alerts", "--all"), bare.http("GET", "/api/v1/overview")[1]["jobs"]]
-        return [{**bare.show(run.job_id), "revision": None}, *views, bare.ok("why", run.job_id)]
+        views = [
+            bare.json("list", "--all"),
+            bare.json("alerts", "--all"),
+            bare.http("GET", "/api/v1/overview")[1]["jobs"],
+        ]
+        return [{**bare.show(run.job_id), "revision": None, "url": None}, *views, bare.ok("why", run.job_id)]
 
     before = everything()
     assert before[0]["cause"]["locations"][0]["line"] == 4
     serve(bare, LEAKBRAKED)
-    assert is_kept(before, everything())
+    after = everything()
+    assert [(old, new) for old, new in zip(before, after) if not is_kept(old, new)] == []
 
 
 def test_an_ending_and_a_dry_run_go_on_where_they_were(bare, released):

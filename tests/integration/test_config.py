@@ -34,6 +34,15 @@ def test_it_is_read_as_people_type_it(bare, text):
     assert (job["limit_bytes"], job["options"]["on_leak"]) == (300 * MIB, "pause")
 
 
+def test_long_names_long_values_and_semicolons_stay_whole(bare):
+    name, marker = "r" * 47 + " and more " * 9, "a ; b;c " + "x y " * 100 + "end"
+    rules = [f'[adopt {name}{end}]\ncommand = "*{marker}{end}"  ; why\n' for end in ("1", "2;")]
+    (bare.directory / "leakbrake.conf").write_text("".join(rules))
+    bare.start_daemon("--config", "leakbrake.conf")
+    bare.start(*python("import time; time.sleep(1000)"), marker + "2;")
+    assert [job["rule"] for job in until(lambda: bare.json("list"))] == [name + "2;"]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -212,21 +212,21 @@ def test_a_job_that_closes_every_descriptor_gets_nothing_written_to_its_own(site
     assert run.finish() == 0, run.err
 
 
-def census_script(code):
+def snapshot_script(code):
     prelude = (
-        f"import sys; sys.path.append({str(SOURCE / 'src/probe')!r})\nfrom leakbrake_probe.heap import take_census\n"
+        f"import sys; sys.path.append({str(SOURCE / 'src/probe')!r})\nfrom leakbrake_probe.heap import take_snapshot\n"
     )
     return subprocess.run([sys.executable, "-B", "-c", prelude + textwrap.dedent(code)], capture_output=True, text=True)
 
 
-def test_a_census_neither_breaks_tuple_building_nor_keeps_anything_alive():
-    done = census_script("""
+def test_a_snapshot_neither_breaks_tuple_building_nor_keeps_anything_alive():
+    done = snapshot_script("""
         import threading, weakref
         class Thing: pass
         def work():
             thing = Thing()
             watch = weakref.ref(thing)
-            thread = threading.Thread(target=lambda: [take_census(True) for _ in range(5)])
+            thread = threading.Thread(target=lambda: [take_snapshot(True) for _ in range(5)])
             thread.start()
             while thread.is_alive():
                 tuple(i for i in range(5000))
@@ -237,15 +237,15 @@ def test_a_census_neither_breaks_tuple_building_nor_keeps_anything_alive():
     assert (done.stdout, done.stderr) == ("None\n", "")
 
 
-def test_a_census_in_a_forked_worker_copies_few_shared_pages():
-    done = census_script("""
+def test_a_snapshot_in_a_forked_worker_copies_few_shared_pages():
+    done = snapshot_script("""
         import os, re, threading
         data = [[i] for i in range(2_000_000)]
         def copied_kb():
             return int(re.search(r"Private_Dirty: +(\\d+)", open("/proc/self/smaps_rollup").read())[1])
         whole = copied_kb()
         if os.fork() == 0:
-            seen = take_census(True).entries["data"].length
+            seen = take_snapshot(True).entries["data"].length
             print(seen, copied_kb() < whole / 8, flush=True)
             os._exit(0)
         os.wait()
@@ -325,8 +325,8 @@ def test_an_inquiry_leaves_locals_profilers_lazy_modules_and_warnings_alone(site
     assert run.err.count("UserWarning") == 1
 
 
-def test_a_census_lets_go_of_buffers_before_it_pauses():
-    done = census_script("""
+def test_a_snapshot_lets_go_of_buffers_before_it_pauses():
+    done = snapshot_script("""
         import mmap, time
         many = [[[[0] for _ in range(20)] for _ in range(20)] for _ in range(20)]
         memory = mmap.mmap(-1, 4096)
@@ -335,7 +335,7 @@ def test_a_census_lets_go_of_buffers_before_it_pauses():
             held.clear()
             memory.close()
         time.sleep = at_a_pause
-        take_census(False)
+        take_snapshot(False)
         print(memory.closed)
     """)
     assert done.stdout == "True\n", done.stderr

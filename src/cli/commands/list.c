@@ -29,7 +29,7 @@ static void print_row(const Layout *layout, const char *const cells[static 10]) 
     printf("%s%s", text_printable(cells[9]).text, layout->line_end);
 }
 
-static void print_table(const json_t *jobs, size_t most, const char *line_end) {
+static void print_table(const json_t *jobs, size_t max_count, const char *line_end) {
     Layout layout = {.line_end = line_end};
     size_t index;
     json_t *job;
@@ -42,7 +42,7 @@ static void print_table(const json_t *jobs, size_t most, const char *line_end) {
     else
         print_row(&layout, (const char *[]){"ID", "STATE", "VERDICT", "MEMORY", "PEAK", "LIMIT", "GPU", "TIME LEFT",
                                             "USER", "NAME"});
-    for (index = 0; index < most && (job = json_array_get(jobs, index)); index++) {
+    for (index = 0; index < max_count && (job = json_array_get(jobs, index)); index++) {
         const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
         print_row(&layout,
                   (const char *[]){json_get_text(job, "id"), json_get_text(job, "state"), json_get_text(job, "verdict"),
@@ -53,8 +53,8 @@ static void print_table(const json_t *jobs, size_t most, const char *line_end) {
                                        ?: path_format("%.0f", json_get_number(job, "owner_uid")).text,
                                    json_get_text(job, "name")});
     }
-    if (json_array_size(jobs) > most)
-        printf("and %zu more%s", json_array_size(jobs) - most, line_end);
+    if (json_array_size(jobs) > max_count)
+        printf("and %zu more%s", json_array_size(jobs) - max_count, line_end);
 }
 
 static double calm_of(const json_t *job) {

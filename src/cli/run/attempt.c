@@ -140,10 +140,10 @@ static void read_reports(Attempt *attempt) {
     Launch *launch = &attempt->launch;
     int status;
     ssize_t length = -1;
-    bool news = false;
+    bool has_report = false;
     while (launch->reports >= 0 && (length = recv(launch->reports, &status, sizeof status, MSG_DONTWAIT)) > 0) {
         take_status(attempt, status);
-        news = true;
+        has_report = true;
     }
     if (length == 0) {
         file_close(&launch->reports);
@@ -156,7 +156,7 @@ static void read_reports(Attempt *attempt) {
 
     /* The shell sees only us, so we stop when the terminal stops the command. A SIGSTOP may be a throttle's. */
     ProcessStat stat;
-    if ((news || pid > 0) && attempt->stop_signal && attempt->stop_signal != SIGSTOP &&
+    if ((has_report || pid > 0) && attempt->stop_signal && attempt->stop_signal != SIGSTOP &&
         (process_peek(launch->command, &stat) < 0 || stat.state == 'T'))
         relay_suffer(attempt->stop_signal);
 }
@@ -194,18 +194,18 @@ static void take_signals(Attempt *attempt) {
 }
 
 /* As PID 1 of a container, we inherit every orphan in it. The children that we started are reaped where that is. */
-static void reap_strangers(const Attempt *attempt) {
+static void reap_inherited_children(const Attempt *attempt) {
     for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid;
          child.si_pid = 0) {
         pid_t pid = child.si_pid;
         bool is_ours =
             pid == attempt->launch.keeper || pid == attempt->launch.command || pid == attempt->follower.checkpoint_pid;
         for (size_t i = 0; i < attempt->follower.outbox.count; i++)
-            is_ours = is_ours || pid == attempt->follower.outbox.routes[i].courier;
+            is_ours = is_ours || pid == attempt->follower.outbox.routes[i].sender;
         if (is_ours)
             return;
         waitpid(pid, NULL, 0);
-        attempt->relay->witness_pid = pid == attempt->relay->witness_pid ? 0 : attempt->relay->witness_pid;
+        attempt->relay->sigcheck_pid = pid == attempt->relay->sigcheck_pid ? 0 : attempt->relay->sigcheck_pid;
     }
 }
 
@@ -215,7 +215,7 @@ static void wait_once(Attempt *attempt, double seconds) {
     read_reports(attempt);
     name_job_to_keeper(attempt);
     take_signals(attempt);
-    reap_strangers(attempt);
+    reap_inherited_children(attempt);
     attempt->outcome.was_lost =
         attempt->outcome.was_lost || attempt->follower.gone ||
         (attempt->follower.lost && clock_now_s() - attempt->follower.lost_s > LOST_DAEMON_PATIENCE_S);

@@ -14,7 +14,7 @@
 #include "base/names.h"
 #include "proc/process.h"
 
-#define WITNESS_PATIENCE_MS 1000
+#define SIGCHECK_PATIENCE_MS 1000
 
 static sigset_t only(int signal) {
     sigset_t set;
@@ -23,8 +23,8 @@ static sigset_t only(int signal) {
     return set;
 }
 
-static _Noreturn void become_witness(int fd) {
-    launch_become_helper(NAME_WITNESS, fd);
+static _Noreturn void become_sigcheck(int fd) {
+    launch_become_helper(NAME_SIGCHECK, fd);
     for (int signal; recv(fd, &signal, sizeof signal, 0) == sizeof signal;) {
         sigset_t set = only(signal);
         int answer = sigtimedwait(&set, NULL, &(struct timespec){0}) == signal ? signal : -signal;
@@ -34,7 +34,7 @@ static _Noreturn void become_witness(int fd) {
 }
 
 int relay_init(Relay *relay, Error *error) {
-    *relay = (Relay){.signals = -1, .witness = -1};
+    *relay = (Relay){.signals = -1, .sigcheck = -1};
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0) { /* or one of our sockets would take its place */
             relay->inheritance.closed_fds |= 1U << fd;
@@ -55,34 +55,34 @@ int relay_init(Relay *relay, Error *error) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return 0;
-    relay->witness_pid = fork();
-    if (relay->witness_pid == 0)
-        become_witness(pair[1]);
+    relay->sigcheck_pid = fork();
+    if (relay->sigcheck_pid == 0)
+        become_sigcheck(pair[1]);
     close(pair[1]);
-    relay->witness = pair[0];
+    relay->sigcheck = pair[0];
     return 0;
 }
 
 void relay_finish(Relay *relay) {
     file_close(&relay->signals);
-    file_close(&relay->witness);
-    if (relay->witness_pid > 0 && kill(relay->witness_pid, SIGKILL) == 0)
-        waitpid(relay->witness_pid, NULL, 0);
-    relay->witness_pid = 0;
+    file_close(&relay->sigcheck);
+    if (relay->sigcheck_pid > 0 && kill(relay->sigcheck_pid, SIGKILL) == 0)
+        waitpid(relay->sigcheck_pid, NULL, 0);
+    relay->sigcheck_pid = 0;
 }
 
-static bool witness_has(const Relay *relay, int signal) {
+static bool sigcheck_has(const Relay *relay, int signal) {
     int answer = 0;
-    if (send(relay->witness, &signal, sizeof signal, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+    if (send(relay->sigcheck, &signal, sizeof signal, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
         return false;
     while (abs(answer) != signal) /* an answer that came too late is skipped */
-        if (poll(&(struct pollfd){.fd = relay->witness, .events = POLLIN}, 1, WITNESS_PATIENCE_MS) <= 0 ||
-            recv(relay->witness, &answer, sizeof answer, 0) <= 0)
+        if (poll(&(struct pollfd){.fd = relay->sigcheck, .events = POLLIN}, 1, SIGCHECK_PATIENCE_MS) <= 0 ||
+            recv(relay->sigcheck, &answer, sizeof answer, 0) <= 0)
             return false;
     return answer > 0;
 }
 
-/* systemd signals a unit's cgroup, which holds the witness but not a job that has a scope of its own. */
+/* systemd signals a unit's cgroup, which holds lb-sigcheck but not a job that has a scope of its own. */
 static bool is_from_systemd(const struct signalfd_siginfo *info) {
     ProcessStat sender;
     return info->ssi_pid > 0 && process_peek((pid_t)info->ssi_pid, &sender) >= 0 && strcmp(sender.name, "systemd") == 0;
@@ -95,7 +95,7 @@ int relay_next(Relay *relay, const Launch *launch, bool paused) {
     int signal = (int)info.ssi_signo;
     if (signal == SIGCHLD || (signal == SIGPIPE && (pid_t)info.ssi_pid == getpid()))
         return signal;
-    bool to_group = witness_has(relay, signal) && !is_from_systemd(&info);
+    bool to_group = sigcheck_has(relay, signal) && !is_from_systemd(&info);
     bool from_keeper = launch && (pid_t)info.ssi_pid == launch->keeper;
     if (launch && !from_keeper && !(paused && signal == SIGCONT) &&
         !(to_group && getpgid(launch->command) == getpgrp()))

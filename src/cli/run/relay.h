@@ -1,16 +1,16 @@
 /* Passes the signals that `run` gets on to the command, unless the command got them too.
  *
  * A signal does not say whether it was sent to one process or to its whole group. So a third member of the group, the
- * witness, does nothing but receive signals: if it has one as well, so has the command. */
+ * lb-sigcheck, does nothing but receive signals: if it has one as well, so has the command. */
 #pragma once
 
 #include "cli/run/launch.h"
 
 typedef struct Relay {
     Inheritance inheritance;
-    int signals; /* readable when one has come */
-    int witness; /* -1 if it could not be started */
-    pid_t witness_pid;
+    int signals;  /* readable when one has come */
+    int sigcheck; /* -1 if it could not be started */
+    pid_t sigcheck_pid;
 } Relay;
 
 /* Blocks the signals, and must come before any other descriptor is opened. */

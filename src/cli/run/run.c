@@ -22,9 +22,9 @@
 #define FIRST_BACKOFF_S 0.25
 
 static bool was_ended_for_memory(const Outcome *outcome) {
-    const char *cause = json_get_text(outcome->job, "ended_by");
-    if (*cause)
-        return strcmp(cause, "request") != 0 && strcmp(cause, "gpu_pause") != 0;
+    const char *ended_by = json_get_text(outcome->job, "ended_by");
+    if (*ended_by)
+        return strcmp(ended_by, "request") != 0 && strcmp(ended_by, "gpu_pause") != 0;
     return outcome->saving && outcome->status != 0; /* a handler that saves and then quits */
 }
 

@@ -29,7 +29,7 @@ def size(amount: float) -> str:
 
 @dataclass
 class Span:
-    """The stretch of time between the first census and the latest."""
+    """The window of time between the first snapshot and the latest."""
 
     seconds: float
     steps: int

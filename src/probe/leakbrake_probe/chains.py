@@ -11,11 +11,11 @@ from typing import Any
 
 from .cause import Cause, Span, size
 from .containers import adding_lines, spoken
-from .heap import Census, Entry, link_size, user_roots
+from .heap import Entry, Snapshot, link_size, user_roots
 from .source import Source, locations
 
-_MOST_CHAINS = 16
-_MOST_LINKS = 500_000  # of all chains, in one census
+_MAX_CHAINS = 16
+_MAX_LINKS = 500_000  # of all chains, in one snapshot
 _LONGEST_HOP = 4
 _SLICE_LINKS = 2000
 _PART = re.compile(r"\.\w+|\[-?\d+\]|\['[^'\\]*'\]")
@@ -85,16 +85,16 @@ class Chains:
         self.lengths: dict[tuple[str, str], list[int]] = {}  # by path and hop
         self.links: dict[tuple[str, str], Entry] = {}
 
-    def observe(self, census: Census) -> None:
-        roots = dict(user_roots()) if census.cut_off else {}
+    def observe(self, snapshot: Snapshot) -> None:
+        roots = dict(user_roots()) if snapshot.cut_off else {}
         found = set()
-        for path in census.cut_off[:: len(census.cut_off) // 1000 + 1]:
+        for path in snapshot.cut_off[:: len(snapshot.cut_off) // 1000 + 1]:
             starts = (part.start() for part in _PART.finditer(path))
             root = next((path[:start] for start in starts if path[:start] in roots), "")
             if root and (split := _split(_PART.findall(path[len(root) :]))):
                 found.add((len(split[0]), root, *split))
-        budget = _MOST_LINKS
-        for _, root, way, hop in sorted(found)[:_MOST_CHAINS]:
+        budget = _MAX_LINKS
+        for _, root, way, hop in sorted(found)[:_MAX_CHAINS]:
             getters, key = list(map(_getter, hop)), (root + "".join(way), "".join(hop))
             links = [_follow(roots[root], list(map(_getter, way)))]
             lengths = self.lengths.setdefault(key, [])

@@ -10,7 +10,7 @@ from .cause import Cause, Location, Span, size
 from .heap import Entry
 from .source import Site, Source, locations
 
-_MOST_DESCRIBED = 4
+_MAX_DESCRIBED = 4
 _SEQUENCES = {"list", "tuple", "dict", "set", "deque", "defaultdict", "OrderedDict", "Counter", "cache"}
 
 
@@ -103,22 +103,22 @@ def _describe(path: str, first: Entry, last: Entry, grown: float, span: Span, so
     )
 
 
-def find(censuses: list[dict[str, Entry]], span: Span, source: Source) -> Iterator[Cause]:
+def find(snapshots: list[dict[str, Entry]], span: Span, source: Source) -> Iterator[Cause]:
     growing = []
-    for path, last in censuses[-1].items():
-        history = [census[path] for census in censuses if path in census]
+    for path, last in snapshots[-1].items():
+        history = [snapshot[path] for snapshot in snapshots if path in snapshot]
         lengths = [entry.length or 0 for entry in history]
         if len(history) < 2 or lengths[-1] <= lengths[0] or lengths != sorted(lengths):
             continue
         # A batch of varying size can be larger once by chance.
-        if last.kind not in _SEQUENCES and len(set(lengths)) < min(3, len(censuses)):
+        if last.kind not in _SEQUENCES and len(set(lengths)) < min(3, len(snapshots)):
             continue
         grown = last.size / lengths[-1] * (lengths[-1] - lengths[0])
         hidden_weight = bool(last.traits & {"autograd", "keras_model"}) or path.endswith("hooks")
         growing.append((grown, hidden_weight and not last.in_library, path, history[0], last))
     growing.sort(key=lambda item: item[0], reverse=True)
-    weighty = [item for item in growing if item[1]][:_MOST_DESCRIBED]
-    for grown, _, path, first, last in weighty + [item for item in growing if not item[1]][:_MOST_DESCRIBED]:
+    weighty = [item for item in growing if item[1]][:_MAX_DESCRIBED]
+    for grown, _, path, first, last in weighty + [item for item in growing if not item[1]][:_MAX_DESCRIBED]:
         cause = _describe(path, first, last, grown, span, source)
         if not last.in_library or cause.grown is not None:
             yield cause

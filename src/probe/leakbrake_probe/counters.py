@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     # The framework, its name for the device, a hint at which GPU that is, and figures in bytes.
     Device = tuple[str, str, str, dict[str, int]]
 
-MOST_DEVICES = 16
+MAX_DEVICES = 16
 
 # A thread that is inside a framework's C++ when the interpreter shuts down aborts the process, so the exit waits.
 in_framework = allocate_lock()
@@ -88,7 +88,7 @@ def _devices() -> list[Device]:
                 devices += reader()
             except Exception:  # these are private parts, and any release may move them
                 continue
-    return devices[:MOST_DEVICES]
+    return devices[:MAX_DEVICES]
 
 
 def read() -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""A census of what the job's variables hold.
+"""A snapshot of what the job's variables hold.
 
 It walks from roots, breadth first, and never asks the collector for all objects: that list can make the job raise
 SystemError, and it copies every shared page of a forked worker. Of a large container it visits only a sample, so its
@@ -23,10 +23,10 @@ from . import tensors
 from .stacks import is_users, outward, threads, variables
 from .steps import namespace
 
-MOST_USER_NODES = 60_000
-MOST_LIBRARY_NODES = 60_000
-MOST_LINK_NODES = 10_000
-MOST_NAMED = 10_000
+MAX_USER_NODES = 60_000
+MAX_LIBRARY_NODES = 60_000
+MAX_LINK_NODES = 10_000
+MAX_NAMED = 10_000
 SLICE_NODES = 500
 NAMED_ITEMS = 24  # a container with more is sampled
 SAMPLE_ITEMS = 12
@@ -54,7 +54,7 @@ class Entry:
 
 
 @dataclass
-class Census:
+class Snapshot:
     entries: dict[str, Entry] = field(default_factory=dict)
     # Objects that the frameworks' own modules look into, by trait and path. Dropped as soon as they have.
     notable: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -111,8 +111,8 @@ def _attributes(value: Any, cls: type) -> list[_Child]:
 
 
 class _Walk:
-    def __init__(self, census: Census) -> None:
-        self.census = census
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
         self.seen = {id(vars(module)) for module in list(sys.modules.values()) if type(module) is types.ModuleType}
         self.in_library = False
 
@@ -147,7 +147,7 @@ class _Walk:
         """Under every name that it has, and of a tensor only its graph."""
         traits = tensors.traits(value)
         for trait in traits if path else ():
-            self.census.notable.setdefault(trait, {})[path] = value.grad_fn if trait == "autograd" else value
+            self.snapshot.notable.setdefault(trait, {})[path] = value.grad_fn if trait == "autograd" else value
         return traits
 
     def _set_down(self, path: str, value: Any) -> Any:
@@ -172,7 +172,7 @@ class _Walk:
             _, identity, entry.kind, entry.size, entry.length, *traits = value
             entry.traits = frozenset(traits)
         elif not issubclass(cls, type) or self._is_wanted_class(value):
-            with contextlib.suppress(Exception):  # it changed under us, or is stranger than we allowed for
+            with contextlib.suppress(Exception):  # it changed under us, or is of a kind that we did not expect
                 entry.traits = self._note(path, value)
                 children = [] if identity in self.seen else self._open(value, entry)
         is_new = identity not in self.seen
@@ -205,12 +205,12 @@ class _Walk:
             parents.append((parent, weight))
             if entry.traits:
                 traits[index] = entry.traits
-            if path and entry.length and (entry.kind != "str" or entry.length > 4096) and len(named) < MOST_NAMED:
-                named[index] = self.census.entries.setdefault(path, entry)
+            if path and entry.length and (entry.kind != "str" or entry.length > 4096) and len(named) < MAX_NAMED:
+                named[index] = self.snapshot.entries.setdefault(path, entry)
             sampled = bool(entry.length and children and not children[0][0])
             scale = (entry.length or 1) / len(children) if sampled else 1.0
             if depth == deepest and path and children and not self.in_library:
-                self.census.cut_off.append(path)
+                self.snapshot.cut_off.append(path)
             for label, child in children if depth < deepest and len(values) < most else ():
                 holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
                 places.append((path + label if path and not sampled else "", index, scale, depth + 1, holder))
@@ -268,19 +268,19 @@ def _library_roots() -> Iterator[_Child]:
 
 def link_size(links: list[Any]) -> float:
     """What one link of a chain holds by itself. The first takes what all share, and the last stands for the rest."""
-    walk, sizes = _Walk(Census()), []
+    walk, sizes = _Walk(Snapshot()), []
     for link, following in zip(links, links[1:]):
         walk.seen.add(id(following))
         walk.seen.discard(id(link))
-        sizes.append(walk.run([("", link)], MOST_LINK_NODES, MOST_LINK_NODES))
+        sizes.append(walk.run([("", link)], MAX_LINK_NODES, MAX_LINK_NODES))
     return min(sizes[1:], default=0)
 
 
-def take_census(with_libraries: bool) -> Census:
-    census = Census()
-    walk = _Walk(census)
-    walk.run(user_roots(), MOST_USER_NODES)
+def take_snapshot(with_libraries: bool) -> Snapshot:
+    snapshot = Snapshot()
+    walk = _Walk(snapshot)
+    walk.run(user_roots(), MAX_USER_NODES)
     if with_libraries:
         walk.in_library = True
-        walk.run(_library_roots(), MOST_LIBRARY_NODES)
-    return census
+        walk.run(_library_roots(), MAX_LIBRARY_NODES)
+    return snapshot

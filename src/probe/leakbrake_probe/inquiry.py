@@ -1,4 +1,4 @@
-"""Answers the daemon's question: takes censuses and samples the stacks until something explains the growth."""
+"""Answers the daemon's question: takes snapshots and samples the stacks until something explains the growth."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from typing import Any
 
 from . import REPORT_EVERY_S, Link, chains, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
 from .cause import Cause, Span, size
-from .heap import Entry, take_census
+from .heap import Entry, take_snapshot
 from .source import Source
 from .stacks import Profile
 
-CENSUS_ROOM = 64 << 20  # a census takes up to 40 MiB
-SHORTEST_CENSUS_S = 1.5
+SNAPSHOT_ROOM = 64 << 20  # a snapshot takes up to 40 MiB
+MIN_SNAPSHOT_S = 1.5
 FIRST_WAIT_S = 2.0
 SAMPLE_EVERY_S = 0.005
-MOST_CENSUSES_KEPT = 5
+MAX_SNAPSHOTS_KEPT = 5
 CONVINCING_SHARE = 0.4
 # Small objects that stay can pin ten times their size in freed heap, or more.
-LEAST_SHARE = 0.04
+MIN_SHARE = 0.04
 
 
 class Inquiry:
@@ -31,10 +31,10 @@ class Inquiry:
         self.link, self.seconds, self.rate, self.leaked, self.on_gpu = link, seconds, rate, leaked, on_gpu
         self.started, self.first_step = time.monotonic(), steps.count()
         self.reported = self.started
-        self.censused = self.span
+        self.snapshoted = self.span
         self.profile = Profile()
         self.source = Source(self.profile.seen)
-        self.censuses: list[dict[str, Entry]] = []
+        self.snapshots: list[dict[str, Entry]] = []
         self.buffers: list[tf_data.Buffer] = []
         self.failures: dict[str, str] = {}
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
@@ -59,7 +59,7 @@ class Inquiry:
                 return
             time.sleep(SAMPLE_EVERY_S)
 
-    def _take_census(self) -> None:
+    def _take_snapshot(self) -> None:
         self.profile.sample()
         with counters.in_framework:
             self._observe()
@@ -79,25 +79,25 @@ class Inquiry:
         return notes[:8]
 
     def _observe(self) -> None:
-        self.censused = self.span  # the job's own variables are read first, and the libraries take a while
-        census = take_census(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
-        self.censuses = [*self.censuses[:1], *self.censuses[1:][2 - MOST_CENSUSES_KEPT :], census.entries]
+        self.snapshoted = self.span  # the job's own variables are read first, and the libraries take a while
+        snapshot = take_snapshot(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
+        self.snapshots = [*self.snapshots[:1], *self.snapshots[1:][2 - MAX_SNAPSHOTS_KEPT :], snapshot.entries]
         # Each of these reads a framework's private parts, and any release may move them.
         for specialist in self.specialists:
             with self._trying(type(specialist).__name__):
-                specialist.observe(census)
+                specialist.observe(snapshot)
         with self._trying("tf.data"):
-            self.buffers = self.buffers or tf_data.buffers(census, self.source)
+            self.buffers = self.buffers or tf_data.buffers(snapshot, self.source)
 
-    def _from_censuses(self, final: bool) -> Cause | None:
-        span = self.censused
+    def _from_snapshots(self, final: bool) -> Cause | None:
+        span = self.snapshoted
         causes: list[Cause] = []
         for specialist in self.specialists:
             if isinstance(specialist, pytorch.Autograd) and span.steps == 0 and self._counts_on_steps():
                 continue  # within one step, a graph is meant to be carried along
             with self._trying(type(specialist).__name__):
                 causes += specialist.find(span, self.source)
-        causes += containers.find(self.censuses, span, self.source)
+        causes += containers.find(self.snapshots, span, self.source)
         # With no growth seen from outside, a list of losses is not worth a mention.
         expected = self.rate * span.seconds if self.rate else max(self.profile.growth, 4 << 20)
         measured = max((cause for cause in causes if cause.grown), key=lambda cause: cause.grown or 0, default=None)
@@ -114,7 +114,7 @@ class Inquiry:
         if not final:
             return None
         of_pipeline = next(tf_data.find(self.buffers, self.leaked, self.source), None) if self.rate else None
-        if of_pipeline or not measured or share < LEAST_SHARE:
+        if of_pipeline or not measured or share < MIN_SHARE:
             return of_pipeline
         measured.summary += f" That is {share:.0%} of the growth; the rest may be freed heap that these pin."
         measured.remaining = None
@@ -132,7 +132,7 @@ class Inquiry:
         return others.blow_up(self.profile, self.source, taken, span.steps) if inside_step else None
 
     def _unexplained(self) -> Cause | None:
-        if not self.rate or len(self.censuses) < 2:
+        if not self.rate or len(self.snapshots) < 2:
             return None
         span = self.span
         grown = size(self.rate * span.seconds)
@@ -148,18 +148,18 @@ class Inquiry:
         advice = f"Try {tools}, or `leakbrake run --restart`."
         return others.uncollected(self.source) or Cause("native", summary, advice, lines)
 
-    def run(self, with_census: bool) -> Cause | None:
-        if not with_census:
+    def run(self, with_snapshot: bool) -> Cause | None:
+        if not with_snapshot:
             self._sample_until(self.seconds)
             return self._from_stacks()
-        self._take_census()
+        self._take_snapshot()
         wait_s = min(FIRST_WAIT_S, self.seconds / 3)
         while True:
             self._sample_until(min(self.span.seconds + wait_s, 0.85 * self.seconds))
-            self._take_census()
+            self._take_snapshot()
             wait_s *= 1.3
             final = self.span.seconds >= 0.85 * self.seconds
-            cause = self._from_censuses(final) if final or len(self.censuses) >= 3 else None
+            cause = self._from_snapshots(final) if final or len(self.snapshots) >= 3 else None
             if cause or final:
                 return cause or self._from_stacks() or self._unexplained()
 
@@ -193,7 +193,7 @@ def answer(question: str, link: Link) -> str:
     try:
         seconds, rate, leaked, room = map(float, question.split()[2:6])
         inquiry = Inquiry(link, seconds, rate, leaked, question.split()[6:7] == ["gpu"])
-        cause = inquiry.run(with_census=room >= CENSUS_ROOM and seconds >= SHORTEST_CENSUS_S)
+        cause = inquiry.run(with_snapshot=room >= SNAPSHOT_ROOM and seconds >= MIN_SNAPSHOT_S)
         return message(cause, notes=inquiry.notes(), counters=counters.read())
     except Exception as error:
         return message(None, notes=[f"the probe failed: {error!r:.200}"])

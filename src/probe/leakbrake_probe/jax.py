@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from .cause import Cause, Span
 from .containers import path_names, spoken
-from .heap import Census
+from .heap import Snapshot
 from .source import Site, Source, locations
 
 
@@ -24,8 +24,8 @@ class Jit:
     def __init__(self) -> None:
         self.sizes: dict[str, list[int]] = {}
 
-    def observe(self, census: Census) -> None:
-        for path, function in census.notable.get("jax_function", {}).items():
+    def observe(self, snapshot: Snapshot) -> None:
+        for path, function in snapshot.notable.get("jax_function", {}).items():
             self.sizes.setdefault(path, []).append(function._cache_size())
 
     def find(self, span: Span, source: Source) -> Iterator[Cause]:

@@ -1,4 +1,4 @@
-"""Causes that need no census: open figures, a stopped collector, and what the stacks alone can tell."""
+"""Causes that need no snapshot: open figures, a stopped collector, and what the stacks alone can tell."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from .cause import Cause, Location, Span, size
-from .heap import Census
+from .heap import Snapshot
 from .source import Source, last_name, locations
 from .stacks import Profile
 from .steps import loaded
@@ -18,7 +18,7 @@ class Figures:
     def __init__(self) -> None:
         self.counts: list[int] = []
 
-    def observe(self, census: Census) -> None:
+    def observe(self, snapshot: Snapshot) -> None:
         helpers = loaded("matplotlib._pylab_helpers")
         self.counts.append(len(helpers.Gcf.figs) if helpers else 0)
 

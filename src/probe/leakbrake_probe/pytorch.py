@@ -10,12 +10,12 @@ from typing import Any
 
 from .cause import Cause, Span
 from .containers import in_own_function, path_key, path_names, spoken
-from .heap import Census
+from .heap import Snapshot
 from .source import Site, Source, locations
 from .steps import loaded
 
-_MOST_TENSORS = 64
-_MOST_NODES = 100_000
+_MAX_TENSORS = 64
+_MAX_NODES = 100_000
 _LEAF = 2**63  # the sequence number of a parameter's node is beyond this
 
 
@@ -23,7 +23,7 @@ def _reaches(start: Any, wanted: int) -> bool:
     """Nodes are numbered as they are made, so the search goes oldest first and never past the wanted one."""
     pending = [(start._sequence_nr(), start)]
     seen: set[int] = set()
-    while pending and len(seen) < _MOST_NODES:
+    while pending and len(seen) < _MAX_NODES:
         for node, _ in heapq.heappop(pending)[1].next_functions:
             number = _LEAF if node is None else node._sequence_nr()
             if number == wanted:
@@ -37,14 +37,14 @@ def _reaches(start: Any, wanted: int) -> bool:
 
 
 class Autograd:
-    """A variable carries its graph along if the node that it had at the last census is within its graph now."""
+    """A variable carries its graph along if the node that it had at the last snapshot is within its graph now."""
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
-        self.carried: dict[str, int] = {}  # censuses in a row
+        self.carried: dict[str, int] = {}  # snapshots in a row
 
-    def observe(self, census: Census) -> None:
-        for path, node in list(census.notable.get("autograd", {}).items())[:_MOST_TENSORS]:
+    def observe(self, snapshot: Snapshot) -> None:
+        for path, node in list(snapshot.notable.get("autograd", {}).items())[:_MAX_TENSORS]:
             number, before = node._sequence_nr(), self.numbers.get(path)
             if before is not None and before != number:
                 self.carried[path] = self.carried.get(path, 0) + 1 if _reaches(node, before) else 0
@@ -73,7 +73,7 @@ class Compile:
     def __init__(self) -> None:
         self.counts: list[int] = []
 
-    def observe(self, census: Census) -> None:
+    def observe(self, snapshot: Snapshot) -> None:
         utils = loaded("torch._dynamo.utils")
         self.counts.append(utils.counters.get("stats", {}).get("unique_graphs", 0) if utils else 0)
 

@@ -15,7 +15,7 @@ from .cause import Location
 from .stacks import is_users
 from .steps import namespace
 
-_MOST_FILES = 300
+_MAX_FILES = 300
 _LARGEST_FILE = 300_000  # the parser holds the interpreter for about 0.3 s a megabyte
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -121,7 +121,7 @@ class Source:
         modules = (namespace(module).get("__file__") for module in list(sys.modules.values()))
         paths = [path for path, _ in self.seen] + _cells()
         paths += [path for path in modules if type(path) is str and path.endswith(".py")]
-        for path in list(dict.fromkeys(filter(is_users, paths)))[:_MOST_FILES]:
+        for path in list(dict.fromkeys(filter(is_users, paths)))[:_MAX_FILES]:
             yield from self._file(path)
 
     def _was_near(self, site: Site) -> bool:

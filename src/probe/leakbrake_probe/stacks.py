@@ -22,7 +22,7 @@ except ImportError:
 _NOT_USERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _FUNCTION = 0x1  # CO_OPTIMIZED
 _SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
-_MOST_THREADS = 64
+_MAX_THREADS = 64
 # Functions that are on the stack while a framework turns Python into a graph.
 _TRACERS = {"func_graph_from_py_func", "trace_to_jaxpr_dynamic", "trace_to_jaxpr", "backend_compile", "compile_inner"}
 _TRACERS |= {"backend_compile_and_load", "lower_jaxpr_to_module"}
@@ -48,7 +48,7 @@ def threads() -> list[FrameType]:
     """The innermost frame of each of the job's threads, the first thread first."""
     frames = sys._current_frames()
     frames.pop(_thread.get_ident(), None)
-    return list(reversed(frames.values()))[:_MOST_THREADS]
+    return list(reversed(frames.values()))[:_MAX_THREADS]
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -156,7 +156,7 @@ class Profile:
         self._before = now
 
     def skip(self) -> None:
-        """Leaves out what has come since the last sample, such as a census's own memory."""
+        """Leaves out what has come since the last sample, such as a snapshot's own memory."""
         rise = max(resident_bytes() - self.highest, 0)
         self.first += rise
         self.highest += rise

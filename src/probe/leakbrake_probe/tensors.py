@@ -15,7 +15,7 @@ _TRAITS = {
     "tf_keras.Model": "keras_model",
     "jaxlib.PjitFunction": "jax_function",
 }
-# Their insides are large, are looked into by other means, and would use up the census.
+# Their insides are large, are looked into by other means, and would use up the snapshot.
 _OPAQUE = {
     "tensorflow.Graph",
     "tensorflow.Function",

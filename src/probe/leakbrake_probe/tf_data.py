@@ -9,7 +9,7 @@ from typing import Any
 
 from .cause import Cause, size
 from .containers import path_names
-from .heap import Census
+from .heap import Snapshot
 from .source import Source, locations
 from .steps import loaded
 
@@ -64,11 +64,11 @@ def _buffer(dataset: Any, method: str) -> Buffer | None:
     return Buffer(method, elements, _element_bytes(dataset), count == _INFINITE)
 
 
-def buffers(census: Census, source: Source) -> list[Buffer]:
-    datasets = census.notable.get("tf_dataset", {})
+def buffers(snapshot: Snapshot, source: Source) -> list[Buffer]:
+    datasets = snapshot.notable.get("tf_dataset", {})
     in_use = source.names_in_use() if datasets else set()
     pending = [dataset for path, dataset in datasets.items() if path_names(path)[0] in in_use]
-    pending += [iterator._dataset for iterator in census.notable.get("tf_iterator", {}).values()]
+    pending += [iterator._dataset for iterator in snapshot.notable.get("tf_iterator", {}).values()]
     found, seen = [], set()
     while pending:
         dataset = pending.pop()

@@ -8,13 +8,13 @@ from typing import Any
 
 from .cause import Cause, Location, Span, size
 from .containers import path_names, spoken
-from .heap import Census
+from .heap import Snapshot
 from .source import Source, locations
 from .stacks import is_users, outward, threads, variables
 from .steps import loaded
 
 _OPS_SAMPLED = 200
-_MOST_OPS = 50_000
+_MAX_OPS = 50_000
 
 
 def _made_at(op: Any) -> Location | None:
@@ -28,10 +28,10 @@ class Graphs:
         self.added = self.total = 0
         self.lines: Counter[Location] = Counter()
 
-    def observe(self, census: Census) -> None:
+    def observe(self, snapshot: Snapshot) -> None:
         ops = loaded("tensorflow.python.framework.ops")
         default = [ops._default_graph_stack._global_default_graph] if ops else []
-        for graph in filter(None, [*default, *census.notable.get("tf_graph", {}).values()]):
+        for graph in filter(None, [*default, *snapshot.notable.get("tf_graph", {}).values()]):
             added = graph.version - self.first.setdefault(id(graph), graph.version)
             if added > self.added and not graph.building_function:
                 self.added, self.total = added, graph.version
@@ -57,8 +57,8 @@ class Traces:
         self.counts: dict[str, list[int]] = {}
         self.arguments: dict[str, str] = {}
 
-    def observe(self, census: Census) -> None:
-        for path, function in census.notable.get("tf_function", {}).items():
+    def observe(self, snapshot: Snapshot) -> None:
+        for path, function in snapshot.notable.get("tf_function", {}).items():
             counts = self.counts.setdefault(path, [])
             counts.append(function.experimental_get_tracing_count())
             if counts[-1] - counts[0] >= 2:
@@ -100,13 +100,13 @@ def inside_running_graph(grown: float) -> Cause | None:
     pending, seen, looked = [_running_graph()], set(), 0
     pushed: Counter[Location] = Counter()
     made: Counter[Location] = Counter()
-    while pending and looked < _MOST_OPS:
+    while pending and looked < _MAX_OPS:
         graph = pending.pop()
         if graph is None or id(graph) in seen:
             continue
         seen.add(id(graph))
         pending += [function.graph for function in list(graph._functions.values())]
-        for op in graph.get_operations()[:_MOST_OPS]:
+        for op in graph.get_operations()[:_MAX_OPS]:
             looked += 1
             kept = op.type == "TensorListPushBack"
             for tensor in [op.inputs[1]] if kept else op.outputs:

@@ -22,7 +22,7 @@ _current: Job | None = None
 
 # These are served by a process that the first watch() leaves behind.
 _FIRST_CALL_ONLY = ("notify", "notify_command", "checkpoint_command")
-_LEAST_PLAIN_LIMIT = 1 << 20
+_MIN_PLAIN_LIMIT = 1 << 20
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
@@ -35,7 +35,7 @@ def _flags(options: dict[str, Any]) -> list[str]:
         elif isinstance(value, bool):
             flags += [name] if value else ["--no-dry-run"] if key == "dry_run" else []
         elif isinstance(value, (int, float)) and is_limit:
-            if not value >= _LEAST_PLAIN_LIMIT:
+            if not value >= _MIN_PLAIN_LIMIT:
                 raise ValueError(f'{key}={value} would be that many bytes; write it like "8G" or "80%"')
             flags.append(f"{name}={value:.0f}B")
         elif value is not None or is_limit or key == "checkpoint_signal":
