@@ -8,6 +8,7 @@
 
 typedef struct Store {
     sqlite3 *writer, *reader;
+    char *path;             /* NULL for one in memory */
     atomic_bool is_damaged; /* then nothing more is written */
 } Store;
 
@@ -18,3 +19,7 @@ static inline void statement_finish(sqlite3_stmt **statement) {
 
 /* Describes the connection's last failure. */
 int database_fail(Store *store, sqlite3 *connection, Error *error);
+
+/* For a background thread, before it uses a connection. SQLite writes to a mapped file, and on a frozen disk that page
+ * fault would hold up every thread that needs memory. A system call holds up only its own. */
+void database_wait_for_disk(const Store *store);

@@ -71,6 +71,7 @@ static int64_t count_jobs(Store *store, const Query *query) {
 void query_run(Store *store, const Query *query, const char *left_out, StoredJobs *ret) {
     assert(query->kind > QUERY_NONE && query->kind < COUNT_OF(statements));
     *ret = (StoredJobs){.kind = query->kind};
+    database_wait_for_disk(store);
     read_records(store, query, left_out, ret);
     if (query->kind == QUERY_SERIES)
         ret->series = store_read_series(store, query->text);

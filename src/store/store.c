@@ -93,6 +93,7 @@ static int prepare_database(Store *store, const char *path, Error *error) {
 
 int store_open(const char *path, Store **ret, Error *error) {
     Store *store = must(calloc(1, sizeof *store));
+    store->path = path ? must(strdup(path)) : NULL;
     int r = prepare_database(store, path, error);
     if (r < 0) {
         store_close(store);
@@ -108,6 +109,7 @@ void store_close(Store *store) {
     if (store->reader != store->writer)
         sqlite3_close(store->reader);
     sqlite3_close(store->writer);
+    free(store->path);
     free(store);
 }
 
@@ -158,6 +160,7 @@ static int drop_old_jobs(Store *store, const Retention *retention, Error *error)
 int store_write(Store *store, const Change *changes, size_t count, const Retention *retention, Error *error) {
     if (store->is_damaged)
         return error_set(error, -EIO, "the database is damaged, and is left as it is");
+    database_wait_for_disk(store);
     int r = execute(store, "BEGIN IMMEDIATE", error);
     for (size_t i = 0; r >= 0 && i < count; i++)
         r = write_change(store, &changes[i], error);

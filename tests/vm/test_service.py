@@ -125,12 +125,15 @@ def test_what_each_hardened_process_can_and_cannot_do(bare, bob):
     drop_in.write_text("[Service]\nEnvironment=LD_LIBRARY_PATH=/opt/nvml NVML_DOUBLE=/opt/nvml\n")
     try:
         sh("systemctl daemon-reload && systemctl restart leakbrake")
-        until(lambda: bare.json("doctor")["machine"]["gpus"])
+        until(lambda: json.loads(bare.call("doctor", "--json").stdout)["machine"]["gpus"])
         attempts["signal the daemon"] = ("kill", daemon_pid(), 0)
         assert powers(helper_pid(daemon_pid(), "lb-gpu")) == (trace | override, most - {"signal a job"})
     finally:
         drop_in.unlink()
         sh("systemctl daemon-reload && systemctl restart leakbrake")
+        bare.ok("stop", run.job_id)
+        run.finish()
+        bare.ok("forget", run.job_id)
 
 
 def test_two_users_register_from_scripts_and_cannot_reach_each_other(bare, ann, bob):
@@ -139,7 +142,7 @@ def test_two_users_register_from_scripts_and_cannot_reach_each_other(bare, ann, 
     his = bob.start(f"""{HOG} >/dev/null & {curl} -d "{{\\"pid\\": $!}}" | grep -o 'j-[0-9a-z]*' | head -1; wait""")
     (her_job, her_pid), his_job = hers.says(r"(j-\w+) (\d+)").groups(), his.says(r"j-\w+")[0]
     assert [job["id"] for job in json.loads(bob.sh("leakbrake list --json").out)] == [his_job]
-    for command in ("show", "why", "export", "pause", "stop", "forget", "set --limit 1M", "dashboard"):
+    for command in ("show", "why", "trim", "export", "pause", "stop", "forget", "set --limit 1M", "dashboard"):
         assert "another user" in bob.sh(f"leakbrake {command} {her_job}").err
     assert "another user" in bob.sh(f"leakbrake watch {her_pid}").err
     assert "secret" not in sh(f"curl -s http://127.0.0.1:9740/api/v1/jobs/{her_job}")
