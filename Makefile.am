@@ -1,8 +1,10 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -DCONFIG_DIRECTORY='"$(configdir)"' -I$(srcdir)/src \
+AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -DCONFIG_DIRECTORY='"$(configdir)"' \
+	-DRECORDER_DIRECTORY='"$(pkglibexecdir)"' -I$(srcdir)/src \
 	$(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) $(INIH_CFLAGS) \
 	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
-	-Wstrict-prototypes -Wmissing-prototypes -Wvla -fstack-protector-strong $(EXTRA_CFLAGS)
+WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla
+AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(WERROR) -fstack-protector-strong $(EXTRA_CFLAGS)
 COMMON_LIBS = libleakbrake.a $(SYSTEMD_LIBS) $(PROC2_LIBS) $(JANSSON_LIBS) $(INIH_LIBS) -lm
 
 bin_PROGRAMS = leakbrake leakbraked
@@ -35,6 +37,7 @@ libleakbrake_a_SOURCES = \
 	src/base/paths.c src/base/paths.h \
 	src/base/spawn.c src/base/spawn.h \
 	src/base/supply.h \
+	src/base/table_layout.h \
 	src/base/text.c src/base/text.h \
 	src/base/timer.c src/base/timer.h \
 	src/base/units.c src/base/units.h \
@@ -81,6 +84,7 @@ libleakbrake_a_SOURCES = \
 	src/record/figures.c src/record/figures.h \
 	src/record/naming.c src/record/naming.h \
 	src/record/option_table.c src/record/option_table.h \
+	src/record/option_values.h \
 	src/record/options.c src/record/options.h \
 	src/record/receiver.c src/record/receiver.h \
 	src/record/record.c src/record/record.h \
@@ -126,7 +130,9 @@ libdaemon_a_SOURCES = \
 	src/control/terms.c src/control/terms.h \
 	src/diagnose/link.c src/diagnose/link.h \
 	src/diagnose/message.c src/diagnose/message.h \
+	src/diagnose/reader.c src/diagnose/reader.h \
 	src/diagnose/step_count.c src/diagnose/step_count.h \
+	src/diagnose/table.c src/diagnose/table.h \
 	src/guard/account.c src/guard/account.h \
 	src/guard/alerts.c src/guard/alerts.h \
 	src/guard/discovery.c src/guard/discovery.h \
@@ -135,6 +141,7 @@ libdaemon_a_SOURCES = \
 	src/guard/figures.c src/guard/figures.h \
 	src/guard/gpu_usage.c src/guard/gpu_usage.h \
 	src/guard/gpus.c src/guard/gpus.h \
+	src/guard/growers.c src/guard/growers.h \
 	src/guard/guard.h \
 	src/guard/identify.c src/guard/identify.h \
 	src/guard/inquiry.c src/guard/inquiry.h \
@@ -143,6 +150,7 @@ libdaemon_a_SOURCES = \
 	src/guard/live.c src/guard/live.h \
 	src/guard/look.c src/guard/look.h \
 	src/guard/measure.c src/guard/measure.h \
+	src/guard/measured.c src/guard/measured.h \
 	src/guard/phases.c src/guard/phases.h \
 	src/guard/pool.c src/guard/pool.h \
 	src/guard/probes.c src/guard/probes.h \
@@ -153,6 +161,7 @@ libdaemon_a_SOURCES = \
 	src/guard/scans.c src/guard/scans.h \
 	src/guard/steps.c src/guard/steps.h \
 	src/guard/suspects.c src/guard/suspects.h \
+	src/guard/trim.c src/guard/trim.h \
 	src/guard/unregistered.c src/guard/unregistered.h \
 	src/guard/users.c src/guard/users.h \
 	src/store/database.c src/store/database.h \
@@ -187,6 +196,7 @@ leakbrake_SOURCES = \
 	src/cli/commands/list.c \
 	src/cli/commands/show.c \
 	src/cli/commands/step.c \
+	src/cli/commands/trim.c \
 	src/cli/commands/watch.c \
 	src/cli/commands/why.c \
 	src/cli/deliver.c src/cli/deliver.h \
@@ -208,28 +218,53 @@ leakbrake_SOURCES = \
 	src/cli/run/surroundings.c src/cli/run/surroundings.h \
 	src/cli/verdict.c src/cli/verdict.h
 
+# It is loaded into jobs, so it needs only glibc, and never has sanitizers.
+pkglibexec_PROGRAMS = recorder.so
+recorder_so_CFLAGS = $(WARNINGS) $(WERROR) -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-plt
+recorder_so_LDFLAGS = -shared -Wl,-z,now -Wl,-z,nodelete
+recorder_so_SOURCES = \
+	src/recorder/frames.c src/recorder/frames.h \
+	src/recorder/hooks.c src/recorder/hooks.h \
+	src/recorder/link.c src/recorder/link.h \
+	src/recorder/module.c \
+	src/recorder/patch.c src/recorder/patch.h \
+	src/recorder/place.c src/recorder/place.h \
+	src/recorder/python.h \
+	src/recorder/table.c src/recorder/table.h \
+	src/recorder/thread.c src/recorder/thread.h \
+	src/recorder/upkeep.c src/recorder/upkeep.h
+
 probedir = $(pkgdatadir)/probe
 probepackagedir = $(probedir)/leakbrake_probe
 dist_probe_DATA = src/probe/sitecustomize.py
 dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/__init__.py \
+	src/probe/leakbrake_probe/answers.py \
 	src/probe/leakbrake_probe/cause.py \
 	src/probe/leakbrake_probe/chains.py \
+	src/probe/leakbrake_probe/collector.py \
 	src/probe/leakbrake_probe/containers.py \
 	src/probe/leakbrake_probe/counters.py \
+	src/probe/leakbrake_probe/effort.py \
 	src/probe/leakbrake_probe/heap.py \
 	src/probe/leakbrake_probe/inquiry.py \
 	src/probe/leakbrake_probe/jax.py \
+	src/probe/leakbrake_probe/libraries.py \
+	src/probe/leakbrake_probe/measured.py \
+	src/probe/leakbrake_probe/modules.py \
 	src/probe/leakbrake_probe/others.py \
 	src/probe/leakbrake_probe/peak.py \
+	src/probe/leakbrake_probe/plain.py \
 	src/probe/leakbrake_probe/process.py \
 	src/probe/leakbrake_probe/pytorch.py \
+	src/probe/leakbrake_probe/roots.py \
 	src/probe/leakbrake_probe/source.py \
 	src/probe/leakbrake_probe/stacks.py \
 	src/probe/leakbrake_probe/steps.py \
 	src/probe/leakbrake_probe/tensors.py \
 	src/probe/leakbrake_probe/tf_data.py \
-	src/probe/leakbrake_probe/tf_graphs.py
+	src/probe/leakbrake_probe/tf_graphs.py \
+	src/probe/leakbrake_probe/turn.py
 
 moduledir = $(pkgdatadir)/python/leakbrake
 dist_module_DATA = \
@@ -250,7 +285,7 @@ dist_grafana_DATA = etc/grafana/fleet.json
 
 # So that the programs find the probe before they are installed. With a dependency on the link itself, each change
 # in its folder would link leakbrake again, under the tests that are using it.
-EXTRA_leakbrake_DEPENDENCIES = stamp-probe
+EXTRA_leakbrake_DEPENDENCIES = stamp-probe recorder.so
 CLEANFILES = $(EXTRA_PROGRAMS) assets.c probe stamp-probe
 stamp-probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe probe && touch $@
@@ -335,10 +370,13 @@ TREES = 500
 check-trees: $(bin_PROGRAMS) tests/jobs/tree
 	LEAKBRAKE_TREES=$(TREES) $(PARALLEL_PYTEST) $(srcdir)/tests/integration/test_trees.py
 
-HARMLESS = $(srcdir)/tests/harmless/measuring
+HARMLESS = $(srcdir)/tests/harmless/measuring $(srcdir)/tests/harmless/probing
 check-harmless: $(bin_PROGRAMS)
 	$(TEST_PYTHON) $(srcdir)/tests/harmless/run $(abs_builddir)/leakbrake \
 		"$$($(srcdir)/tests/frameworks/environments data torch tf)" $(HARMLESS)
+
+check-cpython: $(bin_PROGRAMS)
+	$(PYTEST) $(srcdir)/tests/cpython
 
 check-gvisor: $(bin_PROGRAMS)
 	$(PYTEST) $(srcdir)/tests/gvisor
@@ -355,7 +393,7 @@ check-frameworks: $(bin_PROGRAMS)
 
 check-blame: $(bin_PROGRAMS)
 	$(TEST_PYTHON) $(srcdir)/tests/corpus/blame $(abs_builddir)/leakbrake \
-		"$$($(srcdir)/tests/frameworks/environments torch tf jax)" $(TESTFLAGS)
+		"$$($(srcdir)/tests/frameworks/environments torch tf jax data)" $(TESTFLAGS)
 
 check-nvml: $(bin_PROGRAMS) tests/jobs/hog
 	$(PYTEST) $(srcdir)/tests/gpu
@@ -409,7 +447,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
+.PHONY: FORCE check-cpython check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -422,7 +460,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/frameworks tests/gpu tests/gvisor tests/hardware tests/harmless tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/cpython tests/frameworks tests/gpu tests/gvisor tests/hardware tests/reports tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:

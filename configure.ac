@@ -49,7 +49,8 @@ AS_IF([test -z "$TEST_PYTHON"], [TEST_PYTHON=python3
     AS_IF([/usr/bin/python3 -c 'import pytest' 2>/dev/null], [TEST_PYTHON=/usr/bin/python3])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
-AS_IF([test "$enable_werror" = yes], [EXTRA_CFLAGS="-Werror"])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, or with =thread for TSan])])
 AS_IF([test "$enable_sanitizers" = yes],
       [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer"])

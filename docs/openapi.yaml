@@ -130,6 +130,17 @@ paths:
   /api/v1/jobs/{job}/resume: {parameters: *named, post: {summary: Let it go on. 409 while it is at a limit, responses: *done}}
   /api/v1/jobs/{job}/stop: {parameters: *named, post: {summary: "TERM, grace, KILL. It returns at once", responses: *done}}
   /api/v1/jobs/{job}/why: {parameters: *named, post: {summary: Ask the probe. The answer is in the job once probe_asked is false, responses: *done}}
+  /api/v1/jobs/{job}/trim:
+    parameters: *named
+    post:
+      summary: Have the job's Python processes give freed heap back
+      responses:
+        "200":
+          description: What went back to the system, or null if no process answered within 8 s
+          content:
+            application/json:
+              schema: {type: object, required: [returned_bytes], properties: {returned_bytes: {type: [integer, "null"]}}}
+        default: *error
   /api/v1/jobs/{job}/segment: {parameters: *named, post: {summary: "Judge growth afresh from now on, as at each cell of a notebook", responses: *done}}
   /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: "The exit_code of the owner's checkpoint command or, with by_handler, of the signal's handler", responses: *done}}
   /api/v1/jobs/{job}/exited: {parameters: *named, post: {summary: The exit_code or signal of the job's command, responses: *done}}
@@ -203,6 +214,8 @@ components:
         checkpoint_command: {type: boolean, description: The owner's own process has one and will run it}
         hard_limit: {type: boolean}
         dry_run: {type: boolean}
+        no_trim: {type: boolean}
+        no_recorder: {type: boolean}
     Job:
       description: A summary has only the required fields. A finished job keeps its last figures
       type: object
@@ -257,6 +270,7 @@ components:
         probe_offered: {type: boolean}
         probes: {type: integer}
         probe_asked: {type: boolean}
+        probe_searching: {type: boolean, description: The probe has begun to look for what holds the memory}
         probe_notes: {type: array, items: {type: string}}
         probe_counters: {type: object, additionalProperties: {type: integer}}
         settings: {$ref: "#/components/schemas/Settings"}
@@ -273,6 +287,8 @@ components:
             checkpoint_lead_s: {type: number}
             hard_limit: {type: boolean}
             dry_run: {type: boolean}
+            no_trim: {type: boolean}
+            no_recorder: {type: boolean}
         scope:
           description: Its systemd scope, or the reason for its absence
           type: [object, "null"]
@@ -350,9 +366,13 @@ components:
         kind: {type: string}
         summary: {type: string}
         advice: {type: string}
+        explained_share: {type: [number, "null"], description: "Of the growth, from 0 to 1"}
+        holder: {type: [string, "null"], description: "What keeps the memory, if that was found"}
+        library: {type: [string, "null"], description: That allocates it}
         taken_unix_s: *figure
+        is_past: {type: boolean, description: The growth has stopped since}
         locations:
-          description: The likeliest first
+          description: The line to change, and then where the memory is allocated
           type: array
           maxItems: 3
           items: {type: object, properties: {file: {type: string}, line: {type: integer}}}
@@ -370,7 +390,7 @@ components:
           type: string
           description: >-
             leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, interrupt, pause, terminate
-            and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased
+            and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased, trim
         message: {type: string, description: Continues the job's name}
         evidence: {type: string}
         cause: *cause

@@ -74,7 +74,10 @@ class Tools:
 
 def bundle_libraries(tree: Path, directories: list[Path], tools: Tools) -> list[Path]:
     """Copies in all that the programs need but glibc, and returns the originals."""
-    (tree / LIBRARIES).mkdir(parents=True)
+    recorder = tree / LIBRARIES / "recorder.so"
+    if needed := tools.needed(recorder):
+        sys.exit(f"the recorder needs {needed}, and a job may have only glibc")
+    tools.check_glibc(recorder)
     originals = []
     files = [tree / "bin" / name for name in PROGRAMS]
     for file in files:  # it grows

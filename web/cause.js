@@ -51,6 +51,7 @@ export function viewCause({ cause, probe_notes: notes }) {
       h(
         "div.reasons",
         null,
+        cause.is_past && h("p.dim", null, "This growth has since stopped."),
         h("p", null, prose(cause.summary)),
         notes?.map((note) => h("p.dim", null, prose(sentence(note)))),
         cause.advice && h("div.fix", null, h("h3", null, "Fix"), h("p", null, prose(cause.advice))),

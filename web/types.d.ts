@@ -33,6 +33,7 @@ interface Cause {
   summary: string;
   advice: string;
   locations: { file: string; line: number }[];
+  is_past?: boolean;
   sources?: { first_line: number; lines: string[] }[];
 }
 

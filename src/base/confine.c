@@ -7,10 +7,14 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/log.h"
 #include "base/macros.h"
 
 #define CAPABILITY_BITS 64
@@ -69,6 +73,7 @@ int confine_capabilities(uint64_t kept, const char *helper_name) {
 
 int confine_to_descriptors(void) {
     static const unsigned allowed[] = {OLDER_CALLS SYS_read,
+                                       SYS_pread64,
                                        SYS_write,
                                        SYS_writev,
                                        SYS_close,
@@ -126,3 +131,24 @@ int confine_to_descriptors(void) {
 }
 
 #endif
+
+int confine_begin(const char *helper_name) {
+    int r = confine_capabilities(0, helper_name);
+    if (r < 0) {
+        log_line("%s cannot drop its capabilities: %s", helper_name, strerror(-r));
+        return r;
+    }
+    prctl(PR_SET_NAME, helper_name);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGTERM, SIG_IGN); /* a service's stop sends it to us too, and we leave with the daemon */
+    file_close_from(STDERR_FILENO + 1, -1);
+    file_silence(STDOUT_FILENO);
+    return 0;
+}
+
+void confine_end(const char *helper_name) {
+    int r = confine_to_descriptors();
+    if (r < 0)
+        log_line("%s runs without a system call filter: %s", helper_name, strerror(-r));
+}

@@ -15,3 +15,7 @@ int confine_capabilities(uint64_t kept, const char *helper_name);
 /* From now on the process can only compute, and use the descriptors that it has or is sent. It cannot open a file, make
  * a socket, start a program or reach another process. */
 int confine_to_descriptors(void);
+
+/* For a helper that gets both. Between the two calls it opens what it needs. Each logs its own failure. */
+int confine_begin(const char *helper_name);
+void confine_end(const char *helper_name);

@@ -11,6 +11,7 @@
 #define NAME_DELIVER "lb-deliver"
 #define NAME_GPU_HELPER "lb-gpu"
 #define NAME_HTTP "lb-http"
+#define NAME_READER "lb-reader"
 
 /* The systemd scopes that `run` creates. */
 #define NAME_SCOPE_PREFIX "leakbrake-"

@@ -31,6 +31,7 @@ static const Flag other_flags[] = {
     {"no-dry-run", NULL, FLAGS_JOB, "end a dry run", 0},
     {"notify", "URL", FLAGS_NOTIFY, "post each alert to this webhook (slack+URL for Slack's format)", 0},
     {"notify-command", "TEXT", FLAGS_NOTIFY, "run this shell command on each alert", 0},
+    {"recorder", NULL, FLAGS_ENV, "have that Python measure where it allocates, too", SETS(recorder)},
     {"test-notify", NULL, FLAGS_DOCTOR, "send a test notice to each receiver", SETS(test_notify)},
     {"unit", "NAME", FLAGS_WATCH, "watch a systemd unit, and not a PID", SETS(unit)},
     {"cgroup", "PATH", FLAGS_WATCH, "watch a cgroup, and not a PID", SETS(cgroup)},

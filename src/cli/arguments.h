@@ -26,6 +26,7 @@ typedef enum FlagGroup {
     FLAGS_EXPORT = 1 << 10,
     FLAGS_DOCTOR = 1 << 11,
     FLAGS_GATE = 1 << 12,
+    FLAGS_ENV = 1 << 13,
 } FlagGroup;
 
 typedef struct Arguments {
@@ -33,7 +34,7 @@ typedef struct Arguments {
     JobOptions options;
     const char *checkpoint_command;
     json_t *receivers;
-    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify, tell;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify, tell, recorder;
     Gate gate;
     const char *report, *job, *unit, *cgroup;
     int64_t restarts, requeues;

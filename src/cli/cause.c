@@ -6,7 +6,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
+#include "cli/output.h"
 
 #define MAX_SOURCE (16 << 20)
 
@@ -41,6 +43,10 @@ void cause_print(const json_t *cause, void (*print)(const char *line)) {
             append_source(&text, path, json_get_number(location, "line"));
         print(text.text);
     }
+    if (json_get_flag(cause, "is_past"))
+        print(path_format("This is of growth that has since stopped. It was found at %s.",
+                          output_clock(json_get_number(cause, "taken_unix_s")).text)
+                  .text);
     print(json_get_text(cause, "summary"));
     print(json_get_text(cause, "advice"));
 }

@@ -11,7 +11,7 @@
 
 typedef struct Command {
     const char *name, *operands;
-    int least_words, most_words;
+    int min_words, max_words;
     unsigned flags;
     int (*run)(Arguments *arguments, Error *error);
     const char *summary;
@@ -25,6 +25,7 @@ static const Command commands[] = {
     {"list", "", 0, 0, FLAGS_LIST | FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
     {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
     {"why", "JOB", 1, 1, FLAGS_JSON, command_why, "Ask a job what in it grows, and on which line"},
+    {"trim", "JOB", 1, 1, FLAGS_JSON, command_trim, "Have a job give its freed heap back to the system"},
     {"alerts", "", 0, 0, FLAGS_ALL | FLAGS_JSON, command_alerts, "List your alerts"},
     {"wait", "JOB", 1, 1, FLAGS_TIMEOUT | FLAGS_JSON, command_wait, "Wait for a job to end, and exit as `run` would"},
     {"set", "JOB", 1, 1, FLAGS_JOB | FLAGS_JSON, command_set, "Change a running job's options"},
@@ -38,7 +39,7 @@ static const Command commands[] = {
     {"replay", "TRACE", 1, 1, FLAGS_JOB | FLAGS_GATE | FLAGS_TABLE | FLAGS_JSON, command_replay,
      "Run the detector and the policy over a table of samples"},
     {"dashboard", "[JOB]", 0, 1, FLAGS_JSON, command_dashboard, "Print a link to the dashboard, with your rights"},
-    {"env", "", 0, 0, FLAGS_JSON, command_env,
+    {"env", "", 0, 0, FLAGS_ENV | FLAGS_JSON, command_env,
      "Print the variables with which a Python that `run` did not start loads the probe"},
     {"doctor", "", 0, 0, FLAGS_DOCTOR | FLAGS_NOTIFY | FLAGS_JSON, command_doctor,
      "Say what can be read and done on this machine, and why not the rest"},
@@ -69,11 +70,11 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
         r = job_options_parse(arguments.settings, &arguments.options, error);
     if (r < 0)
         return r;
-    if (arguments.word_count < command->least_words)
+    if (arguments.word_count < command->min_words)
         return error_set(error, -EINVAL, "something is missing: leakbrake %s [OPTIONS] %s", command->name,
                          command->operands);
-    if (arguments.word_count > command->most_words)
-        return error_set(error, -EINVAL, "unexpected argument '%.60s'", arguments.words[command->most_words]);
+    if (arguments.word_count > command->max_words)
+        return error_set(error, -EINVAL, "unexpected argument '%.60s'", arguments.words[command->max_words]);
     r = command->run(&arguments, error);
     if (r >= 0 && command->run != command_run && (fflush(stdout) != 0 || ferror(stdout)))
         return error_set(error, -EIO, "cannot write the output: %s", strerror(errno));

@@ -84,7 +84,7 @@ static int find_section(const Entry *entry, Error *error) {
 static Key key_of_option(const Option *option) {
     return (Key){option->key,
                  (option->scopes & SCOPE_DEFAULTS ? IN_TERMS : 0) | (option->scopes & SCOPE_RULE ? IN_ADOPT : 0),
-                 OPTION, 0, 0};
+                 option->type == OPTION_SWITCH ? FLAG : OPTION, 0, 0};
 }
 
 /* The keys above, and then the job options. The one after the last has no name. */

@@ -53,7 +53,7 @@ int call_find_job(Call *call, const char *reference, bool takes_summary) {
     }
     if (r < 0)
         return r == -ENOENT && call_check_stored(call) < 0 ? -EIO : r;
-    call->job = job;
-    memcpy(request->job_id, job->record->id, sizeof request->job_id);
+    call->job = must(job);
+    memcpy(request->job_id, call->job->record->id, sizeof request->job_id);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include "guard/figures.h"
 #include "guard/inquiry.h"
 #include "guard/steps.h"
+#include "guard/trim.h"
 
 static int reply_job(const Call *call, int r) {
     if (r < 0)
@@ -158,5 +159,18 @@ int route_count_step(Call *call) {
         return error_set(call->error, -ENOENT, "there is no running job to count a step for");
     steps_count(job, caller->pid, step ? json_number_value(step) : NAN);
     call->reply->json = json_pack("{s:s, s:o}", "id", job->record->id, "step", json_whole(job->live->row.step));
+    return 0;
+}
+
+int route_trim_job(Call *call) {
+    Job *job = call->job;
+    int r = call->request->has_waited ? 0 : trim_request(job, call->error);
+    call->request->has_waited = true;
+    if (r < 0)
+        return r;
+    if (trim_is_open(job))
+        *call->reply = (Reply){.need = NEED_CHANGE, .job_key = job->key, .job_revision = job->record->revision};
+    else
+        call->reply->json = json_pack("{s:o}", "returned_bytes", json_whole(trim_returned_bytes(job)));
     return 0;
 }

@@ -16,3 +16,4 @@ int route_finish_checkpoint(Call *call);
 int route_begin_segment(Call *call);
 int route_report_exit(Call *call);
 int route_count_step(Call *call);
+int route_trim_job(Call *call);

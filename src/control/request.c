@@ -7,7 +7,7 @@
 
 #define MAX_ARGUMENTS 16
 /* A query of nothing but separators has the most bytes of parts for each of its own. */
-#define MAX_HEAD (5 * HTTP_MAX_HEADERS)
+#define MAX_HEAD ((size_t)5 * HTTP_MAX_HEADERS)
 
 int request_parse_head(Request *request, const char *data, size_t size) {
     if (size == 0 || size > MAX_HEAD || data[size - 1] != '\0')

@@ -136,6 +136,7 @@ static const struct Endpoint {
     {"POST", "api/v1/jobs/*/resume", route_resume_job, KNOWN},
     {"POST", "api/v1/jobs/*/stop", route_stop_job, KNOWN},
     {"POST", "api/v1/jobs/*/why", route_ask_why, KNOWN},
+    {"POST", "api/v1/jobs/*/trim", route_trim_job, KNOWN},
     {"POST", "api/v1/jobs/*/segment", route_begin_segment, KNOWN},
     {"POST", "api/v1/jobs/*/step", route_count_step, KNOWN},
     {"POST", "api/v1/jobs/*/checkpointed", route_finish_checkpoint, KNOWN},

@@ -24,6 +24,7 @@
 #include "daemon/reload.h"
 #include "daemon/settings.h"
 #include "daemon/sockets.h"
+#include "diagnose/reader.h"
 #include "gpu/helper.h"
 #include "http/main.h"
 #include "proc/features.h"
@@ -174,6 +175,8 @@ int main(int argc, char **argv) {
         return gpu_helper_main();
     if (argc == 1 && strcmp(argv[0], NAME_HTTP) == 0)
         return http_main();
+    if (argc == 1 && strcmp(argv[0], NAME_READER) == 0)
+        return reader_main();
     static Daemon daemon;
     Error error;
     umask(077);

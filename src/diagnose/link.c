@@ -1,12 +1,17 @@
 #include "diagnose/link.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/background.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/table_layout.h"
 #include "base/text.h"
 #include "proc/process.h"
 
@@ -22,6 +27,7 @@ struct ProbeLink {
     void *context;
     double counted_second;
     unsigned messages; /* in that second */
+    LinkFacts facts;
     uint64_t signal_handlers;
     FrameworkGpu *gpus;
     size_t gpu_count;
@@ -68,6 +74,11 @@ int link_accept(sd_event_source *listener, bool trusts_peer, struct ucred *ret_p
 }
 
 static void remember(ProbeLink *link, const ProbeMessage *message) {
+    link->facts.is_native |= message->is_native;
+    if (!isnan(message->freed_heap_bytes))
+        link->facts.freed_heap_bytes = message->freed_heap_bytes;
+    if (!isnan(message->own_bytes))
+        link->facts.own_bytes = message->own_bytes;
     if (message->has_handlers)
         link->signal_handlers = message->handlers;
     if (!message->has_gpus)
@@ -77,10 +88,54 @@ static void remember(ProbeLink *link, const ProbeMessage *message) {
     memcpy(link->gpus, message->gpus, link->gpu_count * sizeof *link->gpus);
 }
 
+static void close_stray(void *fd) {
+    close((int)(intptr_t)fd);
+}
+
+static void do_nothing(UNUSED void *context) {
+}
+
+/* Only a memfd has seals, so nothing that is done with it can wait. Closing anything else might. */
+static bool take_table(ProbeLink *link, int fd) {
+    const int fixed_size = F_SEAL_SHRINK | F_SEAL_GROW;
+    int seals = fcntl(fd, F_GET_SEALS);
+    struct stat status;
+    if (seals < 0) {
+        if (background_run(close_stray, do_nothing, (void *)(intptr_t)fd) < 0) // NOLINT(performance-no-int-to-ptr)
+            close(fd);
+        return false;
+    }
+    if ((seals & fixed_size) != fixed_size || fstat(fd, &status) < 0 || status.st_size != sizeof(Table) ||
+        link->facts.table >= 0 || process_fd_is_scarce(fd)) {
+        close(fd);
+        return true;
+    }
+    link->facts.table = fd;
+    link->facts.table_inode = status.st_ino;
+    return true;
+}
+
+static ssize_t receive(ProbeLink *link, int fd, char *text, size_t size) {
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } rights;
+    struct msghdr message = {.msg_iov = &(struct iovec){text, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    ssize_t length = recvmsg(fd, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
+    int passed;
+    if (length < 0 || message.msg_controllen < CMSG_LEN(sizeof(int)) || rights.header.cmsg_type != SCM_RIGHTS)
+        return length;
+    memcpy(&passed, rights.space + CMSG_LEN(0), sizeof passed);
+    return take_table(link, passed) ? length : 0;
+}
+
 static int on_readable(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context) {
     static char text[MAX_MESSAGE];
     ProbeLink *link = context;
-    ssize_t length = recv(fd, text, sizeof text, MSG_DONTWAIT | MSG_TRUNC);
+    ssize_t length = receive(link, fd, text, sizeof text);
     if (length < 0 && errno == EAGAIN)
         return 0;
     double second = floor(clock_now_s());
@@ -100,7 +155,7 @@ static int on_readable(UNUSED sd_event_source *source, int fd, UNUSED uint32_t e
 
 ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *handlers, void *context) {
     ProbeLink *link = must(malloc(sizeof *link));
-    *link = (ProbeLink){.pid = pid, .handlers = handlers, .context = context};
+    *link = (ProbeLink){.pid = pid, .handlers = handlers, .context = context, .facts.table = -1};
     if (sd_event_add_io(loop, &link->source, fd, EPOLLIN, on_readable, link) < 0) {
         close(fd);
         free(link);
@@ -112,18 +167,34 @@ ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *ha
 
 void link_destroy(ProbeLink *link) {
     sd_event_source_unref(link->source);
+    file_close(&link->facts.table);
     free(link->gpus);
     free(link);
 }
 
+static int send_text(const ProbeLink *link, const char *text) {
+    return send(sd_event_source_get_io_fd(link->source), text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno
+                                                                                                              : 0;
+}
+
 int link_ask(const ProbeLink *link, const Question *question) {
-    Text text = {""};
-    text_append(&text, "1 why %.2f %.0f %.0f %.0f %s", question->seconds / clock_speed,
-                question->rate_per_s * clock_speed, question->grown_bytes, fmin(question->room_bytes, MAX_ROOM_BYTES),
-                question->is_about_gpu ? "gpu" : "host");
-    return send(sd_event_source_get_io_fd(link->source), text.text, strlen(text.text), MSG_DONTWAIT | MSG_NOSIGNAL) < 0
-               ? -errno
-               : 0;
+    AUTO_FREE char *measured = question->measured
+                                   ? json_dumps(question->measured, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_DIGITS)
+                                   : NULL,
+                   *text = NULL;
+    if (asprintf(&text, "1 why %.2f %.0f %.0f %.0f %s%s%s", question->seconds / clock_speed,
+                 question->rate_per_s * clock_speed, question->grown_bytes, fmin(question->room_bytes, MAX_ROOM_BYTES),
+                 question->is_about_gpu ? "gpu" : "host", measured ? " " : "", measured ?: "") < 0)
+        return -ENOMEM;
+    return send_text(link, text);
+}
+
+int link_trim(const ProbeLink *link) {
+    return link->facts.is_native ? send_text(link, "1 trim") : -EOPNOTSUPP;
+}
+
+const LinkFacts *link_facts(const ProbeLink *link) {
+    return &link->facts;
 }
 
 pid_t link_pid(const ProbeLink *link) {

@@ -21,6 +21,7 @@ typedef struct Question {
     double rate_per_s, grown_bytes; /* of the probe's own process */
     double room_bytes;              /* of the job's host memory */
     bool is_about_gpu;
+    const json_t *measured; /* what the recorder found, or NULL */
 } Question;
 
 /* Returns a connection, or a negative errno. With `trusts_peer`, a probe may say its own PID where the kernel does not.
@@ -32,6 +33,19 @@ ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *ha
 void link_destroy(ProbeLink *link);
 
 int link_ask(const ProbeLink *link, const Question *question);
+
+/* Has it give its freed heap back to the system. */
+int link_trim(const ProbeLink *link);
+
+/* What it has passed or said so far. */
+typedef struct LinkFacts {
+    bool is_native;
+    int table; /* a sealed memfd of the table's size, or -1 */
+    ino_t table_inode;
+    double freed_heap_bytes, own_bytes;
+} LinkFacts;
+
+const LinkFacts *link_facts(const ProbeLink *link);
 
 pid_t link_pid(const ProbeLink *link);
 

@@ -8,7 +8,6 @@
 
 #define VERSION 1
 #define MAX_KEY 80
-#define MAX_LOCATIONS 3
 #define MAX_SOURCE_LINES 7
 #define MAX_SOURCE_LINE 200
 #define MAX_NOTES 8
@@ -45,7 +44,13 @@ static Cause *parse_cause(const json_t *given) {
     field_set_text(&cause->summary, bounded(json_object_get(given, "summary")).text);
     field_set_text(&cause->advice, bounded(json_object_get(given, "advice")).text);
     cause->taken_unix_s = clock_unix_s();
-    for (size_t i = 0; i < MAX_LOCATIONS; i++) {
+    double share = json_get_number(given, "explained_share");
+    cause->explained_share = share >= 0 ? fmin(share, 1) : NAN;
+    if (*json_get_text(given, "holder"))
+        field_set_text(&cause->holder, bounded(json_object_get(given, "holder")).text);
+    if (*json_get_text(given, "library"))
+        field_set_text(&cause->library, bounded(json_object_get(given, "library")).text);
+    for (size_t i = 0; i < CAUSE_MAX_LOCATIONS; i++) {
         const json_t *place = json_array_get(json_object_get(given, "locations"), i);
         json_int_t line = json_integer_value(json_object_get(place, "line"));
         if (line <= 0 || line > INT32_MAX || !*json_get_text(place, "file"))
@@ -115,6 +120,12 @@ bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
                           .shm_inode_count = json_array_size(inodes),
                           .has_own_term_handler = json_get_flag(given, "own_term_handler"),
                           .has_answer = json_object_get(given, "cause") != NULL};
+    ret->is_native = json_get_flag(given, "native");
+    ret->has_trimmed = json_get_flag(given, "trimmed");
+    ret->is_searching = json_get_flag(given, "searching");
+    ret->freed_heap_bytes = bytes_under(given, "freed_heap_bytes");
+    ret->own_bytes = bytes_under(given, "own_bytes");
+    text_copy_utf8(ret->no_recorder, sizeof ret->no_recorder, json_get_text(given, "no_recorder"));
     for (size_t i = 0; i < ret->shm_inode_count; i++)
         ret->shm_inodes[i] = (ino_t)json_integer_value(json_array_get(inodes, i));
     parse_handlers(ret, json_object_get(given, "signals"));

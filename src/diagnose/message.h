@@ -35,6 +35,11 @@ typedef struct ProbeMessage {
     bool has_gpus;
     FrameworkGpu gpus[PROBE_MAX_GPUS];
     size_t gpu_count;
+    bool is_native; /* its thread is the recorder's, which can trim */
+    bool has_trimmed, is_searching;
+    double freed_heap_bytes;
+    double own_bytes;      /* that its inquiries have added to the process */
+    char no_recorder[160]; /* why the recorder is off although it was asked for, or empty */
     bool has_answer;
     Answer answer;
 } ProbeMessage;

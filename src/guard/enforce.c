@@ -14,6 +14,7 @@
 #include "guard/measure.h"
 #include "guard/scans.h"
 #include "guard/suspects.h"
+#include "guard/trim.h"
 #include "proc/features.h"
 
 /* Sleep goes on while a job is held, so a slice must outlast a paced job's waits to slow it. Near the limit, short
@@ -130,8 +131,8 @@ void enforce_decision(Job *job, Decision decision, int term_signal) {
     Live *live = job->live;
     bool dry_run = job->options.dry_run && decision.reason != REASON_REQUEST && job->record->state != JOB_ENDING;
     Text text = explain_decision(job, decision, live->enforce->blame, dry_run);
-    if (live->ladder.limit_answered)
-        inquiry_publish(job);
+    if (live->ladder.limit_answered && decision.reason != REASON_REQUEST)
+        inquiry_explain_action(job);
     if (!dry_run)
         carry_out(job, decision, term_signal);
     Event *event = job_event(job, event_kind_of(decision.action), "%s", text.text);
@@ -295,8 +296,12 @@ static void ask_ladder(Guard *guard, Job *job, bool confirmed) {
         .blamed = live->enforce->blame != NULL,
         .machine_room = machine_room(live),
     };
-    alerts_update(job);
     situation.explaining = inquiry_update(job);
+    if (!inquiry_is_reading(job)) { /* so that the measured line comes with the alert */
+        alerts_update(job);
+        inquiry_publish(job);
+    }
+    trim_update(job);
     /* A dry run stops deciding where a real one would have ended the job. */
     bool over = job->record->state == JOB_RUNNING && live->ladder.stage >= STAGE_TERMINATED;
     Decision decision =

@@ -78,7 +78,9 @@ static OptionsInEffect *take_options(const JobOptions *options) {
                                .checkpoint_lead_s = policy->checkpoint_lead_s,
                                .checkpoint_command = options->checkpoint_command,
                                .hard_limit = options->hard_limit,
-                               .dry_run = options->dry_run};
+                               .dry_run = options->dry_run,
+                               .no_trim = options->no_trim,
+                               .no_recorder = options->no_recorder};
     if (options->checkpoint_signal)
         field_set_text(&taken->checkpoint_signal, signal_phrase(options->checkpoint_signal).text);
     return taken;
@@ -148,6 +150,7 @@ void figures_take(const Job *job, Detail detail, Figures *ret) {
     *ret = (Figures){.processes = (int)tree_count_alive(&live->tree),
                      .probes = (int)live->probes.count,
                      .probe_asked = inquiry_is_open(job),
+                     .probe_searching = inquiry_is_searching(job),
                      .mem_bytes = measure_best_bytes(job),
                      .peak_bytes = memory->peak,
                      .limit_bytes = memory->limit,

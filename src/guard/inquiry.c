@@ -1,39 +1,59 @@
 #include "guard/inquiry.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "diagnose/reader.h"
 #include "guard/alerts.h"
+#include "guard/growers.h"
 
 /* Long enough to see two of the leak's stairs, and never more than half of the time that is left. */
 #define MIN_S 12.0
 #define MAX_S 120.0
 #define STAIRS 2.5
+#define BRIEFEST_S 0.3
+/* In real seconds. */
 #define LATE_S 10.0
+#define READING_S 2.0
 
 /* A stopped job cannot answer, so one that is running short is asked before it is braked, and briefly. */
 #define SPRINT_S 20.0
 #define SPRINT_SHARE_USED 0.5
+#define SPRINT_INTERVAL_S 1.0
 #define SPRINT_ANSWER_LIFE_S 30.0
+#define MIN_SPRINT_INQUIRY_S 0.15
+#define MAX_SPRINT_INQUIRY_S 3.0
 
-#define MARK_S 20.0
+/* A leak whose cause explains less than this is looked into again: after this long, and then twice as long each time.
+ */
+#define STRONG_SHARE 0.5
+#define AGAIN_S 60.0
+#define MAX_TRIES 4
+
 #define KEPT_OUT_S 3.0
 /* For the spread in the size of what fills a bounded store. */
 #define PLATEAU_MARGIN 1.25
 
-typedef enum Occasion { FOR_LEAK, FOR_SPRINT, FOR_USER } Occasion;
+typedef enum Occasion { FOR_LEAK, FOR_SPRINT, FOR_USER, FOR_ACTION } Occasion;
 
 typedef struct Inquiry {
-    const ProbeLink *probe; /* the one whose answer is awaited, or NULL */
     Occasion occasion;
+    bool is_about_rise; /* one climb, and no trend */
+    bool is_searching;
     const Resource *subject;
-    double share; /* of the job's growth that is in its process */
+    double seconds;
+    double reading_until_s; /* 0 unless the tables are being read */
+    const ProbeLink *probe; /* the one whose answer is awaited, or NULL */
+    double share;           /* of the job's growth that is in its process */
     double deadline_s, answered_s;
-    bool asked_about_leak;
-    Cause *finding; /* from a sprint, which may yet turn out to be harmless */
+    Cause *if_unexplained; /* what is said of a leak if the probe finds nothing either */
+
+    unsigned leak_tries;
+    Cause *finding; /* until there is an alarm or an action: a sprint may turn out to be harmless */
     double found_s;
+    bool has_explained_action;
     double explained_peak;
-    double marked_s;
     double no_python_t; /* when the job last had none */
     bool is_settled;    /* a probe has connected, or the owner has been told that none did */
 } Inquiry;
@@ -44,108 +64,194 @@ void inquiry_start(Job *job) {
 
 void inquiry_finish(Job *job) {
     cause_destroy(&job->live->inquiry->finding);
+    cause_destroy(&job->live->inquiry->if_unexplained);
     free(job->live->inquiry);
 }
 
+bool inquiry_is_reading(const Job *job) {
+    return job->live->clock_s < job->live->inquiry->reading_until_s;
+}
+
 bool inquiry_is_open(const Job *job) {
-    return job->live->inquiry->probe != NULL;
+    return job->live->inquiry->probe || inquiry_is_reading(job);
+}
+
+bool inquiry_is_searching(const Job *job) {
+    return job->live->inquiry->probe && job->live->inquiry->is_searching;
 }
 
 void inquiry_expect_probes(Job *job) {
     job->live->inquiry->is_settled = true;
 }
 
-void inquiry_forget_probe(Job *job, const ProbeLink *link) {
-    if (job->live->inquiry->probe != link)
-        return;
-    job->live->inquiry->probe = NULL;
-    job_touch(job);
-}
-
 void inquiry_begin_segment(Job *job) {
-    job->live->inquiry->asked_about_leak = false;
+    job->live->inquiry->leak_tries = 0;
 }
 
-/* What the probe is asked about: memory that grows, on the host unless a GPU is in more trouble. */
-static const Resource *subject_of(const Job *job) {
-    const Resource *urgent = monitor_most_urgent(job->live->monitor);
-    return resource_is_bytes(urgent) ? urgent : job_memory(job);
+/* These say where the memory is made, and not what holds it or why. */
+static bool is_weak(const Cause *cause) {
+    static const char *const kinds[] = {"allocation", "native", "unknown"};
+    return text_find(cause->kind, kinds, COUNT_OF(kinds)) >= 0;
 }
 
-/* Each probe remembers what its process held 20 to 40 s ago. */
-static void mark_probes(Job *job) {
-    Live *live = job->live;
-    if (live->clock_s - live->inquiry->marked_s < MARK_S)
+/* Whether it would replace a fuller account of the same growth. */
+static bool adds_nothing(const Cause *cause, const Cause *known, bool is_only_measured) {
+    if (!known || known->is_past)
+        return false;
+    bool is_same_line = cause->locations.count == 0 || cause_has_location(known, cause->locations.items[0]);
+    return is_same_line && !is_weak(known) && (is_weak(cause) || is_only_measured);
+}
+
+static void publish(Job *job, const Cause *cause) {
+    const Cause *known = job->record->cause;
+    bool is_new = !cause_has_same_locations(cause, known) || known->is_past || strcmp(cause->kind, known->kind) != 0;
+    record_set_cause(job->record, cause);
+    alerts_set_cause(job, cause);
+    if (is_new)
+        job_event(job, EVENT_CAUSE, "has been looked into: %s", cause->summary)->cause = cause_copy(cause);
+}
+
+static bool has_finding(const Job *job) {
+    return job->live->inquiry->finding && job->live->clock_s - job->live->inquiry->found_s < SPRINT_ANSWER_LIFE_S;
+}
+
+static const Cause *known_cause(const Job *job) {
+    return has_finding(job) ? job->live->inquiry->finding : job->record->cause;
+}
+
+static void publish_finding(Job *job) {
+    if (has_finding(job))
+        publish(job, job->live->inquiry->finding);
+    cause_destroy(&job->live->inquiry->finding);
+}
+
+/* A finding about a leak waits for the next look, so that it is published together with the alert. */
+static void take_cause(Job *job, const Cause *cause, bool is_only_measured) {
+    Inquiry *inquiry = job->live->inquiry;
+    const Cause *known = known_cause(job);
+    bool is_stronger = inquiry->is_about_rise && cause && known && !known->is_past && is_weak(cause) && !is_weak(known);
+    if (!cause || is_stronger || adds_nothing(cause, known, is_only_measured))
         return;
-    live->inquiry->marked_s = live->clock_s;
-    FOR_EACH_MEMBER (member, &live->tree) {
-        member->marks[0] = member->marks[1];
-        member->marks[1] = footprint_of_member(member);
-        member->gpu_marks[0] = member->gpu_marks[1];
-        member->gpu_marks[1] = job_member_gpu_bytes(job, member);
-    }
+    cause_set(&inquiry->finding, cause);
+    inquiry->found_s = job->live->clock_s;
+    if (inquiry->occasion != FOR_SPRINT && (inquiry->occasion != FOR_LEAK || !is_only_measured))
+        publish_finding(job);
 }
 
-static double growth_of(const Job *job, const Member *member, const Resource *subject) {
-    if (!member)
-        return 0;
-    return fmax(subject->kind == RESOURCE_MEMORY ? footprint_of_member(member) - member->marks[0]
-                                                 : job_member_gpu_bytes(job, member) - member->gpu_marks[0],
-                0);
-}
-
-/* The probe in the process that has grown most, with its share of the job's growth. NULL if that has none. */
-static ProbeLink *choose_probe(Job *job, const Resource *subject, double *ret_share) {
-    Live *live = job->live;
-    double all = 0, most = 0, chosen_growth = -1;
-    FOR_EACH_MEMBER (member, &live->tree) {
-        all += growth_of(job, member, subject);
-        most = fmax(most, growth_of(job, member, subject));
-    }
-    ProbeLink *chosen = NULL;
-    FOR_EACH_ITEM (ProbeLink, probe, &live->probes) {
-        double growth = growth_of(job, tree_find(&live->tree, link_pid(probe)), subject);
-        if (growth > chosen_growth) {
-            chosen = probe;
-            chosen_growth = growth;
-        }
-    }
-    *ret_share = all > MIB ? fmax(chosen_growth / all, 0.01) : 1;
-    return most < MIB || chosen_growth >= most / 2 ? chosen : NULL;
-}
-
-static void ask(Job *job, Occasion occasion, double seconds) {
-    Live *live = job->live;
-    Inquiry *inquiry = live->inquiry;
-    const Resource *memory = inquiry->subject = occasion == FOR_SPRINT ? job_memory(job) : subject_of(job);
-    const Assessment *assessment = &memory->detector.assessment;
-    ProbeLink *probe = choose_probe(job, memory, &inquiry->share);
-    double rate = occasion == FOR_SPRINT ? pace_recent_rate(&memory->detector.pace) : assessment->forecast.rate_per_s;
-    Question question = {seconds, fmax(rate, 0) * inquiry->share,
-                         detector_rise(&memory->detector).amount * inquiry->share,
-                         resource_cap(job_memory(job)) - job_memory(job)->used, memory->sibling != NULL};
-    if (!probe || link_ask(probe, &question) < 0)
-        return;
-    inquiry->probe = probe;
-    inquiry->occasion = occasion;
-    inquiry->deadline_s = clock_now_s() + seconds + LATE_S * clock_speed;
+static void close_inquiry(Job *job, const Cause *cause) {
+    Inquiry *inquiry = job->live->inquiry;
+    inquiry->probe = NULL;
+    inquiry->answered_s = clock_now_s();
+    take_cause(job, cause ?: inquiry->if_unexplained, false);
+    cause_destroy(&inquiry->if_unexplained);
     job_touch(job);
 }
 
-static double seconds_for_leak(const Job *job) {
-    const Detector *detector = &subject_of(job)->detector;
+static void give_up(Job *job, const char *note) {
+    field_set_json(&job->record->probe_notes, json_pack("[s]", note));
+    close_inquiry(job, NULL);
+}
+
+void inquiry_forget_probe(Job *job, const ProbeLink *link) {
+    if (job->live->inquiry->probe == link)
+        give_up(job, "the probe did not answer: its process ended first");
+}
+
+/* `measured` is NULL if there are no tables. */
+static void ask_probe(Job *job, const json_t *measured, double measured_rate) {
+    Inquiry *inquiry = job->live->inquiry;
+    const Resource *memory = resource_is_bytes(inquiry->subject) ? inquiry->subject : job_memory(job);
+    ProbeLink *probe = growers_choose_probe(job, inquiry->subject, &inquiry->share);
+    double rate = inquiry->occasion == FOR_SPRINT ? pace_recent_rate(&memory->detector.pace)
+                                                  : memory->detector.assessment.forecast.rate_per_s;
+    Question question = {inquiry->seconds,
+                         (rate > 0 ? rate : measured_rate) * inquiry->share,
+                         detector_rise(&memory->detector).amount * inquiry->share,
+                         resource_cap(job_memory(job)) - job_memory(job)->used,
+                         memory->sibling != NULL,
+                         measured};
+    if (!probe || job->record->state >= JOB_PAUSED || job->live->suspended || link_ask(probe, &question) < 0) {
+        close_inquiry(job, NULL);
+        return;
+    }
+    inquiry->probe = probe;
+    inquiry->is_searching = false;
+    inquiry->deadline_s = clock_now_s() + inquiry->seconds + LATE_S * clock_speed;
+    job_touch(job);
+}
+
+static void on_growth(uint64_t key, const TableGrowth *growth, void *context) {
+    Job *job = registry_find_key(&((Guard *)context)->registry, key);
+    if (!job || !job->live || job->live->inquiry->reading_until_s == 0)
+        return;
+    Inquiry *inquiry = job->live->inquiry;
+    inquiry->reading_until_s = 0;
+    Observed observed = growers_observe(job, inquiry->subject, inquiry->is_about_rise, growth->from_s);
+    CLEANUP(cause_destroy) Cause *cause = measured_cause(growth, &observed);
+    if (cause && known_cause(job))
+        cause_inherit(cause, known_cause(job));
+    take_cause(job, cause, true);
+    cause_destroy(&inquiry->if_unexplained);
+    if (!cause && observed.kind == KIND_MALLOC && inquiry->subject->detector.assessment.verdict == VERDICT_LEAK)
+        inquiry->if_unexplained = measured_nothing(growth, &observed);
+    json_auto_t *measured = measured_for_probe(cause, growth, &observed);
+    if (inquiry->occasion == FOR_ACTION)
+        job_touch(job);
+    else
+        ask_probe(job, measured, cause && observed.seconds > 0 ? observed.grown / observed.seconds : 0);
+    job_look_at(job, 0);
+}
+
+void inquiries_start(Guard *guard) {
+    reader_start(guard->loop, on_growth, guard);
+}
+
+void inquiries_finish(void) {
+    reader_finish();
+}
+
+/* A GPU's memory is in no table. */
+static bool read_tables(Job *job) {
+    Inquiry *inquiry = job->live->inquiry;
+    const Assessment *assessment = &inquiry->subject->detector.assessment;
+    int tables[READER_MAX_TABLES];
+    size_t count =
+        inquiry->subject->sibling ? 0 : growers_choose_tables(job, inquiry->subject, tables, COUNT_OF(tables));
+    bool is_short =
+        inquiry->occasion == FOR_SPRINT || inquiry->occasion == FOR_ACTION || job->record->state == JOB_PAUSED;
+    inquiry->is_about_rise =
+        assessment->verdict == VERDICT_RUNAWAY || (is_short && assessment->verdict != VERDICT_LEAK);
+    TableQuestion question = growers_question(job, inquiry->subject, inquiry->is_about_rise);
+    if (count == 0 || reader_ask(job->key, tables, count, &question) < 0)
+        return false;
+    inquiry->reading_until_s = clock_now_s() + READING_S * clock_speed;
+    job_touch(job);
+    return true;
+}
+
+static void begin(Job *job, Occasion occasion, const Resource *subject, double seconds) {
+    Inquiry *inquiry = job->live->inquiry;
+    inquiry->occasion = occasion;
+    inquiry->subject = subject;
+    inquiry->seconds = seconds;
+    if (!read_tables(job) && occasion != FOR_ACTION && job->live->probes.count > 0)
+        ask_probe(job, NULL, 0);
+}
+
+static void begin_for_leak(Job *job, Occasion occasion) {
+    const Resource *subject = monitor_most_urgent(job->live->monitor);
+    const Detector *detector = &subject->detector;
     double seconds = clamp(STAIRS * (detector->leak.blocks ? detector->leak_block_s : 0), MIN_S, MAX_S);
-    return fmax(fmin(seconds, detector->assessment.forecast.eta_s / 2), 0.3);
+    begin(job, occasion, subject, fmax(fmin(seconds, detector->assessment.forecast.eta_s / 2), BRIEFEST_S));
 }
 
 void inquiry_ask(Job *job) {
-    Live *live = job->live;
-    if (!live || job->record->state >= JOB_PAUSED || live->suspended)
+    if (!job->live || job->record->state == JOB_ENDING)
         return;
-    if (live->inquiry->probe && live->inquiry->occasion == FOR_SPRINT)
-        live->inquiry->occasion = FOR_USER;
-    else if (!live->inquiry->probe)
-        ask(job, FOR_USER, seconds_for_leak(job));
+    if (!inquiry_is_open(job))
+        begin_for_leak(job, FOR_USER);
+    else if (job->live->inquiry->occasion == FOR_SPRINT)
+        job->live->inquiry->occasion = FOR_USER;
 }
 
 static void warn_if_kept_out(Job *job) {
@@ -166,54 +272,70 @@ static void warn_if_kept_out(Job *job) {
               "Python 3.9 or later, without -I, -E or -S, and with its environment kept");
 }
 
+static bool is_due_for_leak(const Job *job) {
+    const Inquiry *inquiry = job->live->inquiry;
+    const Cause *cause = job->record->cause;
+    bool is_explained = cause && strcmp(cause->kind, "unknown") != 0 && !(cause->explained_share < STRONG_SHARE);
+    return inquiry->leak_tries == 0 ||
+           (!is_explained && inquiry->leak_tries < MAX_TRIES &&
+            job->live->clock_s - inquiry->answered_s > ldexp(AGAIN_S, (int)inquiry->leak_tries - 1));
+}
+
+static void note_end_of_growth(Job *job) {
+    Inquiry *inquiry = job->live->inquiry;
+    Cause *cause = job->record->cause;
+    if (inquiry->leak_tries > 0 && cause && job->record->state == JOB_RUNNING &&
+        monitor_most_urgent(job->live->monitor)->detector.assessment.verdict < VERDICT_GROWING) {
+        cause->is_past = true;
+        job_touch(job);
+    }
+    inquiry->leak_tries = 0;
+}
+
 bool inquiry_update(Job *job) {
     Live *live = job->live;
     Inquiry *inquiry = live->inquiry;
     const Resource *memory = job_memory(job);
     const Assessment *assessment = &memory->detector.assessment;
-    mark_probes(job);
+    growers_follow(job);
     warn_if_kept_out(job);
-    if (inquiry->probe && live->clock_s > inquiry->deadline_s) {
-        inquiry->probe = NULL;
-        job_touch(job);
+    if (inquiry->reading_until_s > 0 && !inquiry_is_reading(job)) {
+        inquiry->reading_until_s = 0;
+        ask_probe(job, NULL, 0);
     }
-    Verdict verdict = subject_of(job)->detector.assessment.verdict;
-    inquiry->asked_about_leak = inquiry->asked_about_leak && verdict_is_alarm(verdict);
-    bool is_new_leak = verdict == VERDICT_LEAK && !inquiry->asked_about_leak;
-    if (live->probes.count > 0 && !inquiry->probe && job->record->state < JOB_PAUSED) {
+    if (inquiry->probe && live->clock_s > inquiry->deadline_s)
+        give_up(job, "the probe did not answer in time: its process may be in a long call that holds the GIL");
+    Verdict verdict = monitor_most_urgent(live->monitor)->detector.assessment.verdict;
+    if (!verdict_is_alarm(verdict))
+        note_end_of_growth(job);
+    bool is_new_leak = verdict == VERDICT_LEAK && inquiry->leak_tries == 0;
+    if (live->probes.count > 0 && !inquiry_is_open(job) && job->record->state < JOB_PAUSED) {
         bool sprints = assessment->sprint_s < SPRINT_S && memory->used > SPRINT_SHARE_USED * resource_cap(memory);
-        if (is_new_leak) {
-            inquiry->asked_about_leak = true;
-            ask(job, FOR_LEAK, seconds_for_leak(job));
-        } else if (sprints && !inquiry->asked_about_leak && live->clock_s - inquiry->answered_s > 1) {
-            ask(job, FOR_SPRINT, clamp(assessment->sprint_s / 3, 0.15, 3));
+        if (verdict == VERDICT_LEAK && is_due_for_leak(job)) {
+            inquiry->leak_tries++;
+            begin_for_leak(job, FOR_LEAK);
+        } else if (sprints && inquiry->leak_tries == 0 && live->clock_s - inquiry->answered_s > SPRINT_INTERVAL_S) {
+            begin(job, FOR_SPRINT, memory, clamp(assessment->sprint_s / 3, MIN_SPRINT_INQUIRY_S, MAX_SPRINT_INQUIRY_S));
         }
     }
-    if (verdict_is_alarm(verdict))
-        inquiry_publish(job);
-    return inquiry->probe && (inquiry->occasion == FOR_LEAK || is_new_leak);
-}
-
-static void publish(Job *job, const Cause *cause) {
-    bool is_new = !cause_has_same_locations(cause, job->record->cause);
-    record_set_cause(job->record, cause);
-    alerts_set_cause(job, cause);
-    if (is_new)
-        job_event(job, EVENT_CAUSE, "has been looked into: %s", cause->summary)->cause = cause_copy(cause);
+    return inquiry_is_open(job) && ((inquiry->occasion == FOR_LEAK && inquiry->leak_tries == 1) || is_new_leak);
 }
 
 void inquiry_publish(Job *job) {
-    Inquiry *inquiry = job->live->inquiry;
-    if (inquiry->finding && job->live->clock_s - inquiry->found_s < SPRINT_ANSWER_LIFE_S)
-        publish(job, inquiry->finding);
-    cause_destroy(&inquiry->finding);
+    if (verdict_is_alarm(monitor_most_urgent(job->live->monitor)->detector.assessment.verdict))
+        publish_finding(job);
 }
 
-/* Stacks tell less than a walk of the heap, so they do not replace what one has found. */
-static bool is_weaker(const Cause *cause, const Cause *known) {
-    static const char *const by_stacks[] = {"allocation", "native"};
-    return known && text_find(cause->kind, by_stacks, COUNT_OF(by_stacks)) >= 0 &&
-           text_find(known->kind, by_stacks, COUNT_OF(by_stacks)) < 0;
+void inquiry_explain_action(Job *job) {
+    Inquiry *inquiry = job->live->inquiry;
+    publish_finding(job);
+    if (inquiry->has_explained_action || (job->record->cause && !job->record->cause->is_past))
+        return;
+    inquiry->has_explained_action = true;
+    if (inquiry_is_reading(job))
+        inquiry->occasion = FOR_ACTION;
+    else
+        begin(job, FOR_ACTION, job_subject(job), 0);
 }
 
 static void take_peak(Job *job, const Answer *answer) {
@@ -225,33 +347,32 @@ static void take_peak(Job *job, const Answer *answer) {
     }
 }
 
-void inquiry_take_answer(Job *job, const ProbeLink *link, const Answer *answer) {
+static void take_answer(Job *job, const Answer *answer) {
     Inquiry *inquiry = job->live->inquiry;
-    const Cause *cause = answer->cause;
-    if (!isnan(answer->peak_bytes)) {
-        take_peak(job, answer);
-        return;
-    }
-    if (link != inquiry->probe)
-        return;
-    inquiry_forget_probe(job, link);
-    inquiry->answered_s = clock_now_s();
-    job_look_at(job, 0);
     field_set_json(&job->record->probe_notes, json_incref(answer->notes));
     field_set_json(&job->record->probe_counters, json_incref(answer->counters));
-    if (inquiry->occasion == FOR_SPRINT) {
-        bool has_finding = inquiry->finding && inquiry->answered_s - inquiry->found_s < SPRINT_ANSWER_LIFE_S;
-        if (cause && !is_weaker(cause, has_finding ? inquiry->finding : job->record->cause)) {
-            cause_set(&inquiry->finding, cause);
-            inquiry->found_s = inquiry->answered_s;
-        }
-        return;
-    }
-    if (!cause)
-        return;
-    publish(job, cause);
+    close_inquiry(job, answer->cause);
+    job_look_at(job, 0);
     double remaining = answer->remaining_bytes / inquiry->share;
-    if (remaining >= 0 && inquiry->subject == job_memory(job))
+    if (answer->cause && remaining >= 0 && inquiry->subject == job_memory(job) && inquiry->occasion != FOR_SPRINT &&
+        inquiry->occasion != FOR_ACTION)
         detector_expect_plateau(&job_memory(job)->detector, job_memory(job)->used + remaining,
                                 (PLATEAU_MARGIN - 1) * remaining, resource_cap(job_memory(job)));
+}
+
+void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *message) {
+    Inquiry *inquiry = job->live->inquiry;
+    if (message->no_recorder[0] && !job->record->no_recorder) {
+        field_set_text(&job->record->no_recorder, message->no_recorder);
+        job_event(job, EVENT_WARNING, "runs without the recorder, so a cause can be searched for but not measured: %s",
+                  message->no_recorder);
+    }
+    if (message->is_searching && link == inquiry->probe) {
+        inquiry->is_searching = true;
+        job_touch(job);
+    }
+    if (message->has_answer && !isnan(message->answer.peak_bytes))
+        take_peak(job, &message->answer);
+    else if (message->has_answer && link == inquiry->probe)
+        take_answer(job, &message->answer);
 }

@@ -1,25 +1,36 @@
-/* When a job's probe is asked for the cause, and what becomes of its answer. */
+/* When a job's cause is looked into: first in the recorder's tables, and then by its probe. */
 #pragma once
 
 #include "diagnose/link.h"
-#include "guard/job.h"
+#include "guard/guard.h"
+
+/* Once for the daemon. */
+void inquiries_start(Guard *guard);
+void inquiries_finish(void);
 
 void inquiry_start(Job *job);
 void inquiry_finish(Job *job);
 
-/* Asks if the job has an alarm or is running short. Returns whether an answer about its leak is worth waiting for. */
+/* Begins one if the job has an alarm or is running short. Returns whether an answer about its leak is worth waiting
+ * for. */
 bool inquiry_update(Job *job);
 
-/* For `leakbrake why`. Does nothing if there is no probe to ask, or one is being asked. */
+/* For `leakbrake why`. Does nothing if there is nobody to ask, or an inquiry is open. */
 void inquiry_ask(Job *job);
 
-/* Shows the owner the latest finding, now that there is an alarm or an action for it to explain. */
+/* Shows the owner the latest finding, if there is an alarm for it to explain. */
 void inquiry_publish(Job *job);
 
-void inquiry_take_answer(Job *job, const ProbeLink *link, const Answer *answer);
+/* The same before an action at a limit. If there is no finding, the tables are read now. */
+void inquiry_explain_action(Job *job);
 
-/* Whether an answer is awaited. */
+void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *message);
+
+/* Whether an answer is awaited; whether that is the reader's, which takes milliseconds; and whether the probe has said
+ * that it is at work. */
 bool inquiry_is_open(const Job *job);
+bool inquiry_is_reading(const Job *job);
+bool inquiry_is_searching(const Job *job);
 
 /* A probe has connected, or soon will, so the owner need not be warned that there is none. */
 void inquiry_expect_probes(Job *job);

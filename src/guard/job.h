@@ -41,6 +41,7 @@ typedef struct Live {
     struct Discovery *discovery;
     struct Enforce *enforce;
     struct GpuUsage *gpu_usage;
+    struct Growers *growers;
     struct Inquiry *inquiry;
     struct KernelKills *kernel_kills;
     struct Look *look;
@@ -48,6 +49,7 @@ typedef struct Live {
     struct Phases *phases;
     struct Scans *scans;
     struct StepCount *steps;
+    struct Trim *trim;
 } Live;
 
 typedef struct Job {

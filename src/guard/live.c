@@ -10,6 +10,7 @@
 #include "guard/enforce.h"
 #include "guard/figures.h"
 #include "guard/gpu_usage.h"
+#include "guard/growers.h"
 #include "guard/inquiry.h"
 #include "guard/kernel_kills.h"
 #include "guard/look.h"
@@ -18,6 +19,7 @@
 #include "guard/probes.h"
 #include "guard/scans.h"
 #include "guard/steps.h"
+#include "guard/trim.h"
 #include "guard/users.h"
 
 void live_start(Guard *guard, Job *job, const Tree *tree, int brake_cgroup, bool is_empty) {
@@ -33,12 +35,14 @@ void live_start(Guard *guard, Job *job, const Tree *tree, int brake_cgroup, bool
     discovery_start(guard, job, !is_empty);
     enforce_start(job);
     gpu_usage_start(job);
+    growers_start(job);
     inquiry_start(job);
     kernel_kills_start(job);
     measure_start(job, is_empty);
     phases_start(job);
     scans_start(job);
     steps_start(job);
+    trim_start(job);
     registry_place(&guard->registry, job);
     look_start(job);
     probes_take_from_parent(job);
@@ -53,6 +57,7 @@ void live_finish(Guard *guard, Job *job) {
     discovery_finish(job);
     enforce_finish(job);
     gpu_usage_finish(job);
+    growers_finish(job);
     inquiry_finish(job);
     kernel_kills_finish(job);
     look_finish(job);
@@ -60,6 +65,7 @@ void live_finish(Guard *guard, Job *job) {
     phases_finish(job);
     scans_finish(job);
     steps_finish(job);
+    trim_finish(job);
     json_decref(live->gids);
     file_close(&live->brake.cgroup);
     tree_finish(&live->tree);
@@ -75,7 +81,7 @@ void live_retire(Guard *guard, Job *job) {
     brake_release(&job->live->brake);
     figures_take(job, DETAIL_FULL, last);
     last->processes = 0;
-    last->probe_asked = false;
+    last->probe_asked = last->probe_searching = false;
     last->spark = figures_spark(job);
     fields_list_finish(&member_figures_schema, &last->members);
     job->csv = series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE);

@@ -9,6 +9,7 @@
 #include "guard/gpu_usage.h"
 #include "guard/gpus.h"
 #include "guard/identify.h"
+#include "guard/inquiry.h"
 #include "guard/kernel_kills.h"
 #include "guard/measure.h"
 #include "guard/scans.h"
@@ -66,7 +67,7 @@ bool look_at_job(Guard *guard, Job *job) {
         enforce_hard_limit(job);
     if (!is_alive) {
         job_look_at(job, now_s + WAITING_POLL_S);
-        return gpu_usage_awaits_release(job, gpus_helper(), now_s);
+        return inquiry_is_reading(job) || gpu_usage_awaits_release(job, gpus_helper(), now_s);
     }
     gpu_usage_measure(job, gpus_helper(), now_s);
     series_share_room(&live->series, guard->registry.live_count);

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/table_layout.h"
+#include "diagnose/link.h"
 #include "guard/discovery.h"
 #include "guard/identify.h"
 #include "guard/phases.h"
@@ -23,6 +25,11 @@
 /* The store gets the series each time that the job's age has doubled, within these bounds. */
 #define MIN_SAVE_INTERVAL_S 10.0
 #define MAX_SAVE_INTERVAL_S 60.0
+
+/* What a probe says that its inquiries have added is believed up to the larger of these, and never for nearly all. */
+#define MAX_INQUIRY_BYTES (16 * MIB)
+#define MAX_INQUIRY_SHARE 0.01
+#define MAX_OWN_SHARE 0.9
 
 typedef struct Measure {
     double best_bytes;      /* the last estimate while it had any memory */
@@ -88,14 +95,39 @@ double measure_next_sample_s(const Job *job) {
     return wait_s > 0 ? wait_s : interval_s(job->live);
 }
 
+static void leave_out_tables(Live *live) {
+    FOR_EACH_ITEM (ProbeLink, link, &live->probes) {
+        Member *member = link_facts(link)->table >= 0 ? tree_find(&live->tree, link_pid(link)) : NULL;
+        if (!member || member->process.table_inode == link_facts(link)->table_inode)
+            continue;
+        member->process.table_inode = link_facts(link)->table_inode;
+        member->process.table_bytes = sizeof(Table);
+        process_refresh_status(&member->process);
+    }
+}
+
+static void leave_out_inquiries(Live *live) {
+    Footprint *footprint = &live->footprint;
+    double own = 0;
+    FOR_EACH_ITEM (ProbeLink, link, &live->probes)
+        own += link_facts(link)->own_bytes;
+    own = fmin(fmin(own, fmax(MAX_INQUIRY_BYTES, MAX_INQUIRY_SHARE * footprint->at_least)),
+               footprint->at_least * MAX_OWN_SHARE);
+    footprint->at_least -= own;
+    footprint->bytes -= own;
+    footprint->at_most -= own;
+    footprint->certain = fmax(footprint->certain - own, 0);
+}
+
 void measure_estimate(const Guard *guard, Job *job) {
     Live *live = job->live;
     MachineCounters machine = machine_counters(clock_now_s());
     Charge charge;
     bool has_charge = live->brake.cgroup >= 0 && cgroup_read_charge(live->brake.cgroup, &charge) >= 0;
     live->footprint = footprint_estimate(&live->tree, has_charge ? &charge : NULL, &machine);
+    live->tree.last_scan.bytes = fmin(live->tree.last_scan.bytes, live->footprint.at_least);
+    leave_out_inquiries(live);
     double bytes = live->footprint.at_least;
-    live->tree.last_scan.bytes = fmin(live->tree.last_scan.bytes, bytes);
     job_memory(job)->ceiling = bytes + room_of_job(&guard->registry, job);
     live->measure->moved_t = live->row.memory == bytes ? live->measure->moved_t : live->row.t;
     live->row.memory = bytes;
@@ -109,6 +141,7 @@ bool measure_job(Guard *guard, Job *job, double now_s) {
     pid_t first = live->tree.count > 0 ? live->tree.members[0].process.pid : 0;
     tree_refresh(&live->tree);
     discovery_update(guard, job, now_s);
+    leave_out_tables(live);
     if (live->tree.count > 0 && live->tree.members[0].process.pid != first)
         job_touch(job); /* so that the store learns by which processes to find it again */
     size_t alive = 0, stopped = 0;

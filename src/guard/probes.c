@@ -7,6 +7,7 @@
 #include "guard/inquiry.h"
 #include "guard/phases.h"
 #include "guard/steps.h"
+#include "guard/trim.h"
 
 #define MAX_PROBES_OF_A_JOB 512
 
@@ -28,8 +29,9 @@ static void take_message(ProbeLink *link, const ProbeMessage *message, void *con
         member->has_own_term_handler = message->has_own_term_handler;
     if (member && message->rank >= 0)
         tree_set_rank(tree, member, message->rank);
-    if (message->has_answer)
-        inquiry_take_answer(job, link, &message->answer);
+    if (message->has_trimmed)
+        trim_take_answer(job, link);
+    inquiry_take_message(job, link, message);
 }
 
 static void drop(ProbeLink *link, void *context) {
@@ -37,6 +39,7 @@ static void drop(ProbeLink *link, void *context) {
     list_remove_item(&job->live->probes, link);
     job->account->probes--;
     inquiry_forget_probe(job, link);
+    trim_forget_probe(job, link);
     link_destroy(link);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "guard/gpus.h"
+#include "guard/inquiry.h"
 #include "guard/live.h"
 #include "guard/look.h"
 #include "guard/reserve.h"
@@ -15,6 +16,7 @@ static double next_look_s = INFINITY, next_pool_s = INFINITY;
 
 void round_start(Guard *guard) {
     gpus_start(guard);
+    inquiries_start(guard);
 }
 
 /* A user whose jobs take more than their share of the loop has them looked at less often. Nobody else's wait. */
@@ -67,6 +69,7 @@ void round_stop(Guard *guard) {
         if (job->record->state != JOB_PAUSED)
             brake_release(&job->live->brake);
     gpus_finish();
+    inquiries_finish();
 }
 
 void round_finish(Guard *guard) {

@@ -1,16 +1,11 @@
 #include "http/main.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <poll.h>
-#include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/confine.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "http/clients.h"
@@ -38,17 +33,8 @@ static void serve(Channel *channel) {
 }
 
 int http_main(void) {
-    int r = confine_capabilities(0, NAME_HTTP);
-    if (r < 0) {
-        log_line(NAME_HTTP " cannot drop its capabilities: %s", strerror(-r));
+    if (confine_begin(NAME_HTTP) < 0)
         return EXIT_FAILURE;
-    }
-    prctl(PR_SET_NAME, NAME_HTTP);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGTERM, SIG_IGN); /* a service's stop sends it to us too, and we leave with the daemon */
-    file_close_from(STDERR_FILENO + 1, -1);
-    file_silence(STDOUT_FILENO);
     mlockall(MCL_CURRENT | MCL_ONFAULT); /* `run` hears through us that its job should save, when memory is short */
     json_object_seed(0);                 /* while it can still open /dev/urandom */
     Channel *channel = channel_create(STDIN_FILENO, SIZE_MAX);
@@ -56,9 +42,7 @@ int http_main(void) {
         log_line("the HTTP server did not start");
         _exit(EXIT_FAILURE);
     }
-    r = confine_to_descriptors();
-    if (r < 0)
-        log_line(NAME_HTTP " runs without a system call filter: %s", strerror(-r));
+    confine_end(NAME_HTTP);
     serve(channel);
     _exit(EXIT_SUCCESS); /* the filter forbids what a sanitizer's exit handlers do */
 }

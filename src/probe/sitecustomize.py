@@ -11,7 +11,8 @@ def _start():
         if sys.version_info >= (3, 9) and "LEAKBRAKE_PROBE_SOCKET" in os.environ:  # noqa: UP036
             import leakbrake_probe
 
-            leakbrake_probe.start()
+            if leakbrake_probe.is_main_interpreter():
+                leakbrake_probe.start()
     except Exception:
         pass
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]

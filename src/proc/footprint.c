@@ -22,7 +22,7 @@ typedef struct Totals {
     double counted, not_held, repeated, largest, main;
     double copied, copyable;
     double shmem_claims, largest_shmem, newly_mapped;
-    double swapped, cpu_s;
+    double swapped, cpu_s, tables;
 } Totals;
 
 double footprint_of_member(const Member *member) {
@@ -81,6 +81,7 @@ static Totals sum_members(const Tree *tree) {
         if (counted <= 0 || share->borrows_memory)
             continue;
         totals.holders++;
+        totals.tables += member->process.table_bytes;
         totals.needs_scan = totals.needs_scan || share->needs_scan;
         totals.counted += counted;
         totals.not_held += share->not_held;
@@ -128,13 +129,13 @@ static Footprint from_processes(const Tree *tree, const Totals *totals, const Ma
 }
 
 static Footprint from_charge(const Charge *charge, const Totals *totals) {
-    double counted = charge->anonymous + charge->shmem + charge->swapped;
+    double shmem = fmax(charge->shmem - totals->tables, 0), counted = charge->anonymous + shmem + charge->swapped;
     double bytes = fmax(counted - (charge->frees_lazily ? totals->not_held : 0), 0);
     return (Footprint){.at_least = bytes,
                        .bytes = bytes,
                        .at_most = counted,
                        .certain = bytes,
-                       .shared = charge->shmem,
+                       .shared = shmem,
                        .swapped = charge->swapped};
 }
 

@@ -114,7 +114,10 @@ static void read_status_of_other_thread(Process *process) {
 
 int process_refresh_status(Process *process) {
     AUTO_CLOSE int fd = process->status_fd < 0 ? file_open_at(process->directory, "status") : -1;
-    return fd == -EMFILE ? fd : process_read_status(fd >= 0 ? fd : process->status_fd, &process->status);
+    int r = fd == -EMFILE ? fd : process_read_status(fd >= 0 ? fd : process->status_fd, &process->status);
+    if (r >= 0)
+        process->status.shared = fmax(process->status.shared - process->table_bytes, 0);
+    return r;
 }
 
 static int refresh_stat(Process *process) {

@@ -34,6 +34,9 @@ typedef struct Process {
     ProcessStat stat;
     ProcessStatus status;
     unsigned status_age; /* in refreshes */
+    /* The recorder's table is ours, and is left out of `status`. */
+    double table_bytes;
+    ino_t table_inode;
 } Process;
 
 #define PROCESS_NONE ((Process){.directory = -1, .stat_fd = -1, .status_fd = -1})

@@ -17,6 +17,8 @@ typedef struct Entry {
     pid_t pid;
     ProcessStat stat;     /* from before the scan */
     ProcessStatus status; /* from before the scan, and then from just after its own reading */
+    double table_bytes;
+    ino_t table_inode;
 
     int result;
     Smaps smaps;
@@ -51,8 +53,11 @@ Scan *scan_create(const Tree *tree, const MachineCounters *machine) {
     FOR_EACH_MEMBER (member, tree) {
         const Process *process = &member->process;
         if (process->status.has_memory)
-            scan->entries[scan->count++] =
-                (Entry){.pid = process->pid, .stat = process->stat, .status = process->status};
+            scan->entries[scan->count++] = (Entry){.pid = process->pid,
+                                                   .stat = process->stat,
+                                                   .status = process->status,
+                                                   .table_bytes = process->table_bytes,
+                                                   .table_inode = process->table_inode};
         shmem += process->status.shared;
         largest = fmax(largest, process_held(&process->status));
     }
@@ -72,6 +77,7 @@ static int read_status(Entry *entry, ProcessStatus *ret) {
     AUTO_CLOSE int fd = proc_open("%d/status", entry->pid);
     if (process_read_status(fd, ret) < 0 || !ret->has_memory)
         return -ESRCH;
+    ret->shared = fmax(ret->shared - entry->table_bytes, 0);
     entry->shmem_moved += fabs(ret->shared - entry->status.shared);
     return 0;
 }
@@ -81,8 +87,11 @@ static int read_entry(Scan *scan, Entry *entry, Mappings *mappings) {
     size_t first = mappings->count;
     bool is_detailed = scan->is_detailed && entry->status.shared > 0;
     int r = smaps_read(directory, is_detailed ? mappings : NULL, &entry->smaps);
+    entry->smaps.shmem_pss = fmax(entry->smaps.shmem_pss - entry->table_bytes, 0);
     double listed = 0;
     for (size_t i = first; i < mappings->count; i++) {
+        if (mappings->all[i].inode == entry->table_inode && mappings->all[i].end == entry->table_bytes)
+            mappings->all[i].rss = mappings->all[i].pss = 0;
         mappings->all[i].reader = (size_t)(entry - scan->entries);
         listed += mappings->all[i].rss;
     }
@@ -93,7 +102,7 @@ static int read_entry(Scan *scan, Entry *entry, Mappings *mappings) {
     Smaps rollup;
     double unlisted = status.shared - listed - entry->shmem_moved;
     if (is_detailed && unlisted > MIN_DETAILED_SHMEM && smaps_read(directory, NULL, &rollup) >= 0)
-        entry->other_shmem_pss = clamp(rollup.shmem_pss - entry->smaps.shmem_pss, 0, unlisted);
+        entry->other_shmem_pss = clamp(rollup.shmem_pss - entry->table_bytes - entry->smaps.shmem_pss, 0, unlisted);
     return 0;
 }
 

@@ -101,6 +101,8 @@ static void forget_memory(Tree *tree, Member *member) {
     tree->last_scan.departed_shares += share->maybe_shared - share->overcount + share->shmem_claim;
     tree->departed_bytes += member->largest_size;
     tree->changes++;
+    member->process.table_bytes = 0;
+    member->process.table_inode = 0;
     *member = (Member){.process = member->process,
                        .share = share_of_newcomer(&member->process, NULL, false),
                        .rank = member->rank,

@@ -14,7 +14,11 @@ static const Field cause_fields[] = {
     FIELD(Cause, advice, FIELD_TEXT),
     FIELD(Cause, locations, FIELD_LIST, .schema = &location_schema),
     FIELD(Cause, sources, FIELD_LIST, .schema = &excerpt_schema),
+    FIELD(Cause, explained_share, FIELD_FIGURE),
+    FIELD(Cause, holder, FIELD_TEXT),
+    FIELD(Cause, library, FIELD_TEXT),
     FIELD(Cause, taken_unix_s, FIELD_FIGURE),
+    FIELD(Cause, is_past, FIELD_FLAG),
 };
 const Schema cause_schema = SCHEMA(Cause, cause_fields);
 
@@ -33,13 +37,46 @@ void cause_set(Cause **field, const Cause *cause) {
     *field = copy;
 }
 
+static bool is_same(const Location *a, const Location *b) {
+    return a->line == b->line && strcmp(a->file ?: "", b->file ?: "") == 0;
+}
+
+bool cause_has_location(const Cause *cause, const Location *location) {
+    FOR_EACH_ITEM (Location, other, &cause->locations)
+        if (is_same(other, location))
+            return true;
+    return false;
+}
+
+void cause_add_location(Cause *cause, const char *file, int line) {
+    json_auto_t *valid = json_text(file);
+    Location location = {(char *)json_string_value(valid), line};
+    if (line <= 0 || cause->locations.count == CAUSE_MAX_LOCATIONS || cause_has_location(cause, &location))
+        return;
+    Excerpt *excerpt = fields_create(&excerpt_schema);
+    *excerpt = (Excerpt){line, json_array()};
+    list_append(&cause->locations, fields_copy(&location_schema, &location));
+    list_append(&cause->sources, excerpt);
+}
+
 bool cause_has_same_locations(const Cause *a, const Cause *b) {
     if (!a || !b || a->locations.count != b->locations.count)
         return false;
-    for (size_t i = 0; i < a->locations.count; i++) {
-        const Location *left = a->locations.items[i], *right = b->locations.items[i];
-        if (left->line != right->line || strcmp(left->file ?: "", right->file ?: "") != 0)
+    for (size_t i = 0; i < a->locations.count; i++)
+        if (!is_same(a->locations.items[i], b->locations.items[i]))
             return false;
-    }
     return true;
+}
+
+void cause_inherit(Cause *cause, const Cause *earlier) {
+    for (size_t i = 0; i < cause->locations.count && i < cause->sources.count; i++) {
+        for (size_t j = 0; j < earlier->locations.count && j < earlier->sources.count; j++) {
+            if (!is_same(cause->locations.items[i], earlier->locations.items[j]))
+                continue;
+            fields_destroy(&excerpt_schema, cause->sources.items[i]);
+            cause->sources.items[i] = fields_copy(&excerpt_schema, earlier->sources.items[j]);
+            if (i == 0 && j == 0 && strcmp(cause->kind, earlier->kind) == 0)
+                field_set_text(&cause->advice, earlier->advice);
+        }
+    }
 }

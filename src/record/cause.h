@@ -1,9 +1,10 @@
-/* What makes a job's memory grow, as its probe found it. */
+/* What makes a job's memory grow, as the recorder measured it and the probe explained it. */
 #pragma once
 
 #include "record/fields.h"
 
 #define CAUSE_MAX_KIND 32
+#define CAUSE_MAX_LOCATIONS 3
 
 typedef struct Location {
     char *file;
@@ -19,9 +20,13 @@ typedef struct Excerpt {
 typedef struct Cause {
     char kind[CAUSE_MAX_KIND + 1];
     char *summary, *advice;
-    List locations; /* of Location, the likeliest first */
-    List sources;   /* of Excerpt, one for each location */
+    List locations;         /* of Location, the likeliest first */
+    List sources;           /* of Excerpt, one for each location */
+    double explained_share; /* of the growth */
+    char *holder;           /* what keeps the memory, if that was found */
+    char *library;          /* that allocates it */
     double taken_unix_s;
+    bool is_past; /* the growth has stopped since */
 } Cause;
 
 extern const Schema cause_schema, location_schema, excerpt_schema;
@@ -33,5 +38,13 @@ void cause_destroy(Cause **cause);
 /* Replaces `*field` by a copy of `cause`. */
 void cause_set(Cause **field, const Cause *cause);
 
+/* Takes no more than CAUSE_MAX_LOCATIONS, and none twice. It has no source text. */
+void cause_add_location(Cause *cause, const char *file, int line);
+
+bool cause_has_location(const Cause *cause, const Location *location);
+
 /* False if either is NULL. */
 bool cause_has_same_locations(const Cause *a, const Cause *b);
+
+/* For one that was only measured: it takes the source text, and the advice, that the probe gave for the same lines. */
+void cause_inherit(Cause *cause, const Cause *earlier);

@@ -1,9 +1,9 @@
 #include "record/event.h"
 
 static const char *const kind_names[] = {
-    ACTION_NAMES, "leak",         "runaway", "escalate",  "resolved",    "cause",          "adopted",
-    "set",        "checkpointed", "warning", "survivors", "kernel_kill", "gpu_unreleased", NULL};
-_Static_assert(COUNT_OF(kind_names) == EVENT_GPU_UNRELEASED + 2, "each kind needs a name");
+    ACTION_NAMES,   "leak",    "runaway",   "escalate",    "resolved",       "cause", "adopted", "set",
+    "checkpointed", "warning", "survivors", "kernel_kill", "gpu_unreleased", "trim",  NULL};
+_Static_assert(COUNT_OF(kind_names) == EVENT_TRIM + 2, "each kind needs a name");
 
 static const Field fields[] = {
     FIELD(Event, number, FIELD_COUNT),

@@ -19,6 +19,7 @@ typedef enum EventKind {
     EVENT_SURVIVORS,
     EVENT_KERNEL_KILL,
     EVENT_GPU_UNRELEASED,
+    EVENT_TRIM,
 } EventKind;
 
 typedef struct Event {

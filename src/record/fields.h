@@ -49,7 +49,7 @@ typedef struct Schema {
 
 /* The key is the member's name. */
 #define FIELD(Struct, member, ...)                                                                                     \
-    { #member, offsetof(Struct, member), sizeof((Struct *)NULL)->member, .type = __VA_ARGS__ }
+    { #member, offsetof(Struct, member), sizeof(typeof(((Struct *)NULL)->member)), .type = __VA_ARGS__ }
 
 /* The field is there only while this bool is true. Reading sets the bool. */
 #define FIELD_IF(Struct, member) .condition = (offsetof(Struct, member) + 1)

@@ -55,6 +55,8 @@ static const Field option_fields[] = {
     FIELD(OptionsInEffect, checkpoint_lead_s, FIELD_FIGURE),
     FIELD(OptionsInEffect, hard_limit, FIELD_FLAG),
     FIELD(OptionsInEffect, dry_run, FIELD_FLAG),
+    FIELD(OptionsInEffect, no_trim, FIELD_FLAG),
+    FIELD(OptionsInEffect, no_recorder, FIELD_FLAG),
 };
 static const Schema options_schema = SCHEMA(OptionsInEffect, option_fields);
 
@@ -84,6 +86,7 @@ static const Field fields[] = {
     FIELD(Figures, held_s, FIELD_FIGURE, DETAIL_BRIEF),
     FIELD(Figures, probes, FIELD_INT, DETAIL_BRIEF),
     FIELD(Figures, probe_asked, FIELD_FLAG, DETAIL_BRIEF),
+    FIELD(Figures, probe_searching, FIELD_FLAG, DETAIL_BRIEF),
     FIELD(Figures, ranks, FIELD_LIST, DETAIL_BRIEF, .schema = &rank_figures_schema),
     FIELD(Figures, leaking_rank, FIELD_WHOLE, DETAIL_BRIEF),
     FIELD(Figures, options, FIELD_OBJECT, DETAIL_BRIEF, .schema = &options_schema),

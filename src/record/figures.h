@@ -38,7 +38,7 @@ typedef struct OptionsInEffect {
     Response on_leak, on_limit;
     double grace_s, checkpoint_lead_s;
     char *checkpoint_signal;
-    bool checkpoint_command, hard_limit, dry_run;
+    bool checkpoint_command, hard_limit, dry_run, no_trim, no_recorder;
 } OptionsInEffect;
 
 typedef struct BrakeFigures {
@@ -51,7 +51,7 @@ typedef struct BrakeFigures {
 
 typedef struct Figures {
     int processes, probes;
-    bool probe_asked;
+    bool probe_asked, probe_searching;
     double mem_bytes, peak_bytes, limit_bytes, gpu_bytes;
     char *gpu_unavailable;
     double step, elapsed_s, held_s, leaking_rank;

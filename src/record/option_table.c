@@ -1,8 +1,9 @@
 #include "record/option_table.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#include "record/options.h"
+#include "record/option_values.h"
 
 #define AT(member) offsetof(JobOptions, member)
 #define ANYWHERE (SCOPE_OWNER | SCOPE_DEFAULTS | SCOPE_RULE)
@@ -28,6 +29,9 @@ const Option option_table[] = {
     {"hard_limit", OPTION_SWITCH, SCOPE_OWNER, AT(hard_limit),
      .help = "add a kernel limit 5% above --limit (needs systemd)"},
     {"dry_run", OPTION_SWITCH, SCOPE_OWNER, AT(dry_run), .help = "decide and report, but do nothing"},
+    {"no_trim", OPTION_SWITCH, SCOPE_OWNER | SCOPE_DEFAULTS, AT(no_trim), .help = "never have it give freed heap back"},
+    {"no_recorder", OPTION_SWITCH, SCOPE_OWNER | SCOPE_DEFAULTS, AT(no_recorder),
+     .help = "do not measure where its Python allocates"},
     {"name", OPTION_NAME, SCOPE_OWNER, .help = "what to call the job (default: its script)"},
     {"labels", OPTION_LABELS, SCOPE_OWNER, .help = "a label of your own; may be repeated"},
     {"max_limit", OPTION_LIMIT, SCOPE_DEFAULTS, .offset = AT(max_limit)},

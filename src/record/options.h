@@ -4,23 +4,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "policy/ladder.h"
 #include "record/option_table.h"
+#include "record/option_values.h"
 
 #define JOB_MAX_NAME 200
 #define JOB_MAX_LABELS 32
 #define JOB_LAST_STEP 1000000000000000LL
-
-typedef struct JobOptions {
-    Size limit;
-    Size gpu_limit;                /* on each device */
-    Size max_limit, max_gpu_limit; /* the administrator's */
-    double max_grace_s;
-    Policy policy;
-    int checkpoint_signal;
-    bool checkpoint_command; /* the owner's process knows and runs it; the daemon only asks */
-    bool hard_limit, dry_run;
-} JobOptions;
 
 /* `settings` has the long options' names as keys, with '_' for '-': {"limit": "16G", "on_leak": "pause"}. */
 int job_options_parse(json_t *settings, JobOptions *ret, Error *error);

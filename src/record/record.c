@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
 
@@ -51,6 +52,7 @@ static const Field fields[] = {
     FIELD(Record, uncounted_bytes, FIELD_WHOLE, DETAIL_BRIEF, .is_optional = true),
     FIELD(Record, gpu_unreleased_bytes, FIELD_WHOLE, DETAIL_BRIEF, FIELD_IF(Record, has_checked_gpu_release)),
     FIELD(Record, probe_offered, FIELD_FLAG, DETAIL_BRIEF),
+    FIELD(Record, no_recorder, FIELD_TEXT, DETAIL_STORED, .is_optional = true),
     FIELD(Record, probe_notes, FIELD_JSON, DETAIL_BRIEF),
     FIELD(Record, probe_counters, FIELD_JSON, DETAIL_BRIEF),
     FIELD(Record, cause, FIELD_OBJECT, DETAIL_BRIEF, .schema = &cause_schema),
@@ -139,8 +141,15 @@ Alert *record_raise_alert(Record *record, AlertKind kind, const char *message) {
     return alert;
 }
 
+static bool is_refined_by(const Cause *old, const Cause *cause) {
+    if (old->is_past)
+        return false;
+    return old->locations.count > 0 ? cause_has_location(cause, old->locations.items[0])
+                                    : strcmp(old->kind, cause->kind) == 0;
+}
+
 void record_set_cause(Record *record, const Cause *cause) {
-    if (record->cause && !cause_has_same_locations(record->cause, cause)) {
+    if (record->cause && !is_refined_by(record->cause, cause)) {
         if (record->earlier_causes.count >= MAX_EARLIER_CAUSES)
             fields_destroy(&cause_schema, list_remove(&record->earlier_causes, 0));
         list_append(&record->earlier_causes, record->cause);

@@ -48,6 +48,7 @@ typedef struct Record {
     double gpu_unreleased_bytes;
 
     bool probe_offered;
+    char *no_recorder; /* why the recorder could not start, or NULL */
     json_t *probe_notes, *probe_counters;
     Cause *cause;
     List earlier_causes; /* oldest first */
@@ -70,7 +71,7 @@ Record *record_from_store(const json_t *object);
 Event *record_add_event(Record *record, EventKind kind, const char *message);
 Alert *record_raise_alert(Record *record, AlertKind kind, const char *message);
 
-/* Keeps a copy. The cause before it becomes an earlier one, unless it names the same lines. */
+/* Keeps a copy. The cause before it becomes an earlier one, unless the new one names its first line too. */
 void record_set_cause(Record *record, const Cause *cause);
 
 static inline EndedBy ended_by_reason(Reason reason) {

@@ -83,9 +83,9 @@ void packed_rows_finish(PackedRows *packed) {
 
 void packed_rows_filter(PackedRows *packed, const bool *keep) {
     PackedRows kept = {.gpu_count = packed->gpu_count};
-    FOR_EACH_PACKED_ROW(cursor, packed)
-    if (*keep++)
-        put_cells(&kept, cursor.cells);
+    FOR_EACH_PACKED_ROW (cursor, packed)
+        if (*keep++)
+            put_cells(&kept, cursor.cells);
     packed_rows_finish(packed);
     *packed = kept;
 }

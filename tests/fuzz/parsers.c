@@ -19,6 +19,7 @@
 #include "record/options.h"
 #include "record/receiver.h"
 #include "series/gate.h"
+#include "table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -155,11 +156,11 @@ static void fuzz_request(char *text, size_t size) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const names[] = {"procfs", "fdinfo",  "values",  "configuration", "trace",
-                                        "probe",  "request", "control", "restore",       "datagram"};
-    static void (*const parsers[])(char *, size_t) = {fuzz_procfs,  fuzz_fdinfo,  fuzz_values,  fuzz_configuration,
-                                                      fuzz_trace,   fuzz_probe,   fuzz_request, fuzz_control,
-                                                      fuzz_restore, fuzz_datagram};
+    static const char *const names[] = {"procfs",  "fdinfo",  "values",  "configuration", "trace", "probe",
+                                        "request", "control", "restore", "datagram",      "table"};
+    static void (*const parsers[])(char *, size_t) = {fuzz_procfs,  fuzz_fdinfo,   fuzz_values,  fuzz_configuration,
+                                                      fuzz_trace,   fuzz_probe,    fuzz_request, fuzz_control,
+                                                      fuzz_restore, fuzz_datagram, fuzz_table};
     int chosen = text_find(getenv("LEAKBRAKE_FUZZ") ?: "", names, COUNT_OF(names));
     assert(chosen >= 0);
     AUTO_FREE char *text = must(calloc(size + 1, 1));

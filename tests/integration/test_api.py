@@ -66,6 +66,11 @@ def test_every_route_is_described_and_answers_as_described(site):
     for action in ("step", "segment", "why", "pause", "resume", "checkpointed", "stop", "exited"):
         call("post", "/api/v1/jobs/{job}/" + action, {}, finished)
     site.call("wait", finished)
+    idle = site.run("", python("import time; time.sleep(1000)")).job_id
+    site.wait_for(idle, lambda job: job["probes"])
+    assert call("post", "/api/v1/jobs/{job}/trim", name=idle)["returned_bytes"] >= 0
+    site.ok("stop", idle)
+    site.ok("forget", idle)
     for route in ("/healthz", "/metrics", *(f"/api/v1/{end}" for end in ("machine", "overview", "jobs", "alerts"))):
         call("get", route)
         call("get", route, tcp=True)

@@ -114,7 +114,7 @@ def test_items_are_weighed_whole_and_another_functions_variable_is_not_blamed(si
         train()
     """
     cause = ask(site, write(site, "train.py", code))[1]["cause"]
-    assert [place["line"] for place in cause["locations"]] == [12] and "of 100 KiB each" in cause["summary"]
+    assert [place["line"] for place in cause["locations"]] == [12, 11] and "of 100 KiB each" in cause["summary"]
 
 
 @pytest.mark.long
@@ -287,7 +287,10 @@ def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
     """
     run, job = ask(site, python(code), "--no-probe")
     assert job["step"] is None and len(job["cause"]["summary"]) < 1024
-    assert set(job["cause"]) == {"kind", "summary", "advice", "locations", "sources", "taken_unix_s"}
+    assert set(job["cause"]) == {
+        *("kind", "summary", "advice", "locations", "sources", "taken_unix_s"),
+        *("explained_share", "holder", "library", "is_past"),
+    }
     assert [place["line"] for place in job["cause"]["locations"]] == [2]
     assert until(lambda: "a\\x1b.py:2" in run.err)
 
@@ -327,14 +330,15 @@ def test_an_inquiry_leaves_locals_profilers_lazy_modules_and_warnings_alone(site
 
 def test_a_snapshot_lets_go_of_buffers_before_it_pauses():
     done = snapshot_script("""
-        import mmap, time
+        import mmap
+        from leakbrake_probe import heap
         many = [[[[0] for _ in range(20)] for _ in range(20)] for _ in range(20)]
         memory = mmap.mmap(-1, 4096)
         held = {"view": memoryview(memory)}
-        def at_a_pause(_):
+        def at_a_pause():
             held.clear()
             memory.close()
-        time.sleep = at_a_pause
+        heap.pause, heap.SLICE_S = at_a_pause, 0
         take_snapshot(False)
         print(memory.closed)
     """)

@@ -48,7 +48,7 @@ static void check_extremes_and_order(size_t jobs, size_t least_rows) {
     assert_in_range(series.packed.count, least_rows, SERIES_MAX_ROWS);
     double sum = 0, last_t = -1;
     size_t early_rows = 0;
-    FOR_EACH_PACKED_ROW(cursor, &series.packed) {
+    FOR_EACH_PACKED_ROW (cursor, &series.packed) {
         assert_true(packed_rows_time(&cursor) > last_t);
         last_t = packed_rows_time(&cursor);
         early_rows += last_t < 900000;
@@ -73,7 +73,7 @@ TEST(packed_rows_give_back_what_they_were_given) {
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         packed_rows_add(&packed, &rows[i]);
     Row *given = rows;
-    FOR_EACH_PACKED_ROW(cursor, &packed) {
+    FOR_EACH_PACKED_ROW (cursor, &packed) {
         Row row = packed_rows_row(&cursor);
         assert_int_equal(row.gpu_count, 2);
         for (int i = 0; i < ROW_COLUMNS + 2 * GPU_COLUMNS; i++) {

@@ -16,6 +16,10 @@ int command_env(Arguments *arguments, Error *error) {
         json_object_update_new(variables, json_pack("{s:o, s:o}", "LEAKBRAKE_PROBE_SOCKET",
                                                     json_text(path_format("%s" PROBE_SOCKET_SUFFIX, socket.text).text),
                                                     "PYTHONPATH", json_text(strchr(python_path.text, '=') + 1)));
+    if (json_object_get(variables, "PYTHONPATH"))
+        json_object_set_new(variables, "LEAKBRAKE_LIBRARY", json_text(probe_library().text));
+    if (arguments->recorder)
+        json_object_set_new(variables, "LEAKBRAKE_RECORDER", json_string("1"));
     const char *name;
     json_t *value;
     if (arguments->json)

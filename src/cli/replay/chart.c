@@ -14,7 +14,7 @@ void chart_print(const Series *series, int gpu, double limit) {
     double low[WIDTH], high[WIDTH], bottom = INFINITY, top = 0;
     for (int x = 0; x < WIDTH; x++)
         low[x] = high[x] = NAN;
-    FOR_EACH_PACKED_ROW(cursor, &series->packed) {
+    FOR_EACH_PACKED_ROW (cursor, &series->packed) {
         Row row = packed_rows_row(&cursor);
         double bytes = gpu < 0 ? row.memory : *row_gpu_cell(&row, (size_t)gpu, 0);
         int x = (int)clamp((row.t - start_t) / span * WIDTH, 0, WIDTH - 1);

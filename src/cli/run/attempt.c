@@ -114,12 +114,16 @@ static int start_command(Attempt *attempt, int64_t restarts) {
     Path id = path_format("LEAKBRAKE_JOB=%s", json_get_text(follower->job, "id"));
     Path steps = path_format("LEAKBRAKE_STEP_SOCKET=%s" STEP_SOCKET_SUFFIX, follower->socket.text);
     Path probe = path_format("LEAKBRAKE_PROBE_SOCKET=%s" PROBE_SOCKET_SUFFIX, follower->socket.text);
+    Path library = path_format("LEAKBRAKE_LIBRARY=%s", probe_library().text);
+    bool records = !json_get_flag(json_object_get(follower->job, "options"), "no_recorder");
     /* The list ends at the first that does not apply. */
     const char *variables[] = {count.text,
                                follower->job ? id.text : NULL,
                                steps.text,
                                attempt->python_path.text[0] ? probe.text : NULL,
                                attempt->python_path.text,
+                               library.text,
+                               records ? "LEAKBRAKE_RECORDER=1" : "LEAKBRAKE_RECORDER=0",
                                attempt->arguments->explain_peak ? "LEAKBRAKE_EXPLAIN_PEAK=1" : NULL,
                                NULL};
     return launch_release(&attempt->launch, variables);

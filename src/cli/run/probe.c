@@ -24,3 +24,15 @@ bool probe_python_path(Path *ret_variable) {
     }
     return false;
 }
+
+Path probe_library(void) {
+    Path here = path_of_programs();
+    Path candidates[] = {path_format("%s/recorder.so", here.text),
+                         path_format("%s/../libexec/leakbrake/recorder.so", here.text),
+                         {RECORDER_DIRECTORY "/recorder.so"}};
+    Path found = {""};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++)
+        if (realpath(candidates[i].text, found.text))
+            return found;
+    return (Path){""};
+}

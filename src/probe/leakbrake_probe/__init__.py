@@ -1,4 +1,4 @@
-"""The part of leakbrake that runs inside a job: one idle thread that answers the daemon.
+"""The part of leakbrake that runs inside a job: it starts the recorder, and answers the daemon.
 
 This module is imported by every Python that a job starts, so it imports only what is built in. The rest is loaded
 when it is first needed.
@@ -6,68 +6,55 @@ when it is first needed.
 
 from __future__ import annotations
 
+import _imp
 import _signal  # type: ignore[import-not-found]
-import _socket
 import _thread
+import atexit
 import os
 import sys
-from time import sleep
+from _thread import _local
+from _thread import get_ident as get_ident
+from time import monotonic as monotonic  # before gevent or a mock can replace them
+from time import sleep as sleep
+
+from . import collector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from . import turn
 
 REPORT_EVERY_S = 0.5
-RECONNECT_S = 2.0
-_NEEDED = """ast collections contextlib copy copyreg ctypes dataclasses dis enum functools heapq importlib inspect json
-    keyword linecache math opcode operator re reprlib struct token tokenize types typing warnings weakref"""
-
-_link: Link | None = None
-# A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
-_importing = _thread.allocate_lock()
 FORK_PATIENCE_S = 2.0
 FRAMEWORKS = ("jax", "tensorflow", "torch")
+MAX_SHM_INODES = 65536
+
+# The functions of recorder.so; see module.c. Empty if it could not be loaded.
+native: dict[str, Any] = {}
+# Why the recorder is not running, although it was asked for.
+no_recorder = ""
+# A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
+importing = _thread.allocate_lock()
 # Frameworks that came with a fork. Their devices are the parent's, and their threads are gone.
 inherited: set[str] = set()
 inherited_term_handlers: list[object] = []
 # Of files that the job has made in /dev/shm, until the daemon has been told.
 shm_inodes: list[int] = []
-MAX_SHM_INODES = 65536
 
 
 class Link:
-    """The connection to the daemon. docs/causes.md has the messages."""
+    """One connection to the daemon. docs/causes.md has the messages."""
 
-    def __init__(self) -> None:
-        self.socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-        self.inode = os.fstat(self.socket.fileno()).st_ino
-
-    def is_ours(self) -> bool:
-        """A job that closes all descriptors may since have opened a file under our number."""
-        try:
-            return os.fstat(self.socket.fileno()).st_ino == self.inode
-        except OSError:
-            return False
-
-    def checked(self) -> _socket.socket:
-        if not self.is_ours():
-            raise OSError("the job closed our socket")
-        return self.socket
+    def __init__(self, generation: int) -> None:
+        self.generation = generation
 
     def send(self, message: str) -> None:
-        self.checked().send(message.encode(), _socket.MSG_NOSIGNAL)
+        if not native["send"](message.encode(errors="replace")):
+            raise OSError("the daemon does not take messages")
 
-    def receive(self, seconds: float) -> bytes | None:
-        self.checked().settimeout(seconds)
-        try:
-            message = self.socket.recv(256)
-        except _socket.timeout:
-            return None
-        if not message:
-            raise OSError("the daemon is gone")
-        return message
 
-    def close(self) -> None:
-        if self.is_ours():
-            self.socket.close()
-        else:
-            self.socket.detach()
+_link = Link(0)
 
 
 class _Prefix(str):
@@ -86,109 +73,138 @@ def silence(message: str = "", module: str = "") -> None:
         warnings.filters.insert(0, entry)  # type: ignore[attr-defined]
 
 
-def _shadowed_module() -> str | None:
-    """A file of the user's that importing the rest of the probe would run in the place of the standard library's."""
-    library = os.path.dirname(os.__file__)
-    earlier = sys.path[: sys.path.index(library)] if library in sys.path else []
-    paths = (os.path.join(entry, name) for entry in earlier for name in _NEEDED.split() if name not in sys.modules)
-    return next((path for path in paths if os.path.exists(path + ".py") or os.path.exists(path + "/__init__.py")), None)
-
-
-def _converse(link: Link) -> None:
-    try:
-        link.socket.bind(f"\0leakbrake-probe-{os.getpid()}")  # under gVisor, nothing else tells the daemon who we are
-    except OSError:
-        pass
-    link.socket.connect(os.environ["LEAKBRAKE_PROBE_SOCKET"])
-    if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK") and not _shadowed_module():
-        with _importing:
-            from .peak import PeakWatch
-
-        peak, wait_s = PeakWatch(), 0.01
-    else:
-        peak, wait_s = None, REPORT_EVERY_S
-    while True:
-        question = link.receive(wait_s)
-        if question and (shadow := _shadowed_module()):
-            note = f"the probe cannot look: the job has its own module named {os.path.basename(shadow)}"
-            link.send(f'{{"version": 1, "cause": null, "notes": ["{note}"]}}')
-            continue
-        with _importing:
-            from . import process, steps
-
-            has_framework = any(steps.loaded(name) for name in FRAMEWORKS)
-            if has_framework:
-                from . import counters
-            if question:
-                from .inquiry import answer
-        steps.report(link)
-        process.report(link)
-        if has_framework:
-            counters.report(link)
-        if question:
-            link.send(answer(question.decode(), link))
-        elif peak:
-            peak.look(link)
-
-
-def _serve() -> None:
+def _tick(generation: int, question: bytes) -> float:
     global _link
-    while True:
-        try:
-            _link = Link()
-            _converse(_link)
-        except BaseException:  # whatever goes wrong here, the job must not hear of it
-            if _link:
-                _link.close()
-        sleep(RECONNECT_S)
+    collector.hold()
+    try:
+        if _link.generation != generation:
+            _link = Link(generation)
+        return turn.take(_link, question.decode())
+    except BaseException:  # whatever goes wrong here, the job must not hear of it
+        return REPORT_EVERY_S
+    finally:
+        collector.release()
+
+
+class _ThreadEnd:
+    """A child that a thread has forked ends with that thread, and runs no atexit. Ours must not keep it alive."""
+
+    def __init__(self) -> None:
+        self.thread = get_ident()
+
+    def __del__(self) -> None:
+        if self.thread == get_ident():  # not when a fork by another thread does away with this one
+            native["finish"]()
+
+
+_main_thread = get_ident()
+_of_thread = _local()
 
 
 def _before_fork() -> None:
-    if _importing.acquire(timeout=FORK_PATIENCE_S):
-        _importing.release()
-    # Python warns of a fork with threads. It should not do so for ours alone.
-    try:
-        if sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
-            silence(message=f"This process (pid={os.getpid()}) is multi-threaded")
-    except Exception:
-        pass
+    if importing.acquire(timeout=FORK_PATIENCE_S):
+        importing.release()
 
 
-def _start_thread() -> None:
-    global _importing
-    _importing = _thread.allocate_lock()
+def _note_inheritance() -> None:
+    global importing
+    importing = _thread.allocate_lock()
+    collector.release()
+    if native and get_ident() != _main_thread and not hasattr(_of_thread, "end"):
+        _of_thread.end = _ThreadEnd()
     inherited.update(name for name in FRAMEWORKS if name in sys.modules)
     inherited_term_handlers[:] = [_signal.getsignal(_signal.SIGTERM)]
-    # The job's signals are for the job's threads, so ours is born with all of them blocked.
-    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-    try:
-        if _link:  # the parent's, after a fork
-            _link.close()
-        _thread.start_new_thread(_serve, ())
-    except Exception:
-        pass
-    finally:
-        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
 
-def _hook_shm_open() -> None:
+def _note_segment(path: str, is_there: bool) -> None:
+    if native:
+        native["note_segment"](hash(path) & 0xFFFFFFFF, is_there)
+
+
+def _hook_shared_memory() -> None:
     """multiprocessing's SharedMemory makes its files through this, and may close them within a millisecond."""
     try:
         import _posixshmem  # type: ignore[import-not-found,unused-ignore]
     except ImportError:
         return
-    original = _posixshmem.shm_open
+    original_open, original_unlink = _posixshmem.shm_open, _posixshmem.shm_unlink
 
     def shm_open(path: str, flags: int, mode: int = 0o777) -> int:
-        fd: int = original(path, flags, mode)
+        fd: int = original_open(path, flags, mode)
         if flags & os.O_CREAT and flags & os.O_EXCL and len(shm_inodes) < MAX_SHM_INODES:
             shm_inodes.append(os.fstat(fd).st_ino)
+            _note_segment(path, True)
         return fd
 
-    _posixshmem.shm_open = shm_open
+    def shm_unlink(path: str) -> None:
+        original_unlink(path)
+        _note_segment(path, False)
+
+    _posixshmem.shm_open, _posixshmem.shm_unlink = shm_open, shm_unlink
+
+
+def _hook_subprocess() -> None:
+    """It uses vfork, which the recorder cannot hook."""
+    module: Any = __import__("_posixsubprocess")
+    original = module.fork_exec
+
+    def fork_exec(*arguments: object) -> int:
+        pid: int = original(*arguments)
+        native["note_child"](pid, True)
+        return pid
+
+    module.fork_exec = fork_exec
+
+
+def _load_library() -> str:
+    """Returns what went wrong. The library makes no module, and hands over its functions in an ImportError."""
+    path = os.environ.get("LEAKBRAKE_LIBRARY")
+    try:
+        if path:
+            spec: Any = type("Spec", (), {"name": "recorder", "origin": path})
+            _imp.create_dynamic(spec)
+    except ImportError as error:
+        if type(error.args[0]) is not dict:
+            return "this Python cannot load it"
+        native.update(error.args[0])
+    return "" if native else "recorder.so is not installed"
+
+
+def _start_recorder() -> str:
+    """The library checks its view of Python's frames against this one's code and line."""
+    build = 100 * sys.version_info[0] + sys.version_info[1], "t" in sys.abiflags
+    folders = map(os.fsencode, (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))))
+    trouble: str = native["record"](*build, _start_recorder.__code__, sys._getframe().f_lineno, *folders) or ""
+    if not trouble:
+        _hook_subprocess()
+    return trouble
+
+
+def is_main_interpreter() -> bool:
+    """Only there may a signal's handler be set, which for SIGKILL then fails in the kernel."""
+    try:
+        _signal.signal(_signal.SIGKILL, _signal.SIG_DFL)
+    except (OSError, ValueError) as error:
+        return isinstance(error, OSError)
+    return True
 
 
 def start() -> None:
-    _hook_shm_open()
-    os.register_at_fork(before=_before_fork, after_in_child=_start_thread)
-    _start_thread()
+    global no_recorder, turn
+    from . import turn  # now, since an import in our thread would break a loop of the job's over sys.modules
+
+    trouble = _load_library()
+    if os.environ.get("LEAKBRAKE_RECORDER") == "1":
+        no_recorder = trouble or _start_recorder()
+    _hook_shared_memory()
+    _note_inheritance()
+    os.register_at_fork(before=_before_fork, after_in_child=_note_inheritance)
+    if not native:
+        from . import plain
+
+        plain.start()
+        return
+    resume = native["after_fork"]
+    os.register_at_fork(before=native["before_fork"], after_in_parent=resume, after_in_child=resume)
+    atexit.register(native["finish"])
+    native["start"](os.fsencode(os.environ["LEAKBRAKE_PROBE_SOCKET"]), _tick)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 Location = tuple[str, int]
@@ -17,6 +18,11 @@ class Cause:
     grown: float | None = None
     # What it will still take, if it has a bound.
     remaining: float | None = None
+    # What keeps the memory, and the library that allocates it.
+    holder: str | None = None
+    library: str | None = None
+    share: float | None = None
+    traits: frozenset[str] = frozenset()  # of what the holder holds
 
 
 def size(amount: float) -> str:
@@ -33,6 +39,7 @@ class Span:
 
     seconds: float
     steps: int
+    most_bytes: float = math.inf  # that anything can hold
 
     def pace(self, count: float, things: str) -> str:
         per_step = count / self.steps if self.steps >= 2 else 0

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .cause import Cause, Span, size
 from .containers import adding_lines, spoken
-from .heap import Entry, Snapshot, link_size, user_roots
+from .effort import pause
+from .heap import Entry, Snapshot, link_size
+from .roots import user_roots
 from .source import Source, locations
 
 _MAX_CHAINS = 16
@@ -76,7 +77,7 @@ def _length(head: Any, hop: list[Callable[[Any], Any]], most: int) -> int:
         if link is mark:
             return 0
         if length % _SLICE_LINKS == 0:
-            time.sleep(0.002)
+            pause()
     return length
 
 
@@ -86,7 +87,7 @@ class Chains:
         self.links: dict[tuple[str, str], Entry] = {}
 
     def observe(self, snapshot: Snapshot) -> None:
-        roots = dict(user_roots()) if snapshot.cut_off else {}
+        roots = {path: value for path, value, _ in user_roots()} if snapshot.cut_off else {}
         found = set()
         for path in snapshot.cut_off[:: len(snapshot.cut_off) // 1000 + 1]:
             starts = (part.start() for part in _PART.finditer(path))
@@ -121,4 +122,6 @@ class Chains:
                 site for name in re.findall(r"\.(\w+)", hop) for site in source.assignments(name) if site.repeats
             ]
             lines = adding_lines(path, link, source)
-            yield Cause("growing_chain", summary, advice, lines + locations(linking), added * link.size)
+            yield Cause(
+                "growing_chain", summary, advice, lines + locations(linking), added * link.size, holder=spoken(path)
+            )

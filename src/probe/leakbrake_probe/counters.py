@@ -6,7 +6,7 @@ import atexit
 import os
 from _thread import allocate_lock
 
-from . import inherited
+from . import inherited, native
 from .steps import loaded
 
 TYPE_CHECKING = False
@@ -22,7 +22,7 @@ MAX_DEVICES = 16
 
 # A thread that is inside a framework's C++ when the interpreter shuts down aborts the process, so the exit waits.
 in_framework = allocate_lock()
-atexit.register(lambda: in_framework.acquire(timeout=2))
+_holds_exit = False
 _reported: tuple[Link | None, str] = (None, "")
 _told_rank: Link | None = None
 _known: dict[int, tuple[str, int]] = {}  # each CUDA device's hint and size
@@ -120,7 +120,10 @@ def _report_rank(link: Link) -> None:
 
 
 def report(link: Link) -> None:
-    global _reported
+    global _reported, _holds_exit
+    if not _holds_exit:  # only now, so that it comes before the frameworks' own clean-up
+        _holds_exit = True
+        atexit.register(native.get("finish") or (lambda: in_framework.acquire(timeout=2)))
     with in_framework:
         _report_rank(link)
     text = ", ".join(map(_describe, _devices()))

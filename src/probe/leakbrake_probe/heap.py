@@ -11,46 +11,71 @@ import contextlib
 import functools
 import gc
 import sys
-import time
 import types
+import weakref
+from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import tensors
-from .stacks import is_users, outward, threads, variables
-from .steps import namespace
+from . import monotonic, tensors
+from .cause import Location
+from .effort import faulted_bytes, pause
+from .modules import library_of
+from .roots import Root, library_stores, running_library_roots, user_roots
+from .tensors import Payload
 
-MAX_USER_NODES = 60_000
-MAX_LIBRARY_NODES = 60_000
+MAX_NODES = 20_000  # from the user's variables, and as many again from the libraries'
+MAX_QUEUED = 6000
 MAX_LINK_NODES = 10_000
-MAX_NAMED = 10_000
-SLICE_NODES = 500
+MAX_NAMED = 2500  # in each walk
+# What each stage of a snapshot may add to the job. Later snapshots go no further, and so touch the same pages.
+MAX_STAGE_BYTES = 2 << 20
+SLICE_S = 0.003
 NAMED_ITEMS = 24  # a container with more is sampled
 SAMPLE_ITEMS = 12
 SKIPPED_ITEMS = 6
 LARGEST_CACHE_SAMPLED = 200_000
 DEEPEST = 14
 
-_ATOMS = {int, float, complex, bool, type(None)}
+_ATOMS = set(map(id, (int, float, complex, bool, type(None))))  # a hash could run the code of a metaclass
 _SKIPPED = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, types.GetSetDescriptorType)
-_LEAF = object()
 _Child = tuple[str, Any]
 
 
-@dataclass
 class Entry:
     """What was found at one path, with all that hangs below it."""
 
-    kind: str
-    owner: str  # the class that has it as an attribute
-    size: float = 0
-    length: int | None = None
-    bound: int | None = None
-    traits: frozenset[str] = frozenset()
-    in_library: bool = False
+    __slots__ = ("bound", "identity", "in_library", "kind", "length", "library", "owner", "size", "traits")
+
+    def __init__(self, kind: str, owner: str, size: float = 0, library: str = "", in_library: bool = False) -> None:
+        self.kind, self.size = kind, size
+        self.owner, self.library = owner, library  # the class that has it as an attribute, and that one's package
+        self.in_library = in_library  # none of the user's variables leads to it
+        self.identity = 0  # of a container, whose path depends on which functions are running
+        self.length: int | None = None
+        self.bound: int | None = None
+        self.traits: frozenset[str] = frozenset()
+
+
+class _Place(NamedTuple):
+    path: str
+    owner: str = ""
+    library: str = ""
+    parent: int = -1
+    weight: float = 1.0
+    depth: int = 0
+    item: int = -1  # the node of the sampled item that it is under; -1 if there is none, or it is that item
+
+
+class _Group(tuple[Any, ...]):
+    """Made by the walk, so its id means nothing."""
+
+
+class _Weak(weakref.ref[Any]):
+    """A queued object. If we kept a file alive, it would be closed late."""
 
 
 @dataclass
@@ -59,10 +84,13 @@ class Snapshot:
     # Objects that the frameworks' own modules look into, by trait and path. Dropped as soon as they have.
     notable: dict[str, dict[str, Any]] = field(default_factory=dict)
     cut_off: list[str] = field(default_factory=list)  # the user's paths that go on below the deepest level
+    callers: dict[str, Location] = field(default_factory=dict)  # the user's line behind each running library function
+    reach: list[int] = field(default_factory=list)  # how far each stage went before it had cost too much
 
 
 def _label(key: object) -> str:
-    return f"[{key!r:.40}]" if type(key) in (str, int) else "[...]"
+    short = key[:40] if type(key) is str else key
+    return f"[{short!r:.40}]" if type(key) in (str, int) else "[...]"
 
 
 def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
@@ -75,7 +103,7 @@ def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
         pairs = list(islice(reversed(dict.items(value)), NAMED_ITEMS))
         if length <= NAMED_ITEMS:
             return length, [(_label(key), item) for key, item in pairs]
-        return length, [("", pair) for pair in pairs[SKIPPED_ITEMS : SKIPPED_ITEMS + SAMPLE_ITEMS]]
+        return length, [("", _Group(pair)) for pair in pairs[SKIPPED_ITEMS : SKIPPED_ITEMS + SAMPLE_ITEMS]]
     base: Any = next((base for base in (list, tuple, deque, set, frozenset) if issubclass(cls, base)), None)
     if base is None:
         return None
@@ -100,7 +128,8 @@ def _attributes(value: Any, cls: type) -> list[_Child]:
         closed = [(f".{name}", item) for name, cell in cells for item in gc.get_referents(cell)]
         names = reversed(value.__code__.co_varnames[: value.__code__.co_argcount])
         return closed + [(f".{name}", item) for name, item in zip(names, reversed(value.__defaults__ or ()))]
-    if cls.__dictoffset__:
+    reader = next((vars(base)["__dict__"] for base in cls.__mro__ if "__dict__" in vars(base)), None)
+    if type(reader) in (types.GetSetDescriptorType, types.MemberDescriptorType):  # and not a proxy's property
         own = object.__getattribute__(value, "__dict__")
         named = [(f".{name}", item) for name, item in list(islice(dict.items(own), 500))]
         return named + ([("", value.__traceback__)] if issubclass(cls, BaseException) else [])
@@ -110,16 +139,46 @@ def _attributes(value: Any, cls: type) -> list[_Child]:
     return [("", item) for item in gc.get_referents(value)[:50] if not issubclass(type(item), type)]
 
 
+@functools.lru_cache(maxsize=1024)
+def _made_by(library: str) -> frozenset[str]:
+    """The trait of an object that may stand for memory in a library's own code."""
+    return frozenset([f"from {library}"] if library not in ("", "builtins", "collections", "numpy") else [])
+
+
+def _library_of(cls: type) -> str:
+    return library_of(cls.__module__) if type(cls.__module__) is str else ""
+
+
 class _Walk:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, reach: Iterable[int] = ()) -> None:
         self.snapshot = snapshot
-        self.seen = {id(vars(module)) for module in list(sys.modules.values()) if type(module) is types.ModuleType}
+        self.seen: set[int] = set()
         self.in_library = False
+        self.reach = list(reach)
+        # Flat arrays. An object for each node would count towards a full collection, and that holds a job with a large
+        # heap for a second.
+        self.sizes, self.parents, self.weights = array("d"), array("i"), array("d")
+        self.items = array("i")  # the sampled item that each node is, or is under; or -1
+        self.sampled: dict[int, int] = {}  # the node of each object and buffer in a sample
+
+    def _begin_stage(self) -> None:
+        """The roots are one stage, and what lies below them another."""
+        self.work, self.first_faulted, self.paused = 0, faulted_bytes(), monotonic()
+        self.most_work = self.reach.pop(0) if self.reach else None
+
+    def _may_go_on(self) -> bool:
+        self.work += 1
+        if monotonic() - self.paused > SLICE_S:
+            pause()
+            self.paused = monotonic()
+        if faulted_bytes() - self.first_faulted > MAX_STAGE_BYTES:
+            self.most_work = min(self.work, self.most_work or self.work)
+        return self.most_work is None or self.work < self.most_work
 
     def _open(self, value: Any, entry: Entry) -> list[_Child]:
         """Fills in the entry, and returns what to visit next. Unnamed items of a container are a sample."""
         cls: Any = type(value)
-        if tensors.is_opaque(cls):
+        if tensors.is_opaque(cls) or (cls is dict and "__spec__" in value):  # the latter has a module's names
             return []
         if cls is functools._lru_cache_wrapper:
             _, _, entry.bound, entry.length = value.cache_info()
@@ -130,16 +189,18 @@ class _Walk:
             if entry.bound is not None:  # it lists a key, a result and perhaps a type for each link
                 per_link = len(referents) // max(entry.length, 8) or 2
                 return [
-                    ("", referents[i : i + per_link])
+                    ("", _Group(referents[i : i + per_link]))
                     for i in range(0, min(entry.length, SAMPLE_ITEMS) * per_link, per_link)
                 ]
             table = next(item for item in referents if type(item) is dict and len(item) >= entry.length)
-            return [("", pair) for pair in list(islice(reversed(table.items()), SAMPLE_ITEMS))]
+            return [("", _Group(pair)) for pair in list(islice(reversed(table.items()), SAMPLE_ITEMS))]
         found = _items(value, cls)
         if found is None:
             entry.size = object.__sizeof__(value) + 32
+            entry.traits |= {"exception"} if cls is types.TracebackType else _made_by(_library_of(cls))
             return _attributes(value, cls)
         entry.length, entry.bound = found[0], value.maxlen if cls is deque else None
+        entry.identity = id(value)
         entry.size = 64 + entry.length * (40 if issubclass(cls, (dict, set)) else 8)
         return found[1]
 
@@ -156,114 +217,120 @@ class _Walk:
             return None
         try:
             payload = tensors.payload(value)
-            return (
-                value
-                if payload is None
-                else (_LEAF, id(value), type(value).__name__, *payload, *self._note(path, value))
-            )
+            traits = self._note(path, value) if payload else None
+            if payload:
+                return payload._replace(traits=payload.traits | traits) if traits else payload
+            return _Weak(value) if type(value).__weakrefoffset__ else value
         except Exception:
             return None
 
-    def _visit(self, path: str, value: Any, owner: str) -> tuple[Entry, list[_Child]] | None:
+    def _meet(self, key: int, place: _Place) -> None:
+        """What two items of a sample share is not there once for each item, so it is left out of the sum."""
+        is_item = place.weight != 1
+        if key not in self.seen and (is_item or place.item >= 0):
+            self.sampled[key] = len(self.sizes)
+        elif (first := self.sampled.get(key, sys.maxsize)) < len(self.sizes) and (is_item or place.item >= 0):
+            is_link = self.items[first] == first and not is_item  # one item leads to another
+            if self.items[first] != place.item and not is_link:
+                self.weights[first] = 0
+        self.seen.add(key)
+
+    def _weigh(self, payload: Payload, place: _Place) -> float:
+        """A view adds only a buffer that is new."""
+        key = -payload.buffer  # since a buffer may be an object too
+        counts = key not in self.seen or (place.path and "view" not in payload.traits)
+        if payload.identity not in self.seen:
+            self._meet(key, place)
+        return payload.header_bytes + (payload.buffer_bytes if counts else 0)
+
+    def _visit(self, place: _Place, value: Any) -> tuple[Entry, list[_Child]] | None:
         """None for what has been seen before."""
         cls = type(value)
-        entry, identity, children = Entry(cls.__name__, owner, in_library=self.in_library), id(value), []
-        if cls is tuple and value and value[0] is _LEAF:
-            _, identity, entry.kind, entry.size, entry.length, *traits = value
-            entry.traits = frozenset(traits)
-        elif not issubclass(cls, type) or self._is_wanted_class(value):
+        entry, identity, children = Entry(cls.__name__, place.owner, 0, place.library, self.in_library), id(value), []
+        is_new = (value.identity if cls is Payload else identity) not in self.seen
+        if cls is Payload:
+            identity, entry.kind, entry.length, entry.traits = value.identity, value.kind, value.length, value.traits
+            entry.size = self._weigh(value, place)
+            is_new = is_new or bool(place.path)  # its first name may be a short-lived argument
+        else:
             with contextlib.suppress(Exception):  # it changed under us, or is of a kind that we did not expect
-                entry.traits = self._note(path, value)
-                children = [] if identity in self.seen else self._open(value, entry)
-        is_new = identity not in self.seen
-        self.seen.add(identity)
+                if not issubclass(cls, type) or self.in_library or not _library_of(value):
+                    entry.traits = self._note(place.path, value)
+                    children = self._open(value, entry) if is_new else []
+        if cls is not _Group:
+            self._meet(identity, place)
         return (entry, children) if is_new else None
 
-    def run(self, roots: Iterable[_Child], most: int, deepest: int = DEEPEST) -> float:
+    def _below(self, place: _Place, value: Any, entry: Entry, children: list[_Child]) -> Iterator[tuple[_Place, Any]]:
+        cls = value if issubclass(type(value), type) else type(value)
+        sampled = bool(entry.length and not children[0][0])
+        weight = (entry.length or 1) / len(children) if sampled else 1.0
+        for label, child in children:
+            path = place.path + label if place.path and not sampled else ""
+            is_inside = not label and entry.length is None and cls.__module__ != "builtins"  # an object written in C
+            owner = (cls.__name__, _library_of(cls)) if label[:1] == "." or is_inside else (place.owner, place.library)
+            below = _Place(
+                path, *owner, len(self.sizes) - 1, weight, place.depth + 1, -1 if sampled else self.items[-1]
+            )
+            yield below, self._set_down(path, child)
+
+    def _add_up(self, named: dict[int, Entry], traits: dict[int, frozenset[str]]) -> None:
+        for index in reversed(range(len(self.sizes))):
+            parent, own = self.parents[index], traits.pop(index, frozenset())
+            if index in named:
+                named[index].size, named[index].traits = self.sizes[index], own
+            if parent >= 0:
+                self.sizes[parent] += self.sizes[index] * self.weights[index]
+                if not own <= traits.get(parent, frozenset()):
+                    traits[parent] = own | traits[parent] if parent in traits else own
+            if index % 2000 == 1999:
+                pause()
+
+    def run(self, roots: Iterable[Root], most: int, deepest: int = DEEPEST) -> float:
         """Returns the size of the first root."""
-        # Flat lists of numbers and strings. An object for each node would count towards a full collection, and that
-        # holds a job with a large heap for a second.
-        values: deque[Any] = deque()
-        places: deque[tuple[str, int, float, int, str]] = deque()
-        for path, value in roots:
-            values.append(self._set_down(path, value))
-            places.append((path, -1, 1.0, 0, ""))
-        sizes: list[float] = []
-        parents: list[tuple[int, float]] = []
+        del self.sizes[:], self.parents[:], self.weights[:], self.items[:]
+        self.sampled.clear()
+        self._begin_stage()
+        queue: deque[tuple[_Place, Any]] = deque()
+        for path, value, library in roots:
+            if id(type(value)) not in _ATOMS:
+                queue.append((_Place(path, "", library), self._set_down(path, value)))
+            value = None
+            if len(queue) >= MAX_QUEUED or not (path or self._may_go_on()):
+                break
+        self.snapshot.reach.append(self.most_work or sys.maxsize)
+        self._begin_stage()
         traits: dict[int, frozenset[str]] = {}
         named: dict[int, Entry] = {}
-        while values and len(sizes) < most:
-            value, (path, parent, weight, depth, owner) = values.popleft(), places.popleft()
-            cls, index = type(value), len(sizes)
-            if cls in (int, float) and parent >= 0:
-                sizes[parent] += weight * 24
-            found = None if cls in _ATOMS or issubclass(cls, _SKIPPED) else self._visit(path, value, owner)
+        while queue and len(self.sizes) < most and self._may_go_on():
+            place, value = queue.popleft()
+            value = value() if type(value) is _Weak else value
+            cls, index = type(value), len(self.sizes)
+            if cls in (int, float) and place.parent >= 0:
+                self.sizes[place.parent] += place.weight * 24
+            found = None if id(cls) in _ATOMS or issubclass(cls, _SKIPPED) else self._visit(place, value)
             if not found:
+                value = None
                 continue
             entry, children = found
-            sizes.append(entry.size)
-            parents.append((parent, weight))
+            self.sizes.append(entry.size)
+            self.parents.append(place.parent)
+            self.weights.append(place.weight)
+            self.items.append(index if place.weight != 1 else place.item)
             if entry.traits:
                 traits[index] = entry.traits
-            if path and entry.length and (entry.kind != "str" or entry.length > 4096) and len(named) < MAX_NAMED:
-                named[index] = self.snapshot.entries.setdefault(path, entry)
-            sampled = bool(entry.length and children and not children[0][0])
-            scale = (entry.length or 1) / len(children) if sampled else 1.0
-            if depth == deepest and path and children and not self.in_library:
-                self.snapshot.cut_off.append(path)
-            for label, child in children if depth < deepest and len(values) < most else ():
-                holder = value.__name__ if issubclass(cls, type) else cls.__name__ if label[:1] == "." else owner
-                places.append((path + label if path and not sampled else "", index, scale, depth + 1, holder))
-                values.append(self._set_down(places[-1][0], child))
-            value = child = found = None
+            if place.path and entry.length and (entry.kind != "str" or entry.length > 4096) and len(named) < MAX_NAMED:
+                named[index] = self.snapshot.entries.setdefault(sys.intern(place.path), entry)
+            if place.depth == deepest and place.path and children and not self.in_library:
+                self.snapshot.cut_off.append(place.path)
+            if children and place.depth < deepest and len(queue) < MAX_QUEUED:
+                queue.extend(self._below(place, value, entry, children))
+            value = found = None
             children.clear()
-            if index % SLICE_NODES == 0:
-                time.sleep(0.002)
-        for index in reversed(range(len(sizes))):
-            parent, weight = parents[index]
-            if index in named:
-                named[index].size, named[index].traits = sizes[index], traits.get(index, frozenset())
-            if parent >= 0:
-                sizes[parent] += sizes[index] * weight
-                if index in traits:
-                    traits[parent] = traits[index].union(traits.get(parent, ()))
-        return sizes[0] if sizes else 0
-
-    def _is_wanted_class(self, cls: type) -> bool:
-        return self.in_library or _is_users_module(sys.modules.get(cls.__module__))
-
-
-def _is_users_module(module: object) -> bool:
-    names = namespace(module)
-    path = names.get("__file__")
-    return names.get("__name__") == "__main__" or (type(path) is str and is_users(path))
-
-
-def _globals(names: dict[str, Any], prefix: str) -> Iterator[_Child]:
-    return ((prefix + name, value) for name, value in list(names.items()) if not name.startswith("__"))
-
-
-def user_roots() -> Iterator[_Child]:
-    """A function's variables are written as `train():losses`."""
-    yield from _globals(vars(sys.modules["__main__"]), "")
-    for frame in (frame for thread in threads() for frame in reversed(list(outward(thread)))):
-        code = frame.f_code
-        if is_users(code.co_filename):
-            yield from _globals(variables(frame), "" if code.co_name == "<module>" else f"{code.co_name}():")
-    for name, module in list(sys.modules.items()):
-        if name != "__main__" and _is_users_module(module):
-            yield from _globals(namespace(module), f"{name}.")
-
-
-def _library_roots() -> Iterator[_Child]:
-    """Only what could be a store: a library has too many functions and classes to look into them all."""
-    stores = (dict, list, set, deque, functools._lru_cache_wrapper)
-    for frame in (frame for thread in threads() for frame in outward(thread)):
-        if frame.f_code.co_name != "<module>" and not is_users(frame.f_code.co_filename):
-            yield from _globals(variables(frame), f"{frame.f_code.co_name}():")
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] not in ("leakbrake_probe", "sys", "linecache"):
-            yield from (root for root in _globals(namespace(module), f"{name}.") if issubclass(type(root[1]), stores))
+        self.snapshot.reach.append(self.most_work or sys.maxsize)
+        queue.clear()
+        self._add_up(named, traits)
+        return self.sizes[0] if self.sizes else 0
 
 
 def link_size(links: list[Any]) -> float:
@@ -272,15 +339,17 @@ def link_size(links: list[Any]) -> float:
     for link, following in zip(links, links[1:]):
         walk.seen.add(id(following))
         walk.seen.discard(id(link))
-        sizes.append(walk.run([("", link)], MAX_LINK_NODES, MAX_LINK_NODES))
+        sizes.append(walk.run([("", link, "")], MAX_LINK_NODES, MAX_LINK_NODES))
     return min(sizes[1:], default=0)
 
 
-def take_snapshot(with_libraries: bool) -> Snapshot:
+def take_snapshot(with_libraries: bool, package: str = "", reach: Iterable[int] = ()) -> Snapshot:
+    """`package` is the only library whose modules are worth a look, and `reach` that of the snapshot before."""
     snapshot = Snapshot()
-    walk = _Walk(snapshot)
-    walk.run(user_roots(), MAX_USER_NODES)
+    walk = _Walk(snapshot, reach)
+    walk.run(user_roots(), MAX_NODES)
     if with_libraries:
         walk.in_library = True
-        walk.run(_library_roots(), MAX_LIBRARY_NODES)
+        walk.run(running_library_roots(snapshot.callers), MAX_NODES // 2)
+        walk.run(library_stores(package), MAX_NODES // 2)
     return snapshot

@@ -1,48 +1,69 @@
-"""Answers the daemon's question: takes snapshots and samples the stacks until something explains the growth."""
+"""The search for what holds the memory: snapshots and samples of the stacks, until something explains the growth."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import linecache
+import math
 import os
-import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import REPORT_EVERY_S, Link, chains, containers, counters, jax, others, pytorch, steps, tf_data, tf_graphs
-from .cause import Cause, Span, size
+from . import (
+    REPORT_EVERY_S,
+    Link,
+    chains,
+    containers,
+    counters,
+    jax,
+    libraries,
+    monotonic,
+    others,
+    pytorch,
+    steps,
+    tf_data,
+    tf_graphs,
+)
+from .cause import Cause, Location, Span, size
+from .effort import Interrupted, pause
 from .heap import Entry, take_snapshot
+from .measured import PILES, Measured
 from .source import Source
-from .stacks import Profile
+from .stacks import Profile, resident_bytes
 
-SNAPSHOT_ROOM = 64 << 20  # a snapshot takes up to 40 MiB
+SNAPSHOT_ROOM = 24 << 20
 MIN_SNAPSHOT_S = 1.5
 FIRST_WAIT_S = 2.0
 SAMPLE_EVERY_S = 0.005
-MAX_SNAPSHOTS_KEPT = 5
+MAX_SNAPSHOTS_KEPT = 4
 CONVINCING_SHARE = 0.4
-# Small objects that stay can pin ten times their size in freed heap, or more.
 MIN_SHARE = 0.04
 
 
 class Inquiry:
-    def __init__(self, link: Link, seconds: float, rate: float, leaked: float, on_gpu: bool = False) -> None:
+    def __init__(
+        self, link: Link, seconds: float, rate: float, leaked: float, room: float, on_gpu: bool, given: dict[str, Any]
+    ) -> None:
         self.link, self.seconds, self.rate, self.leaked, self.on_gpu = link, seconds, rate, leaked, on_gpu
-        self.started, self.first_step = time.monotonic(), steps.count()
+        self.may_walk = room >= SNAPSHOT_ROOM and seconds >= MIN_SNAPSHOT_S
+        self.may_walk_libraries = seconds >= 3 * FIRST_WAIT_S
+        self.started, self.first_step = monotonic(), steps.count()
         self.reported = self.started
         self.snapshoted = self.span
+        self.wait_s = min(FIRST_WAIT_S, seconds / 3)
         self.profile = Profile()
         self.source = Source(self.profile.seen)
+        self.measured = Measured(given, self.source)
         self.snapshots: list[dict[str, Entry]] = []
+        self.reach: list[int] = []
+        self.callers: dict[str, Location] = {}
         self.buffers: list[tf_data.Buffer] = []
         self.failures: dict[str, str] = {}
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
-        self.specialists += [pytorch.Autograd(), others.Figures(), chains.Chains()]
+        self.specialists += [pytorch.Autograd(), others.Figures(), others.Tasks(), chains.Chains()]
 
     @property
     def span(self) -> Span:
-        return Span(time.monotonic() - self.started, steps.count() - self.first_step)
+        return Span(monotonic() - self.started, steps.count() - self.first_step)
 
     def _counts_on_steps(self) -> bool:
         """Whether no step during the inquiry means that the job is inside one. A short inquiry is about a runaway."""
@@ -52,12 +73,12 @@ class Inquiry:
         while True:
             self.profile.sample()
             steps.report(self.link)
-            if time.monotonic() - self.reported >= REPORT_EVERY_S:
-                self.reported = time.monotonic()
+            if monotonic() - self.reported >= REPORT_EVERY_S:
+                self.reported = monotonic()
                 counters.report(self.link)
-            if time.monotonic() - self.started >= seconds:
+            if monotonic() - self.started >= seconds:
                 return
-            time.sleep(SAMPLE_EVERY_S)
+            pause(SAMPLE_EVERY_S)
 
     def _take_snapshot(self) -> None:
         self.profile.sample()
@@ -79,8 +100,16 @@ class Inquiry:
         return notes[:8]
 
     def _observe(self) -> None:
-        self.snapshoted = self.span  # the job's own variables are read first, and the libraries take a while
-        snapshot = take_snapshot(with_libraries=self.seconds >= 3 * FIRST_WAIT_S)
+        span = self.span  # the job's own variables are read first, and the libraries take a while
+        span.most_bytes = math.inf if self.on_gpu else resident_bytes(with_shared=True)
+        grows = self.rate > 0 or self.profile.growth > 1 << 20
+        try:
+            snapshot = take_snapshot(grows and self.may_walk_libraries, self.measured.package, self.reach)
+        except Interrupted:
+            self.may_walk_libraries = False  # a job that forks often leaves time only for a short walk
+            raise
+        self.snapshoted = span
+        self.reach, self.callers = snapshot.reach, {**self.callers, **snapshot.callers}
         self.snapshots = [*self.snapshots[:1], *self.snapshots[1:][2 - MAX_SNAPSHOTS_KEPT :], snapshot.entries]
         # Each of these reads a framework's private parts, and any release may move them.
         for specialist in self.specialists:
@@ -97,103 +126,101 @@ class Inquiry:
                 continue  # within one step, a graph is meant to be carried along
             with self._trying(type(specialist).__name__):
                 causes += specialist.find(span, self.source)
-        causes += containers.find(self.snapshots, span, self.source)
+        causes += containers.find(self.snapshots, span, self.source, self.callers, self.measured.clues)
         # With no growth seen from outside, a list of losses is not worth a mention.
-        expected = self.rate * span.seconds if self.rate else max(self.profile.growth, 4 << 20)
-        measured = max((cause for cause in causes if cause.grown), key=lambda cause: cause.grown or 0, default=None)
-        share = (measured.grown or 0) / expected if measured else 0
-        unmeasured = next((cause for cause in causes if cause.grown is None), None)
-        if (
-            unmeasured
-            and share < 0.75
-            and (final or unmeasured.kind != "open_figures" or span.seconds > 3 * FIRST_WAIT_S)
-        ):
-            return unmeasured
+        expected: float = max(self.profile.growth, 4 << 20)
+        if self.rate:  # it may still be that of the job's start-up
+            expected = min(self.rate * span.seconds, math.inf if self.on_gpu else expected)
+        largest = max((cause for cause in causes if cause.grown), key=lambda cause: cause.grown or 0, default=None)
+        share = (largest.grown or 0) / expected if largest else 0
+        if largest:
+            largest.share = min(share, 1)
+        by_rule = next((cause for cause in causes if cause.grown is None), None)
+        if by_rule and share < 0.75 and (final or by_rule.kind != "open_figures" or span.seconds > 3 * FIRST_WAIT_S):
+            return by_rule
         if share >= CONVINCING_SHARE:
-            return measured
+            return largest
         if not final:
             return None
         of_pipeline = next(tf_data.find(self.buffers, self.leaked, self.source), None) if self.rate else None
-        if of_pipeline or not measured or share < MIN_SHARE:
-            return of_pipeline
-        measured.summary += f" That is {share:.0%} of the growth; the rest may be freed heap that these pin."
-        measured.remaining = None
-        return measured
+        suspect = next((cause for cause in causes if cause.traits & self.measured.clues), None)
+        if of_pipeline or (suspect and self.measured.cause):
+            return of_pipeline or (self.measured.kept_by(suspect) if suspect else None)
+        if not largest or share < MIN_SHARE or self._contradicts(largest):
+            return None
+        largest.summary += f" That is {share:.0%} of the growth."
+        largest.remaining = None
+        return largest
+
+    def _contradicts(self, small: Cause) -> bool:
+        """Whether the recorder has measured more than this explains, and on other lines."""
+        cause = self.measured.cause
+        if not cause or (cause.share or 0) <= (small.share or 0):
+            return False
+        return cause.kind == "fragmentation" or set(small.locations).isdisjoint(cause.locations)
 
     def _from_stacks(self) -> Cause | None:
         span = self.span
         if self.profile.growth < 1 << 20 or self.on_gpu:  # the stacks are weighed by host memory
             return None
-        taken = max(self.profile.growth, self.leaked)
+        taken = min(max(self.profile.growth, self.leaked), resident_bytes(with_shared=True))
         with self._trying("running graph"):
             if span.steps < 2 and (cause := tf_graphs.inside_running_graph(taken)):
                 return cause
         inside_step = self._counts_on_steps() or self.profile.while_tracing
-        return others.blow_up(self.profile, self.source, taken, span.steps) if inside_step else None
-
-    def _unexplained(self) -> Cause | None:
-        if not self.rate or len(self.snapshots) < 2:
+        if not inside_step or self.measured.kind == "fragmentation":
             return None
+        return others.blow_up(self.profile, self.source, taken, span.steps, self.measured.lines)
+
+    def _without_holder(self) -> Cause | None:
+        measured = self.measured
+        if not self.rate or len(self.snapshots) < 2 or measured.kind == "fragmentation":
+            return measured.cause
+        if measured.cause and measured.cause.library and measured.lines:
+            made = libraries.lines_behind_call(measured.lines[0], self.source)[1:]
+            measured.cause.locations = [*measured.lines[:2], *made, *measured.lines[2:]]
+        if measured.is_native:
+            return measured.as_native()
+        if measured.has_tables:
+            return measured.cause and (others.uncollected(self.source) or measured.cause)
         span = self.span
         grown = size(self.rate * span.seconds)
         summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
-        lines = [] if self.on_gpu else others.allocating_lines(self.profile, self.source)
         if self.on_gpu:
-            likely = "held by a library's own code on the GPU"
-            tools = "torch.cuda.memory._record_memory_history(), compute-sanitizer --leak-check full"
-        else:
-            likely = "native memory or fragmentation"
-            tools = "MALLOC_ARENA_MAX=2 or jemalloc, a native profiler such as heaptrack"
-        summary += f"; it is probably {likely}" + (", and rose while these lines ran." if lines else ".")
-        advice = f"Try {tools}, or `leakbrake run --restart`."
-        return others.uncollected(self.source) or Cause("native", summary, advice, lines)
+            advice = "Try torch.cuda.memory._record_memory_history(), or compute-sanitizer --leak-check full."
+            return Cause("unknown", summary + ".", advice)
+        lines = others.allocating_lines(self.profile, self.source)
+        summary += "; the size rose while these lines ran." if lines else "."
+        return Cause("unknown", summary, "Run it with the recorder, which measures where memory is allocated.", lines)
 
-    def run(self, with_snapshot: bool) -> Cause | None:
-        if not with_snapshot:
+    def _copied(self) -> Cause | None:
+        cause = self.measured.cause
+        found = containers.most_objects(take_snapshot(True).entries, self.source) if self.may_walk else None
+        if cause and found:
+            cause.holder, cause.locations = found
+            cause.summary += f" The largest container of Python objects is {cause.holder}."
+        return cause
+
+    def _search(self) -> Cause | None:
+        """It may be interrupted at any pause, and then goes on from its last snapshot."""
+        if not self.may_walk:
             self._sample_until(self.seconds)
-            return self._from_stacks()
-        self._take_snapshot()
-        wait_s = min(FIRST_WAIT_S, self.seconds / 3)
-        while True:
-            self._sample_until(min(self.span.seconds + wait_s, 0.85 * self.seconds))
+            return self._from_stacks() or self.measured.cause
+        if not self.snapshots:
             self._take_snapshot()
-            wait_s *= 1.3
+        while True:
+            self._sample_until(min(self.snapshoted.seconds + self.wait_s, 0.85 * self.seconds))
+            self._take_snapshot()
+            self.wait_s *= 1.3
             final = self.span.seconds >= 0.85 * self.seconds
             cause = self._from_snapshots(final) if final or len(self.snapshots) >= 3 else None
             if cause or final:
-                return cause or self._from_stacks() or self._unexplained()
+                return cause or self._from_stacks() or self._without_holder()
 
-
-def _describe_location(path: str, line: int) -> dict[str, object]:
-    """With the lines around it, since the daemon opens no file of a user's."""
-    first, lines = max(line - 3, 1), []
-    with contextlib.suppress(Exception):
-        lines = [text.rstrip()[:160] for text in linecache.getlines(path)[first - 1 : line + 2]]
-    return {
-        "file": path if path.startswith("<") else os.path.abspath(path),
-        "line": line,
-        "first_line": first,
-        "lines": lines,
-    }
-
-
-def message(cause: Cause | None, **more: object) -> str:
-    described = cause and {
-        "kind": cause.kind,
-        "summary": cause.summary[:600],
-        "advice": cause.advice,
-        "locations": [_describe_location(*location) for location in list(dict.fromkeys(cause.locations))[:3]],
-        "remaining_bytes": cause.remaining,
-    }
-    return json.dumps({"version": 1, "cause": described, **more})
-
-
-def answer(question: str, link: Link) -> str:
-    """The question is "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES PLACE"."""
-    try:
-        seconds, rate, leaked, room = map(float, question.split()[2:6])
-        inquiry = Inquiry(link, seconds, rate, leaked, question.split()[6:7] == ["gpu"])
-        cause = inquiry.run(with_snapshot=room >= SNAPSHOT_ROOM and seconds >= MIN_SNAPSHOT_S)
-        return message(cause, notes=inquiry.notes(), counters=counters.read())
-    except Exception as error:
-        return message(None, notes=[f"the probe failed: {error!r:.200}"])
+    def run(self) -> Cause | None:
+        if self.measured.kind in PILES:
+            return self.measured.pile(self.source)
+        if self.measured.kind == "copy_on_write":
+            return self._copied()
+        cause = self._search()
+        return cause and self.measured.join(cause)

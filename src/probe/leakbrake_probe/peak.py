@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from . import Link, others, tf_graphs
+from .answers import message
 from .cause import Cause, size
-from .inquiry import message
 from .source import Source
 from .stacks import Profile
 

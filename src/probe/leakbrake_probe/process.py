@@ -6,7 +6,6 @@ import _signal  # type: ignore[import-not-found]
 import sys
 
 from . import inherited_term_handlers, shm_inodes
-from .steps import namespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,12 +18,10 @@ _told_signals: tuple[Link | None, str] = (None, "")
 
 
 def _is_importing() -> bool:
+    """By the locks of imports. A look at every module would copy their pages after a fork."""
     global _module_count
     before, _module_count = _module_count, len(sys.modules)
-    if _module_count == before:
-        return False
-    specs = (namespace(module).get("__spec__") for module in list(sys.modules.values()))
-    return any(getattr(spec, "_initializing", False) for spec in specs)
+    return _module_count != before and bool(getattr(sys.modules.get("_frozen_importlib"), "_module_locks", None))
 
 
 def _report_signals(link: Link) -> None:

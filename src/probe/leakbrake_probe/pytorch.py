@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 import operator
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from .cause import Cause, Span
 from .containers import in_own_function, path_key, path_names, spoken
+from .effort import pause
 from .heap import Snapshot
 from .source import Site, Source, locations
 from .steps import loaded
@@ -32,7 +32,7 @@ def _reaches(start: Any, wanted: int) -> bool:
                 seen.add(number)
                 heapq.heappush(pending, (number, node))
                 if len(seen) % 2000 == 0:
-                    time.sleep(0.002)
+                    pause()
     return False
 
 
@@ -66,7 +66,7 @@ class Autograd:
             summary += ", and each pass adds to it."
             advice = "Carry its value and not its history: use .item() for a running total, or .detach() for a state."
             lines = [site for path in paths for site in assignments(path)[1]]
-            yield Cause("autograd_graph", summary, advice, locations(lines))
+            yield Cause("autograd_graph", summary, advice, locations(lines), holder=spoken(paths[0]))
 
 
 class Compile:

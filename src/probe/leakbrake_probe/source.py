@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import sys
-import time
 import tokenize
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from . import silence
 from .cause import Location
+from .effort import pause
+from .modules import users_modules
 from .stacks import is_users
-from .steps import namespace
 
 _MAX_FILES = 300
-_LARGEST_FILE = 300_000  # the parser holds the interpreter for about 0.3 s a megabyte
+_MAX_FOUND = 50
+_LARGEST_FILE = 1_000_000
+# The parser holds the interpreter for about 0.3 s a megabyte, and takes a hundred times the text's size. So a long file
+# is parsed one definition at a time, and only so much is kept.
+_LONG_FILE = 20_000
+_LARGEST_PIECE = 50_000
+_DEFINITION = re.compile(r"(?<=\n\n)(?=@|def |class |async def )")
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _ADDERS = {"append", "appendleft", "extend", "add", "update", "insert", "setdefault", "put", "put_nowait", "write"}
@@ -87,20 +95,34 @@ def _cells() -> list[str]:
     return [path for path, entry in reversed(entries) if entry[1:2] == (None,) and "ipykernel" in path]
 
 
-def _parse(path: str) -> list[Site]:
+def _read(path: str) -> str:
     try:
         if path == "<string>":
-            arguments = getattr(sys, "orig_argv", [])
-            text = arguments[arguments.index("-c") + 1]
-        elif path in _cells():
-            text = "".join(linecache.getlines(path))
-        else:
-            with tokenize.open(path) as file:
-                text = file.read(_LARGEST_FILE + 1)
-        # Parsing warns of bad escapes again. Warnings about this made-up file can only be ours.
-        silence(module="<leakbrake>")
-        return list(_sites(path, ast.parse(text, "<leakbrake>"), ())) if len(text) <= _LARGEST_FILE else []
-    except (OSError, ValueError, SyntaxError, RecursionError):
+            arguments: list[str] = getattr(sys, "orig_argv", [])
+            return arguments[arguments.index("-c") + 1]
+        if path in _cells():
+            return "".join(linecache.getlines(path))
+        with tokenize.open(path) as file:
+            return file.read(_LARGEST_FILE)
+    except (OSError, ValueError, SyntaxError):
+        return ""
+
+
+def _pieces(path: str) -> Iterator[tuple[range, str]]:
+    """The lines and the text of each."""
+    text, first = _read(path), 1
+    for piece in _DEFINITION.split(text) if len(text) > _LONG_FILE else [text]:
+        yield range(first, first + piece.count("\n") + (not piece.endswith("\n"))), piece
+        first += piece.count("\n")
+
+
+def _parse(path: str, first_line: int, text: str) -> list[Site]:
+    # Parsing warns of bad escapes again. Warnings about this made-up file can only be ours.
+    silence(module="<leakbrake>")
+    try:
+        tree = ast.parse("\n" * (first_line - 1) + text, "<leakbrake>")
+        return list(_sites(path, tree, ()))
+    except (ValueError, SyntaxError, RecursionError):
         return []
 
 
@@ -109,28 +131,35 @@ class Source:
 
     def __init__(self, seen: set[Location]) -> None:
         self.seen = seen
-        self._files: dict[str, list[Site]] = {}
+        self._parsed: dict[Location, list[Site]] = {}
+        self._parsed_size = 0
 
-    def _file(self, path: str) -> list[Site]:
-        if path not in self._files:
-            self._files[path] = _parse(path)
-            time.sleep(0.001)
-        return self._files[path]
+    def _sites_in(self, path: str, word: str = "", line: int = 0) -> Iterator[Site]:
+        """Those of the pieces that have this word and this line."""
+        for lines, text in _pieces(path):
+            if word not in text or (line and line not in lines) or len(text) > _LARGEST_PIECE:
+                continue
+            if (path, lines.start) not in self._parsed:
+                self._parsed_size += len(text)
+                if self._parsed_size > _LARGEST_PIECE:
+                    self._parsed, self._parsed_size = {}, len(text)
+                self._parsed[path, lines.start] = _parse(path, lines.start, text)
+                pause()
+            yield from self._parsed[path, lines.start]
 
-    def _all(self) -> Iterator[Site]:
-        modules = (namespace(module).get("__file__") for module in list(sys.modules.values()))
+    def paths(self) -> list[str]:
+        modules = (names.get("__file__") for names in users_modules())
         paths = [path for path, _ in self.seen] + _cells()
         paths += [path for path in modules if type(path) is str and path.endswith(".py")]
-        for path in list(dict.fromkeys(filter(is_users, paths)))[:_MAX_FILES]:
-            yield from self._file(path)
+        return list(dict.fromkeys(filter(is_users, paths)))[:_MAX_FILES]
 
     def _was_near(self, site: Site) -> bool:
         block = (site.inside(_LOOPS + _FUNCTIONS) or [site.node])[-1]
         first, last = getattr(block, "lineno", 0), getattr(block, "end_lineno", 0)
         return any(path == site.path and first <= line <= last for path, line in self.seen)
 
-    def find(self, wanted: Callable[[Site], bool], owner: str = "", key: str | None = None) -> list[Site]:
-        """`owner` is the class whose methods rank first, and `key` the subscript that does."""
+    def find(self, wanted: Callable[[Site], bool], word: str, owner: str = "", key: str | None = None) -> list[Site]:
+        """`word` is in each that is wanted. Methods of the class `owner` rank first, and the subscript `key`."""
 
         def rank(site: Site) -> tuple[bool, ...]:
             in_owner = any(getattr(node, "name", "") == owner for node in site.inside(ast.ClassDef))
@@ -140,16 +169,17 @@ class Source:
             )
             return site.repeats, key is not None and has_key, in_owner, self._was_near(site), site.in_loop
 
-        return sorted(filter(wanted, self._all()), key=rank, reverse=True)
+        sites = (site for path in self.paths() for site in self._sites_in(path, word))
+        return sorted(islice(filter(wanted, sites), _MAX_FOUND), key=rank, reverse=True)
 
     def calls(self, wanted: Callable[[str], bool]) -> list[Site]:
-        return self.find(lambda site: isinstance(site.node, ast.Call) and wanted(last_name(site.node.func)))
+        return self.find(lambda site: isinstance(site.node, ast.Call) and wanted(last_name(site.node.func)), "")
 
     def assignments(self, name: str, owner: str = "", key: str | None = None) -> list[Site]:
-        return self.find(lambda site: any(last_name(target) == name for target in site.assigned()), owner, key)
+        return self.find(lambda site: any(last_name(target) == name for target in site.assigned()), name, owner, key)
 
     def definitions(self, name: str) -> list[Site]:
-        return self.find(lambda site: isinstance(site.node, ast.FunctionDef) and site.node.name == name)
+        return self.find(lambda site: isinstance(site.node, ast.FunctionDef) and site.node.name == name, name)
 
     def additions(self, name: str, owner: str, key: str | None) -> list[Site]:
         def adds(site: Site) -> bool:
@@ -166,7 +196,7 @@ class Source:
             value = getattr(node, "value", None)
             return value is not None and name in names_in(value)
 
-        return self.find(adds, owner, key)
+        return self.find(adds, name, owner, key)
 
     def uses(self, name: str) -> list[Site]:
         """Calls of it or of its methods, and calls that it is passed to: all of which may add to it."""
@@ -178,11 +208,30 @@ class Source:
             receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
             return name in map(last_name, [node.func, *receiver, *node.args, *(word.value for word in node.keywords)])
 
-        return self.find(uses)
+        return self.find(uses, name)
+
+    def method_calls(self, name: str) -> list[Site]:
+        """Calls of it or of its methods that repeat or were seen running, the latter first."""
+
+        def is_call(site: Site) -> bool:
+            if not isinstance(site.node, ast.Call):
+                return False
+            called = site.node.func
+            return name == last_name(called.value if isinstance(called, ast.Attribute) else called)
+
+        sites = [site for site in self.find(is_call, name) if site.repeats or site.location in self.seen]
+        return sorted(sites, key=lambda site: site.location not in self.seen)
+
+    def receiver_at(self, location: Location) -> str:
+        """`trainer` for a line that calls trainer.fit()."""
+        sites = (site for site in self._sites_in(location[0], line=location[1]) if site.location == location)
+        called = (site.node.func for site in sites if isinstance(site.node, ast.Call))
+        return next((last_name(part.value) for part in called if isinstance(part, ast.Attribute)), "")
 
     def statement_at(self, location: Location) -> Site | None:
         path, line = location
-        covering = (site for site in self._file(path) if site.node.lineno <= line <= (site.node.end_lineno or 0))
+        sites = self._sites_in(path, line=line)
+        covering = (site for site in sites if site.node.lineno <= line <= (site.node.end_lineno or 0))
         return max(
             (site for site in covering if isinstance(site.node, ast.stmt)), key=lambda s: len(s.around), default=None
         )

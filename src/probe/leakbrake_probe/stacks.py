@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
+from operator import methodcaller
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
+from . import get_ident
 from .cause import Location
 
-try:
-    import ctypes
-except ImportError:
-    ctypes = None  # type: ignore[assignment]
+ctypes: Any = None
+if sys.version_info[:2] == (3, 12):
+    with contextlib.suppress(ImportError):
+        ctypes = __import__("ctypes")
 
 _NOT_USERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _FUNCTION = 0x1  # CO_OPTIMIZED
@@ -38,17 +41,35 @@ def is_users(path: str) -> bool:
     return not (in_package or path.startswith(_NOT_USERS) or (path.startswith("<") and path != "<string>"))
 
 
-def resident_bytes() -> int:
+def resident_bytes(with_shared: bool = False) -> int:
     with open("/proc/self/statm", "rb") as file:
         pages = file.read().split()
-    return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE")
+    return (int(pages[1]) - (0 if with_shared else int(pages[2]))) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _current_frames() -> dict[int, FrameType]:
+    """Of the job's threads. With ours among them, the result would be in a cycle, and keep them all."""
+    frames = _all_frames()
+    frames.pop(get_ident(), None)
+    return frames
+
+
+def _all_frames() -> dict[int, FrameType]:
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return {}  # another thread's frames would change as we read them
+    if sys.version_info >= (3, 12):
+        return sys._current_frames()
+    # A collection inside that call can deadlock. These calls all run in C, so no thread sees the collector off.
+    call = methodcaller("__call__")
+    plans = {True: iter((gc.disable, sys._current_frames, gc.enable)), False: iter((sys._current_frames,))}
+    results = list(map(call, chain.from_iterable(map(plans.__getitem__, map(call, [gc.isenabled])))))
+    frames: dict[int, FrameType] = results[len(results) // 2]
+    return frames
 
 
 def threads() -> list[FrameType]:
     """The innermost frame of each of the job's threads, the first thread first."""
-    frames = sys._current_frames()
-    frames.pop(_thread.get_ident(), None)
-    return list(reversed(frames.values()))[:_MAX_THREADS]
+    return list(reversed(_current_frames().values()))[:_MAX_THREADS]
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -60,7 +81,7 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
 @functools.cache
 def _variable_reader() -> Any:
     """Python 3.12 can read one variable of a frame with no effect on it, but only from C."""
-    if sys.version_info[:2] != (3, 12) or ctypes is None:
+    if ctypes is None:
         return None
     return ctypes.PYFUNCTYPE(*[ctypes.py_object] * 3)(("PyFrame_GetVar", ctypes.pythonapi))
 
@@ -111,15 +132,27 @@ def user_lines(innermost: FrameType) -> Iterator[Location]:
             yield location
 
 
-def _page_faults(frames: list[FrameType]) -> dict[int, tuple[int, int]]:
-    """For the innermost frames of some threads, by their id: the thread, and its faults so far."""
+def _page_faults(thread: int) -> int | None:
     known = getattr(sys.modules.get("threading"), "_active", {})
-    faults = {}
-    for thread, frame in sys._current_frames().items():
-        if frame in frames and thread in known:
-            with contextlib.suppress(OSError), open(f"/proc/self/task/{known[thread].native_id}/stat", "rb") as file:
-                faults[id(frame)] = thread, int(file.read().rpartition(b")")[2].split()[7])
-    return faults
+    with contextlib.suppress(OSError, KeyError), open(f"/proc/self/task/{known[thread].native_id}/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[7])
+    return None
+
+
+class _Stack(NamedTuple):
+    """It has no frame: one that we kept while reading a file would keep its variables past their function's end."""
+
+    thread: int
+    lines: list[Location]
+    functions: list[str]
+
+
+def _stacks() -> list[_Stack]:
+    frames = list(_current_frames().items())[-_MAX_THREADS:]
+    return [
+        _Stack(thread, list(user_lines(frame)), [caller.f_code.co_name for caller in outward(frame)])
+        for thread, frame in frames
+    ]
 
 
 class Profile:
@@ -129,29 +162,31 @@ class Profile:
         self.grown: Counter[Location] = Counter()
         self.while_tracing = 0.0
         self.seen: set[Location] = set()
+        self.functions: set[str] = set()
         self.first = self.highest = resident_bytes()
         self._before: list[Location] = []
         self._first_faults: dict[int, int] = {}
 
-    def _allocating(self, stacks: list[tuple[FrameType, list[Location]]]) -> list[tuple[FrameType, list[Location]]]:
+    def _allocating(self, stacks: list[_Stack]) -> list[_Stack]:
         """Of several threads, one that waits in a read takes next to no page faults."""
-        faults = _page_faults([frame for frame, _ in stacks]) if len(stacks) > 1 else {}
-        taken = {key: count - self._first_faults.setdefault(thread, count) for key, (thread, count) in faults.items()}
+        faults = {stack.thread: _page_faults(stack.thread) for stack in stacks if len(stacks) > 1}
+        taken = {key: count - self._first_faults.setdefault(key, count) for key, count in faults.items() if count}
         most = max(taken.values(), default=0)
-        return [stack for stack in stacks if taken.get(id(stack[0]), most) >= most / 10]
+        return [stack for stack in stacks if taken.get(stack.thread, most) >= most / 10]
 
     def sample(self) -> None:
-        stacks = [(frame, list(user_lines(frame))) for frame in threads()]
-        for _, lines in stacks:
-            self.seen.update(lines)
-        stacks = [(frame, lines) for frame, lines in stacks if lines]
-        busy = [stack for stack in stacks if stack[0].f_code.co_name not in ("wait", "_wait_for_tstate_lock", "join")]
-        now = [lines[0] for _, lines in self._allocating(busy or stacks)]
+        stacks = [stack for stack in _stacks() if stack.lines]
+        for stack in stacks:
+            self.seen.update(stack.lines)
+        busy = [stack for stack in stacks if stack.functions[0] not in ("wait", "_wait_for_tstate_lock", "join")]
+        now = [stack.lines[0] for stack in self._allocating(busy or stacks)]
         resident = resident_bytes()
         rise, self.highest = max(resident - self.highest, 0), max(resident, self.highest)
         for location in now + self._before if rise else ():
             self.grown[location] += rise // len(now + self._before)
-        if any(frame.f_code.co_name in _TRACERS for innermost, _ in stacks for frame in outward(innermost)):
+        functions = {name for stack in stacks for name in stack.functions}
+        self.functions |= functions
+        if functions & _TRACERS:
             self.while_tracing += rise
         self._before = now
 

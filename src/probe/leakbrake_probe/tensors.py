@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 _TRAITS = {
     "tensorflow.Graph": "tf_graph",
@@ -23,6 +23,8 @@ _OPAQUE = {
     "tensorflow.DatasetV2",
     "jaxlib.PjitFunction",
 }
+_ARRAY = frozenset(["array"])
+_VIEW = frozenset(["array", "view"])  # of a small part of its buffer
 _lineages: dict[int, tuple[str, frozenset[str]]] = {}
 
 
@@ -48,23 +50,46 @@ def traits(value: Any) -> frozenset[str]:
     return frozenset(_TRAITS[name] for name in lineage if name in _TRAITS)
 
 
-def payload(value: Any) -> tuple[int, int] | None:
-    """The bytes and the elements of an array, tensor or string. A view counts all that it keeps alive."""
+def _buffer(value: Any) -> tuple[int, int, int] | None:
+    """Of an array or tensor: its own bytes, and the identity and the bytes of the buffer that it keeps alive."""
+    lineage = _lineage(type(value))
+    if "torch.Tensor" in lineage:
+        storage = value.untyped_storage() if hasattr(value, "untyped_storage") else value.storage()
+        return value.numel() * value.element_size(), storage._cdata, storage.size() * storage.element_size()
+    if "numpy.memmap" in lineage:
+        return 0, id(value), 0
+    if "numpy.ndarray" in lineage or "cupy.ndarray" in lineage:
+        base = value.base
+        below = (0, id(base), len(base)) if type(base) in (bytes, bytearray) else _buffer(base)
+        return (value.nbytes, *below[1:]) if below else (value.nbytes, id(value), value.nbytes)
+    if "jaxlib.ArrayImpl" in lineage:
+        return value.nbytes, id(value), value.nbytes
+    if "tensorflow.EagerTensor" in lineage or "tensorflow.BaseResourceVariable" in lineage:
+        amount = math.prod(value.shape) * value.dtype.size
+        return amount, id(value), amount
+    return None
+
+
+class Payload(NamedTuple):
+    """An array, tensor or string, once it has been measured and let go."""
+
+    identity: int
+    kind: str
+    length: int
+    buffer: int  # views of one buffer have the same
+    buffer_bytes: int
+    header_bytes: int
+    traits: frozenset[str] = frozenset()
+
+
+def payload(value: Any) -> Payload | None:
     cls = type(value)
     if cls in (str, bytes, bytearray):
-        return sys.getsizeof(value), len(value)
-    lineage = _lineage(cls)
-    if "numpy.ndarray" in lineage:
-        base = value.base if "numpy.ndarray" in _lineage(type(value.base)) else value
-        return 112 + (0 if "numpy.memmap" in lineage else base.nbytes), value.size
-    if "cupy.ndarray" in lineage:
-        return 400 + (value if value.base is None else value.base).nbytes, value.size
-    if "torch.Tensor" in lineage:
-        base = value if value._base is None else value._base
-        return 400 + base.numel() * base.element_size(), value.numel()
-    if "jaxlib.ArrayImpl" in lineage:
-        return 400 + value.nbytes, value.size
-    if "tensorflow.EagerTensor" in lineage or "tensorflow.BaseResourceVariable" in lineage:
-        elements = math.prod(value.shape)
-        return 400 + elements * value.dtype.size, elements
-    return None
+        return Payload(id(value), cls.__name__, len(value), id(value), sys.getsizeof(value), 0)
+    found = _buffer(value)
+    if not found:
+        return None
+    own_bytes, buffer, buffer_bytes = found
+    header_bytes = 112 if "numpy.ndarray" in _lineage(cls) else 400
+    kinds = _VIEW if buffer_bytes > 4 * own_bytes else _ARRAY
+    return Payload(id(value), cls.__name__, math.prod(value.shape), buffer, buffer_bytes, header_bytes, kinds)

@@ -148,7 +148,7 @@ def register(options: dict[str, Any], tells: bool) -> Job:
     _link.check_flags("watch", flags)
     variables = _link.command("env")
     view = _link.command("watch", *flags, *(["--tell"] if tells else []), str(os.getpid()), keeps_stderr=tells)
-    _link.start_probe(variables)
+    _link.start_probe({**variables, "LEAKBRAKE_RECORDER": "0" if view["options"].get("no_recorder") else "1"})
     os.environ["LEAKBRAKE_JOB"] = view["id"]
     _current = Job(view["id"], variables["LEAKBRAKE_STEP_SOCKET"].removesuffix(STEP_SUFFIX))
     return _current

@@ -1,0 +1,154 @@
+#include "diagnose/table.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MAX_AMOUNT 1e15
+/* A mapping of this size is more often a reservation than memory, until its pages have been counted. */
+#define MIN_RESERVATION (4 * MIB)
+
+static double bounded(double amount) {
+    return amount > 0 ? fmin(amount, MAX_AMOUNT) : 0;
+}
+
+static void copy_name(char *target, size_t size, const Table *table, uint32_t name) {
+    size_t start = name < sizeof table->names ? name : 0, room = sizeof table->names - start;
+    size_t length = name ? strnlen(table->names + start, room < size ? room : size - 1) : 0;
+    length = length < size ? length : size - 1;
+    memcpy(target, table->names + start, length);
+    target[length] = '\0';
+}
+
+static void copy_line(SourceLine *target, const Table *table, TableLine line) {
+    copy_name(target->file, sizeof target->file, table, line.file);
+    target->line = target->file[0] && line.line <= INT32_MAX ? (int)line.line : 0;
+}
+
+static void describe(Site *site, const Table *table, const TablePlace *place, double grown) {
+    site->kind = place->kind == KIND_MMAP ? KIND_MALLOC : place->kind;
+    site->grown = site->largest_part = grown;
+    for (size_t i = 0; i < TABLE_LINES; i++)
+        copy_line(&site->lines[i], table, place->lines[i]);
+    copy_line(&site->thread_start, table, place->thread_start);
+    copy_name(site->package, sizeof site->package, table, place->package);
+    copy_name(site->library, sizeof site->library, table,
+              place->caller < TABLE_CALLERS ? table->callers[place->caller].library : 0);
+}
+
+/* What has no line of the user's is told apart by its package and library. */
+static bool is_same(const Site *a, const Site *b) {
+    if (a->kind != b->kind || a->lines[0].line != b->lines[0].line)
+        return false;
+    return a->lines[0].line ? strcmp(a->lines[0].file, b->lines[0].file) == 0
+                            : strcmp(a->package, b->package) == 0 && strcmp(a->library, b->library) == 0;
+}
+
+/* In a full list it takes the place of the smallest of its kind, or else of the smallest in bytes. */
+static void merge(TableGrowth *growth, const Site *part) {
+    Site *smallest = NULL;
+    bool has_kind = false;
+    for (Site *site = growth->sites; site < growth->sites + growth->count; site++) {
+        double sum = site->grown + part->grown;
+        if (is_same(site, part)) {
+            if (part->largest_part > site->largest_part)
+                *site = *part;
+            site->grown = sum;
+            return;
+        }
+        has_kind = has_kind || site->kind == part->kind;
+    }
+    for (Site *site = growth->sites; site < growth->sites + growth->count; site++)
+        if (site->kind == (has_kind ? part->kind : KIND_MALLOC) && (!smallest || site->grown < smallest->grown))
+            smallest = site;
+    if (growth->count < GROWTH_MAX_SITES)
+        growth->sites[growth->count++] = *part;
+    else if (smallest && (!has_kind || part->grown > smallest->grown))
+        *smallest = *part;
+}
+
+/* NULL if nothing has happened since then. */
+static const TableHighs *choose_mark(const Table *table, const TableQuestion *question) {
+    static const TableHighs at_start = {.has_heap = true};
+    double since = question->since_s * TABLE_TICKS_PER_S + 1;
+    if (since < table->started_tick && !question->includes_start) /* the first half of its life may be its start-up */
+        since = ((double)table->started_tick + table->highs.tick) / 2;
+    const TableHighs *chosen = question->includes_start ? &at_start : NULL;
+    for (const TableHighs *mark = table->marks; mark < table->marks + (size_t)TABLE_MARKS; mark++) {
+        if (mark->tick == 0 || (question->includes_start ? mark->tick > since : mark->tick < since))
+            continue;
+        if (!chosen || (question->includes_start ? mark->tick > chosen->tick : mark->tick < chosen->tick))
+            chosen = mark;
+    }
+    return chosen;
+}
+
+static double resident_amount(const TableSample *sample, TableKind kind) {
+    double amount = bounded(sample->amount);
+    if (kind > KIND_MMAP || !sample->is_whole)
+        return amount;
+    if (sample->resident_percent <= 100)
+        return amount * sample->resident_percent / 100;
+    return kind == KIND_MMAP && amount >= MIN_RESERVATION ? 0 : amount;
+}
+
+/* A site has grown by what it has made since the mark and still holds, as far as that has raised its high. The first
+ * leaves out start-up, and the second each step's temporaries and the teeth of a sawtooth. */
+void table_add_growth(const Table *table, const TableQuestion *question, TableGrowth *growth) {
+    const TableHighs *mark = table->magic == TABLE_MAGIC ? choose_mark(table, question) : NULL;
+    if (!mark)
+        return;
+    double from_s = (fmax(mark->tick, table->started_tick) - 1) / TABLE_TICKS_PER_S, young[TABLE_SITES] = {0};
+    growth->from_s = growth->from_s > 0 ? fmin(growth->from_s, from_s) : from_s;
+    if (mark->has_heap && table->highs.has_heap)
+        growth->freed_heap_bytes +=
+            bounded(table->highs.heap - mark->heap - bounded(table->highs.heap_in_use - mark->heap_in_use));
+    for (size_t i = 0; i < TABLE_SAMPLES; i++) {
+        const TableSample *sample = &table->samples[i];
+        if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick)
+            young[sample->site] += resident_amount(sample, table->sites[sample->site].place.kind);
+    }
+    Site part;
+    for (size_t i = 0; i < TABLE_SITES; i++) {
+        const TableSite *site = &table->sites[i];
+        double high = bounded(table->highs.of_site[i]), grown = fmin(young[i], bounded(high - mark->of_site[i]));
+        if (site->place.kind == KIND_MALLOC && site->used_tick >= mark->tick && site->place.lines[0].file &&
+            high > growth->busiest.grown)
+            describe(&growth->busiest, table, &site->place, high);
+        if (!(grown > 0) || site->place.kind >= KIND_COUNT)
+            continue;
+        describe(&part, table, &site->place, grown);
+        growth->grown_bytes += part.kind == KIND_MALLOC ? grown : 0;
+        merge(growth, &part);
+    }
+}
+
+static void check_line(SourceLine *line) {
+    line->file[sizeof line->file - 1] = '\0';
+    line->line = line->line > 0 && line->file[0] ? line->line : 0;
+}
+
+static void check_site(Site *site) {
+    site->grown = bounded(site->grown);
+    for (size_t i = 0; i < TABLE_LINES; i++)
+        check_line(&site->lines[i]);
+    check_line(&site->thread_start);
+    site->package[sizeof site->package - 1] = site->library[sizeof site->library - 1] = '\0';
+}
+
+void table_growth_check(TableGrowth *growth) {
+    growth->from_s = bounded(growth->from_s);
+    growth->grown_bytes = bounded(growth->grown_bytes);
+    growth->freed_heap_bytes = bounded(growth->freed_heap_bytes);
+    growth->count = growth->count < GROWTH_MAX_SITES ? growth->count : GROWTH_MAX_SITES;
+    check_site(&growth->busiest);
+    for (size_t i = 0; i < growth->count; i++)
+        check_site(&growth->sites[i]);
+}
+
+const Site *table_largest_site(const TableGrowth *growth, TableKind kind, const Site *except) {
+    const Site *largest = NULL;
+    for (const Site *site = growth->sites; site < growth->sites + growth->count; site++)
+        if (site->kind == kind && site != except && (!largest || site->grown > largest->grown))
+            largest = site;
+    return largest;
+}

@@ -1,0 +1,43 @@
+/* What has grown, from the tables of a job's processes. Pure, and it trusts nothing in them. */
+#pragma once
+
+#include "base/macros.h"
+#include "base/table_layout.h"
+
+#define GROWTH_MAX_SITES 16
+
+typedef struct TableQuestion {
+    double since_s;      /* of CLOCK_MONOTONIC */
+    bool includes_start; /* all since then must count; otherwise nothing from before may */
+} TableQuestion;
+
+typedef struct SourceLine {
+    char file[1024];
+    int line; /* 0 if there is none */
+} SourceLine;
+
+/* All that is made on one of the user's lines. The rest describes its largest part. */
+typedef struct Site {
+    TableKind kind; /* KIND_MALLOC for all bytes */
+    double grown, largest_part;
+    SourceLine lines[TABLE_LINES], thread_start;
+    char package[64], library[512];
+} Site;
+
+/* All zero before the first table. */
+typedef struct TableGrowth {
+    double from_s;           /* the time since which it is measured; 0 if no table has one */
+    double grown_bytes;      /* of all sites, also those beyond the list */
+    double freed_heap_bytes; /* how much more of malloc's heap is free */
+    Site busiest;            /* the line with the largest blocks that come and go */
+    size_t count;
+    Site sites[GROWTH_MAX_SITES];
+} TableGrowth;
+
+void table_add_growth(const Table *table, const TableQuestion *question, TableGrowth *growth);
+
+/* For one that comes from the reader: it ends every string, and bounds every number. */
+void table_growth_check(TableGrowth *growth);
+
+/* The site of that kind that has grown most, apart from `except`; or NULL. */
+const Site *table_largest_site(const TableGrowth *growth, TableKind kind, const Site *except);

@@ -1,0 +1,213 @@
+#include "guard/measured.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+/* Less than this is within the noise of sampling. */
+#define MIN_BYTES MIB
+#define MIN_COUNT 3
+/* Sites that explain less of the growth are not named at all. With less than the second, the cause is called partial.
+ */
+#define MIN_SHARE 0.1
+#define MAIN_SHARE 0.5
+/* Another line is named beside the first if it has this share of the first's growth. */
+#define SECOND_LINE_SHARE 0.25
+/* Freed heap is the cause only if live blocks explain less than this. Blocks that stay always pin some. */
+#define MAX_LIVE_SHARE_OF_FRAGMENTATION 0.2
+/* Threads that allocate little are the cause from this many on. */
+#define MIN_IDLE_THREADS 16
+#define MIN_STEPS 2
+
+static double share_of(double amount, const Observed *observed) {
+    return observed->grown > 0 ? fmin(amount / observed->grown, 1) : 0;
+}
+
+static Cause *begin(const char *kind, double share, const char *advice) {
+    Cause *cause = fields_create(&cause_schema);
+    snprintf(cause->kind, sizeof cause->kind, "%s", kind);
+    cause->explained_share = share;
+    cause->taken_unix_s = clock_unix_s();
+    field_set_text(&cause->advice, advice);
+    return cause;
+}
+
+static Cause *finish(Cause *cause, Text summary) {
+    if (cause->explained_share < MAIN_SHARE && strcmp(cause->kind, "unknown") != 0)
+        text_append(&summary, " This is a partial cause: most of the growth is elsewhere.");
+    field_set_text(&cause->summary, summary.text);
+    return cause;
+}
+
+static void add_lines(Cause *cause, const Site *site, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        cause_add_location(cause, site->lines[i].file, site->lines[i].line);
+}
+
+/* "2 MiB per step", or "40 MiB in 20 s". */
+static Text pace_of(double bytes, const Observed *observed) {
+    Text text = {""};
+    bytes = fmin(bytes, observed->grown);
+    if (observed->steps >= MIN_STEPS && !observed->is_sprint)
+        text_append(&text, "%s per step", size_phrase(bytes / observed->steps).text);
+    else
+        text_append(&text, "%s in %s", size_phrase(bytes).text, duration_phrase(observed->seconds).text);
+    return text;
+}
+
+/* The package that the user's line called says more than the C library's name, unless it only passes the call on. */
+static const char *library_of(const Site *site) {
+    const char *file = basename(site->library);
+    bool is_python = !*file || text_starts_with(file, "python") || text_starts_with(file, "libpython");
+    return site->package[0] && strcmp(site->package, "ctypes") != 0 ? site->package : is_python ? NULL : file;
+}
+
+static Cause *of_allocation(const TableGrowth *growth, const Observed *observed, const Site *site) {
+    const Site *second = table_largest_site(growth, KIND_MALLOC, site);
+    bool has_second =
+        second && second->lines[0].line && site->lines[0].line && second->grown > SECOND_LINE_SHARE * site->grown;
+    double bytes = site->grown + (has_second ? second->grown : 0);
+    Cause *cause = begin("allocation", share_of(bytes, observed),
+                         observed->is_sprint ? "Work in smaller pieces, or keep less of each."
+                                             : "Let go of what is made there once it has been used.");
+    add_lines(cause, site, 1);
+    if (has_second)
+        add_lines(cause, second, 1);
+    add_lines(cause, site, TABLE_LINES);
+    field_set_text(&cause->library, library_of(site));
+    Text summary = {""};
+    text_append(&summary, "%.0f%% of the growth (%s) is allocated %s", 100 * cause->explained_share,
+                pace_of(bytes, observed).text,
+                has_second            ? "on the first two lines"
+                : site->lines[0].line ? "on this line"
+                                      : "in a thread that runs none of your code");
+    if (cause->library)
+        text_append(&summary, ", through %s", cause->library);
+    text_append(&summary, ", and is still held.");
+    return finish(cause, summary);
+}
+
+static Cause *of_freed_heap(const TableGrowth *growth, const Observed *observed) {
+    Cause *cause = begin(
+        "fragmentation", share_of(growth->freed_heap_bytes, observed),
+        "Keep no small tensor or array from each step: store .item() or .tolist(), or write into one that is made "
+        "beforehand. `leakbrake trim` gives freed heap back, and MALLOC_MMAP_THRESHOLD_=131072 keeps large blocks out "
+        "of it.");
+    add_lines(cause, &growth->busiest, 1);
+    Text summary = {""};
+    text_append(&summary,
+                "%.0f%% of the growth (%s) is heap that has been freed, and that malloc cannot use again or give back, "
+                "since small blocks stay in it.%s",
+                100 * cause->explained_share, pace_of(growth->freed_heap_bytes, observed).text,
+                cause->locations.count > 0 ? " This line makes the largest blocks." : "");
+    return finish(cause, summary);
+}
+
+static Cause *of_copied_pages(const Observed *observed) {
+    Cause *cause = begin(
+        "copy_on_write", observed->copied_share,
+        "Keep the data in a NumPy array, a tensor or an Arrow table, and not in a list or dict of Python objects.");
+    Text summary = {""};
+    text_append(&summary,
+                "%.0f%% of the growth is pages that forked workers copy: using a Python object changes its reference "
+                "count. It ends after at most %s more.",
+                100 * cause->explained_share, size_phrase(observed->copyable_bytes).text);
+    return finish(cause, summary);
+}
+
+static Cause *of_pile(const Site *site, const Observed *observed, double share) {
+    static const struct {
+        const char *kind, *what, *advice;
+    } piles[KIND_COUNT] = {
+        [KIND_DESCRIPTOR] = {"descriptors", "descriptors that are still open",
+                             "Close each when you are done with it, or open it once and use it again."},
+        [KIND_THREAD] = {"threads", "threads that have not ended",
+                         "Give each thread a way to end, such as an event and a timeout on its queue, or start one and "
+                         "use it again."},
+        [KIND_CHILD] = {"processes", "processes that have not been waited for",
+                        "End and wait for each: join(), wait(), or a `with` block around the pool."},
+        [KIND_SEGMENT] = {"shared_memory", "segments of shared memory",
+                          "Call unlink() on each segment after its last use; close() alone frees nothing."},
+    };
+    Cause *cause = begin(piles[site->kind].kind, share, piles[site->kind].advice);
+    add_lines(cause, site, 2);
+    field_set_text(&cause->library, site->package[0] ? site->package : NULL);
+    Text summary = {""};
+    text_append(&summary, "In %s, this line has made %.0f %s", duration_phrase(observed->seconds).text, site->grown,
+                piles[site->kind].what);
+    if (site->kind == KIND_SEGMENT)
+        text_append(&summary, ", and %.0f%% of the growth is shared memory", 100 * share);
+    text_append(&summary, ".");
+    return finish(cause, summary);
+}
+
+static const Site *pile_of(const TableGrowth *growth, TableKind kind) {
+    const Site *site = table_largest_site(growth, kind, NULL);
+    return site && site->grown >= MIN_COUNT && site->lines[0].line ? site : NULL;
+}
+
+static Cause *of_threads(const Site *threads, const Site *memory, const Observed *observed) {
+    Cause *cause = of_pile(threads, observed, share_of(memory->grown, observed));
+    Text summary = {""};
+    text_append(&summary, "%s What they have allocated is %.0f%% of the growth.", cause->summary,
+                100 * cause->explained_share);
+    field_set_text(&cause->summary, summary.text);
+    field_set_text(&cause->holder, "threads that have not ended");
+    add_lines(cause, memory, 1);
+    return cause;
+}
+
+Cause *measured_cause(const TableGrowth *growth, const Observed *observed) {
+    const Site *site = table_largest_site(growth, KIND_MALLOC, NULL), *threads = pile_of(growth, KIND_THREAD), *pile;
+    if (observed->kind != KIND_MALLOC)
+        return (pile = pile_of(growth, observed->kind)) ? of_pile(pile, observed, share_of(pile->grown, observed))
+                                                        : NULL;
+    if (observed->grown < MIN_BYTES)
+        return NULL;
+    double live_share = share_of(growth->grown_bytes, observed);
+    if (observed->copied_share > MAIN_SHARE && live_share < MAIN_SHARE)
+        return of_copied_pages(observed);
+    if (observed->shared_share > MAIN_SHARE && (pile = pile_of(growth, KIND_SEGMENT)))
+        return of_pile(pile, observed, observed->shared_share);
+    if (share_of(growth->freed_heap_bytes, observed) > MAIN_SHARE && live_share < MAX_LIVE_SHARE_OF_FRAGMENTATION)
+        return of_freed_heap(growth, observed);
+    bool is_notable = site && site->grown >= MIN_BYTES && live_share >= MIN_SHARE;
+    if (is_notable && threads && site->thread_start.line == threads->lines[0].line &&
+        strcmp(site->thread_start.file, threads->lines[0].file) == 0)
+        return of_threads(threads, site, observed);
+    /* Their own memory is not in the tables, so their share is not known. */
+    if (live_share < MAIN_SHARE && (pile = pile_of(growth, KIND_CHILD)) && !observed->is_sprint)
+        return of_pile(pile, observed, NAN);
+    if (live_share < MAIN_SHARE && threads && threads->grown >= MIN_IDLE_THREADS)
+        return of_pile(threads, observed, NAN);
+    return is_notable ? of_allocation(growth, observed, site) : NULL;
+}
+
+Cause *measured_nothing(const TableGrowth *growth, const Observed *observed) {
+    Cause *cause = begin("unknown", 0,
+                         "Look for a library with an allocator of its own, or for a process without Python. `leakbrake "
+                         "run --restart` gets round it.");
+    Text summary = {""};
+    text_append(&summary,
+                "Nothing that was measured explains the %s of the last %s: live blocks are %.0f%% of it, freed heap "
+                "%.0f%%, shared memory %.0f%% and pages copied by workers %.0f%%.",
+                size_phrase(observed->grown).text, duration_phrase(observed->seconds).text,
+                100 * share_of(growth->grown_bytes, observed), 100 * share_of(growth->freed_heap_bytes, observed),
+                100 * observed->shared_share, 100 * observed->copied_share);
+    return finish(cause, summary);
+}
+
+json_t *measured_for_probe(const Cause *cause, const TableGrowth *growth, const Observed *observed) {
+    const Site *site = table_largest_site(growth, KIND_MALLOC, NULL);
+    json_t *stack = json_array();
+    for (size_t i = 0; site && i < TABLE_LINES && site->lines[i].line; i++)
+        json_array_append_new(
+            stack, json_pack("{s:o, s:i}", "file", json_text(site->lines[i].file), "line", site->lines[i].line));
+    return json_pack("{s:o, s:o, s:o, s:o, s:f, s:f}", "cause", fields_to_json(&cause_schema, cause, DETAIL_FULL),
+                     "stack", stack, "package", json_text(site ? site->package : ""), "native_library",
+                     json_text(site ? site->library : ""), "live_share", share_of(growth->grown_bytes, observed),
+                     "freed_share", share_of(growth->freed_heap_bytes, observed));
+}

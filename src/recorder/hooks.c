@@ -1,0 +1,225 @@
+#include "recorder/hooks.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "recorder/patch.h"
+#include "recorder/table.h"
+
+/* On average, one in this many bytes is sampled. The gaps vary by half of it, so that they cannot keep step with a
+ * loop. */
+#define SAMPLE_BYTES (256 << 10)
+/* A block of this size is longer than any gap, and is always recorded as what it is. */
+#define WHOLE_BYTES (SAMPLE_BYTES + SAMPLE_BYTES / 2)
+
+#define CALLER __builtin_return_address(0)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
+static struct {
+    void (*free)(void *);
+    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*mmap)(void *, size_t, int, int, int, off_t), *(*mmap64)(void *, size_t, int, int, int, off_t);
+    void *(*mremap)(void *, size_t, size_t, int, ...);
+    int (*munmap)(void *, size_t);
+    int (*open)(const char *, int, ...), (*open64)(const char *, int, ...);
+    int (*socket)(int, int, int), (*socketpair)(int, int, int, int *), (*pipe2)(int *, int);
+    int (*accept4)(int, void *, void *, int);
+    int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    pid_t (*fork)(void);
+} real;
+
+static AddressRange allocator;
+
+static THREAD_LOCAL struct {
+    int32_t bytes_left; /* until the next sample; 0 or less at a thread's start */
+    uint32_t random;
+} sampler;
+
+static int32_t next_gap(void) {
+    sampler.random = sampler.random * 1664525 + 1013904223;
+    return SAMPLE_BYTES / 2 + (int32_t)(sampler.random >> 8) % SAMPLE_BYTES;
+}
+
+__attribute__((noinline)) static void *sample_block(void *block, size_t size, TableKind kind, const void *caller) {
+    uintptr_t key = (uintptr_t)block;
+    if (!sampler.random) {
+        sampler.random = (uint32_t)((uintptr_t)&sampler >> 6 ^ key) | 1;
+        sampler.bytes_left = next_gap() / 2;
+    }
+    double amount = size >= WHOLE_BYTES ? (double)size : 0;
+    if (size < WHOLE_BYTES)
+        for (sampler.bytes_left -= (int32_t)size; sampler.bytes_left <= 0; sampler.bytes_left += next_gap())
+            amount += SAMPLE_BYTES;
+    if (block && amount > 0)
+        table_add((NewSample){key, kind, amount, size >= WHOLE_BYTES, caller});
+    else /* a sample at this address was freed by some way round our hook */
+        table_remove(key);
+    return block;
+}
+
+static inline void *made(void *block, size_t size, TableKind kind, const void *caller) {
+    if (RARELY(size >= (size_t)sampler.bytes_left || table_may_have((uintptr_t)block)))
+        return sample_block(block, size, kind, caller);
+    sampler.bytes_left -= (int32_t)size;
+    return block;
+}
+
+/* Before the block is given back, since another thread may get its address at once. */
+static inline void dropped(void *block) {
+    if (RARELY(table_may_have((uintptr_t)block)))
+        table_remove((uintptr_t)block);
+}
+
+static void hook_free(void *block) {
+    dropped(block);
+    real.free(block);
+}
+
+static void *hook_malloc(size_t size) {
+    return made(real.malloc(size), size, KIND_MALLOC, CALLER);
+}
+
+static void *hook_calloc(size_t count, size_t size) {
+    return made(real.calloc(count, size), count * size, KIND_MALLOC, CALLER);
+}
+
+static void *hook_realloc(void *block, size_t size) {
+    dropped(block);
+    return made(real.realloc(block, size), size, KIND_MALLOC, CALLER);
+}
+
+static void *hook_memalign(size_t alignment, size_t size) {
+    return made(real.memalign(alignment, size), size, KIND_MALLOC, CALLER);
+}
+
+static void *hook_aligned_alloc(size_t alignment, size_t size) {
+    return made(real.aligned_alloc(alignment, size), size, KIND_MALLOC, CALLER);
+}
+
+static int hook_posix_memalign(void **ret, size_t alignment, size_t size) {
+    int r = real.posix_memalign(ret, alignment, size);
+    if (r == 0)
+        made(*ret, size, KIND_MALLOC, CALLER);
+    return r;
+}
+
+/* What a preloaded allocator maps for itself is counted when it is handed out. */
+static void *mapped(void *block, size_t size, int rights, int flags, const void *caller) {
+    bool is_allocators = (uintptr_t)caller >= allocator.start && (uintptr_t)caller < allocator.end;
+    if (block != MAP_FAILED && rights & PROT_WRITE && flags & MAP_ANONYMOUS && !is_allocators)
+        made(block, size, KIND_MMAP, caller);
+    return block;
+}
+
+static void *hook_mmap(void *address, size_t size, int rights, int flags, int fd, off_t offset) {
+    return mapped(real.mmap(address, size, rights, flags, fd, offset), size, rights, flags, CALLER);
+}
+
+static void *hook_mmap64(void *address, size_t size, int rights, int flags, int fd, off_t offset) {
+    return mapped(real.mmap64(address, size, rights, flags, fd, offset), size, rights, flags, CALLER);
+}
+
+static int hook_munmap(void *address, size_t size) {
+    dropped(address);
+    return real.munmap(address, size);
+}
+
+/* On x86-64 and arm64, a variable argument of this kind is passed like a fixed one. */
+static void *hook_mremap(void *address, size_t old_size, size_t size, int flags, void *target) {
+    bool was_sampled = table_may_have((uintptr_t)address);
+    dropped(address);
+    void *block = real.mremap(address, old_size, size, flags, target);
+    return was_sampled ? mapped(block, size, PROT_WRITE, MAP_ANONYMOUS, CALLER) : block;
+}
+
+/* close() is not hooked. A sample goes when its number is used again, or the upkeep finds it closed. */
+static int opened(int fd) {
+    if (fd >= 0)
+        table_add((NewSample){table_key(KIND_DESCRIPTOR, (uint32_t)fd), KIND_DESCRIPTOR, .amount = 1});
+    return fd;
+}
+
+static int opened_pair(int r, const int *fds) {
+    for (int i = 0; r == 0 && i < 2; i++)
+        opened(fds[i]);
+    return r;
+}
+
+static int hook_open(const char *path, int flags, mode_t mode) {
+    return opened(real.open(path, flags, mode));
+}
+
+static int hook_open64(const char *path, int flags, mode_t mode) {
+    return opened(real.open64(path, flags, mode));
+}
+
+static int hook_socket(int domain, int type, int protocol) {
+    return opened(real.socket(domain, type, protocol));
+}
+
+static int hook_accept4(int listener, void *address, void *size, int flags) {
+    return opened(real.accept4(listener, address, size, flags));
+}
+
+static int hook_socketpair(int domain, int type, int protocol, int *fds) {
+    return opened_pair(real.socketpair(domain, type, protocol, fds), fds);
+}
+
+static int hook_pipe2(int *fds, int flags) {
+    return opened_pair(real.pipe2(fds, flags), fds);
+}
+
+static pid_t hook_fork(void) {
+    pid_t pid = real.fork();
+    if (pid > 0)
+        table_add((NewSample){table_key(KIND_CHILD, (uint32_t)pid), KIND_CHILD, .amount = 1});
+    return pid;
+}
+
+typedef struct ThreadStart {
+    void *(*run)(void *), *argument;
+    TablePlace place;
+} ThreadStart;
+
+static void *start_thread(void *context) {
+    ThreadStart start = *(ThreadStart *)context;
+    uint32_t id = (uint32_t)syscall(SYS_gettid);
+    free(context);
+    table_enter_thread(&start.place, id);
+    void *result = start.run(start.argument);
+    table_remove(table_key(KIND_THREAD, id));
+    return result;
+}
+
+/* Only a thread that the user's code starts is followed. */
+static int hook_pthread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+    TablePlace place = table_take_place();
+    ThreadStart *start = place.lines[0].file ? malloc(sizeof *start) : NULL;
+    if (!start)
+        return real.pthread_create(ret, attributes, run, argument);
+    *start = (ThreadStart){run, argument, place};
+    int r = real.pthread_create(ret, attributes, start_thread, start);
+    if (r != 0)
+        free(start);
+    return r;
+}
+
+#define PATCH(name)                                                                                                    \
+    { #name, (void *)hook_##name, (void **)&real.name }
+
+/* Nothing is sampled until all that frees it is hooked. */
+bool hooks_install(void) {
+    static const Patch freeing[] = {PATCH(free), PATCH(munmap)};
+    static const Patch making[] = {PATCH(realloc),       PATCH(mremap),        PATCH(malloc),         PATCH(calloc),
+                                   PATCH(memalign),      PATCH(aligned_alloc), PATCH(posix_memalign), PATCH(mmap),
+                                   PATCH(mmap64),        PATCH(open),          PATCH(open64),         PATCH(socket),
+                                   PATCH(accept4),       PATCH(socketpair),    PATCH(pipe2),          PATCH(fork),
+                                   PATCH(pthread_create)};
+    return patch_all(freeing, sizeof freeing / sizeof *freeing, &allocator) &&
+           patch_all(making, sizeof making / sizeof *making, NULL);
+}

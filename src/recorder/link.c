@@ -1,0 +1,99 @@
+#include "recorder/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "recorder/table.h"
+
+/* Out of the way of programs that count on getting the lowest numbers. */
+#define FIRST_FD 200
+
+static struct sockaddr_un daemon_address = {.sun_family = AF_UNIX};
+static int fd = -1;
+static struct stat identity;
+static unsigned generation;
+
+void link_set_path(const char *path) {
+    snprintf(daemon_address.sun_path, sizeof daemon_address.sun_path, "%s", path);
+}
+
+bool link_is_open(void) {
+    struct stat status;
+    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_ino != identity.st_ino || status.st_dev != identity.st_dev))
+        fd = -1;
+    return fd >= 0;
+}
+
+void link_close(void) {
+    if (link_is_open())
+        close(fd);
+    fd = -1;
+}
+
+unsigned link_generation(void) {
+    return generation;
+}
+
+static bool send_with(const char *text, int passed) {
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } rights = {.space = {0}};
+    rights.header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(rights.space + CMSG_LEN(0), &passed, sizeof passed);
+    struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
+                             .msg_iovlen = 1,
+                             .msg_control = passed >= 0 ? &rights : NULL,
+                             .msg_controllen = passed >= 0 ? sizeof rights : 0};
+    return link_is_open() && sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
+bool link_send(const char *text) {
+    return send_with(text, -1);
+}
+
+bool link_connect(void) {
+    /* No number is taken, even for a moment, while there is nobody to connect to. */
+    int first = access(daemon_address.sun_path, F_OK) < 0
+                    ? -1
+                    : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (first < 0)
+        return false;
+    fd = fcntl(first, F_DUPFD_CLOEXEC, FIRST_FD);
+    if (fd >= 0)
+        close(first);
+    else
+        fd = first;
+    fstat(fd, &identity);
+    /* Under gVisor, nothing else tells the daemon who we are. */
+    struct sockaddr_un own = {.sun_family = AF_UNIX};
+    snprintf(own.sun_path + 1, sizeof own.sun_path - 1, "leakbrake-probe-%d", getpid());
+    (void)!bind(fd, (struct sockaddr *)&own, sizeof own);
+    if (connect(fd, (struct sockaddr *)&daemon_address, sizeof daemon_address) < 0) {
+        link_close();
+        return false;
+    }
+    generation++;
+    int table = table_share();
+    send_with("{\"version\": 1, \"native\": true}", table);
+    if (table >= 0)
+        close(table);
+    return true;
+}
+
+size_t link_receive(char *buffer, size_t size) {
+    ssize_t length = link_is_open() ? recv(fd, buffer, size - 1, MSG_DONTWAIT) : -1;
+    if (length == 0 || (length < 0 && errno != EAGAIN))
+        link_close();
+    if (length <= 0)
+        return 0;
+    buffer[length] = '\0';
+    return (size_t)length;
+}

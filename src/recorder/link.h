@@ -1,0 +1,21 @@
+/* The socket to the daemon. The job may close it and reuse its number at any time, so it is checked before each use,
+ * and never waited on. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+void link_set_path(const char *path);
+
+/* Returns false if there is no daemon to be had just now. It passes the table, if there is one. */
+bool link_connect(void);
+bool link_is_open(void);
+void link_close(void);
+
+/* It rises with each connection. */
+unsigned link_generation(void);
+
+bool link_send(const char *text);
+
+/* Returns the length of a message, which it ends with a NUL, or 0 if there is none. */
+size_t link_receive(char *buffer, size_t size);

@@ -1,0 +1,39 @@
+/* The few functions of Python's C API that the recorder calls. All are the same from 3.9 on, so one build serves every
+ * Python, and the dynamic linker finds them in the job. */
+#pragma once
+
+typedef struct PyObject PyObject;
+
+typedef struct PyMethodDef {
+    const char *name;
+    PyObject *(*call)(PyObject *self, PyObject *arguments);
+    int flags;
+    const char *doc;
+} PyMethodDef;
+#define METH_VARARGS 1
+
+extern PyObject *PyExc_ImportError;
+extern char PyCode_Type[], PyUnicode_Type[], PyBytes_Type[];
+
+int Py_IsInitialized(void);
+int Py_AddPendingCall(int (*call)(void *), void *argument);
+void Py_IncRef(PyObject *object);
+void Py_DecRef(PyObject *object);
+PyObject *Py_BuildValue(const char *format, ...);
+int PyArg_ParseTuple(PyObject *arguments, const char *format, ...);
+PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
+PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
+PyObject *PyDict_New(void);
+int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
+void PyErr_SetObject(PyObject *type, PyObject *value);
+void PyErr_Clear(void);
+double PyFloat_AsDouble(PyObject *number);
+
+PyObject *PyEval_GetFrame(void);
+PyObject *PyFrame_GetBack(PyObject *frame);
+
+int PyGILState_Ensure(void);
+void PyGILState_Release(int state);
+void *PyGILState_GetThisThreadState(void);
+void *PyEval_SaveThread(void);
+void PyEval_RestoreThread(void *state);

@@ -1,0 +1,60 @@
+/* The reader of the recorder's tables, and the daemon's wording of what that finds. A table is too large to be an
+ * input, so the input is a list of writes into one: a part, a place in it, and eight bytes. */
+#include "table.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "guard/measured.h"
+
+typedef struct __attribute__((packed)) Write {
+    uint8_t part;
+    uint16_t place;
+    char bytes[8];
+} Write;
+
+#define PART(name)                                                                                                     \
+    { offsetof(Table, name), sizeof((Table){0}).name }
+
+static void fill(Table *table, const char *text, size_t size) {
+    static const struct {
+        size_t start, size;
+    } parts[] = {PART(keys),  PART(samples), PART(sites), PART(callers),
+                 PART(highs), PART(marks),   PART(names), {offsetof(Table, magic), 16}};
+    for (Write write; size >= sizeof write; text += sizeof write, size -= sizeof write) {
+        memcpy(&write, text, sizeof write);
+        size_t part = write.part % COUNT_OF(parts), last = parts[part].size - sizeof write.bytes;
+        size_t place = 4 * (size_t)write.place % (last + 1);
+        memcpy((char *)table + parts[part].start + (write.part & 128 ? last - place : place), write.bytes, 8);
+    }
+}
+
+/* One site of each kind has grown, so that a few writes reach all of the code. */
+static void start(Table *table) {
+    memset(table, 0, sizeof *table);
+    table->magic = TABLE_MAGIC;
+    table->started_tick = 1;
+    table->marks[0].tick = 50;
+    table->highs.tick = 80;
+    snprintf(table->names + 1, sizeof table->names - 1, "train.py");
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        table->keys[kind] = 1;
+        table->samples[kind] = (TableSample){.amount = 1e7F, .born_tick = 60, .site = (uint16_t)kind};
+        table->sites[kind] = (TableSite){.place = {.lines = {{1, 7}}, .kind = (uint16_t)kind}, .used_tick = 60};
+        table->highs.of_site[kind] = 1e7F;
+    }
+}
+
+void fuzz_table(char *text, size_t size) {
+    static Table table;
+    static TableGrowth growth;
+    start(&table);
+    fill(&table, text, size);
+    memset(&growth, 0, sizeof growth);
+    table_add_growth(&table, &(TableQuestion){10, size % 2}, &growth);
+    table_growth_check(&growth);
+    Observed observed = {.kind = KIND_MALLOC, .seconds = 10, .grown = 4e7, .shared_share = (double)(size % 3) / 2};
+    CLEANUP(cause_destroy) Cause *cause = measured_cause(&growth, &observed) ?: measured_nothing(&growth, &observed);
+    assert(cause->locations.count <= CAUSE_MAX_LOCATIONS && !(cause->explained_share > 1));
+    json_decref(must(measured_for_probe(cause, &growth, &observed)));
+}

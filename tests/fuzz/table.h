@@ -1,0 +1,5 @@
+#pragma once
+
+#include <stddef.h>
+
+void fuzz_table(char *text, size_t size);
