@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cost
 import history
+import overhead
 from harness import LEAKBRAKE, SOURCE, Site, corpus_job, descendants, framework_python, hog
 
 LIMIT_KB = 2 << 20
@@ -100,9 +101,9 @@ def probe(site):
     hold = measure("snapshot", sys.executable)
     return all(
         [
-            report("the probe's cost at Python's start", f"{start * 1000:.1f} ms", start < 0.01),
+            report("the probe's cost at Python's start", f"{start * 1000:.1f} ms", start < 0.005),
             report("the idle probe's cost in a 1 ms PyTorch step", f"{step:.2%}", step < 0.005),
-            report("the longest hold by a snapshot of five million objects", f"{hold * 1000:.0f} ms", hold < 0.2),
+            report("the longest hold by a snapshot of five million objects", f"{hold * 1000:.0f} ms", hold < 0.05),
         ]
     )
 
@@ -155,6 +156,7 @@ def neighbours(_):
 
 def main():
     functions = [*map(of_cost, (cost.many, cost.moving, cost.one, cost.start, cost.loaded, history.history))]
+    functions += [of_cost(overhead.recorder)]
     functions += [replay, probe, overshoot, frameworks, gate, dashboard, neighbours]
     benchmarks = {function.__name__: function for function in (*functions, gpu)}
     results = []
