@@ -52,6 +52,8 @@ static struct {
 
 int archive_open(const char *path) {
     Error error;
+    list_finish(&archive.to_write); /* jobs leave these only after archive_close */
+    list_finish(&archive.to_unload);
     archive =
         (typeof(archive)){.to_delete = json_array(), .booted_unix_s = clock_unix_s() - clock_seconds(CLOCK_BOOTTIME)};
     int r = path ? store_open(path, &archive.store, &error) : 0;
