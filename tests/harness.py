@@ -217,6 +217,11 @@ class Site:
 
         return until(look, f"a change in {job}", patience)
 
+    def why(self, job):
+        """On a busy machine the command may stop waiting for the search."""
+        self.ok("why", job)
+        return self.wait_for(job, lambda view: not view["probe_asked"])
+
     def request(self, method, path, body=None, tcp=False, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         if not tcp:

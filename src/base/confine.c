@@ -96,6 +96,7 @@ int confine_to_descriptors(void) {
                                        SYS_getrandom,
                                        SYS_rt_sigprocmask,
                                        SYS_rt_sigreturn,
+                                       SYS_sigaltstack,
                                        SYS_restart_syscall,
                                        SYS_exit,
                                        SYS_exit_group};

@@ -44,7 +44,7 @@ void cause_print(const json_t *cause, void (*print)(const char *line)) {
         print(text.text);
     }
     if (json_get_flag(cause, "is_past"))
-        print(path_format("This is of growth that has since stopped. It was found at %s.",
+        print(path_format("This growth has since stopped. Its cause was found at %s.",
                           output_clock(json_get_number(cause, "taken_unix_s")).text)
                   .text);
     print(json_get_text(cause, "summary"));

@@ -86,7 +86,7 @@ def test_the_line_is_found_in_a_class_in_another_module(site, case):
     site.env.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", UV_CACHE_DIR=str(site.directory / "uv"))
     run = site.run("--limit 3G", [*f"{programs}/{launcher.format(bin=programs)}".split(), "main.py"])
     site.wait_for(run.job_id, lambda job: (job["step"] or 0) > 10 or job["state"] == "finished", LONG)
-    cause = site.json("why", run.job_id)["cause"]
+    cause = site.why(run.job_id)["cause"]
     assert cause and (cause["kind"], words in cause["summary"]) == (kind, True), (cause, run.err)
     first = cause["locations"][0]
     assert first["file"].endswith("training.py") and "# LEAK" in code.splitlines()[first["line"] - 1]
@@ -117,7 +117,7 @@ def test_a_finite_cache_gets_its_size_and_an_unused_pipeline_none(site):
 def test_why_needs_no_alarm(site, name):
     job = site.run("--limit 3G", corpus_job(name)).job_id
     site.wait_for(job, lambda view: (view["step"] or 0) > 5, LONG)
-    first = site.json("why", job)["cause"]["locations"][0]
+    first = site.why(job)["cause"]["locations"][0]
     assert "# LEAK" in (CORPUS / "jobs" / f"{name}.py").read_text().splitlines()[first["line"] - 1]
 
 
@@ -126,7 +126,7 @@ def test_the_oldest_python(site):
     (site.directory / "train.py").write_text(code)
     job = site.run("--limit 3G", [framework_python("oldest"), "train.py"]).job_id
     site.wait_for(job, lambda view: view["probes"] == 1)
-    assert site.json("why", job)["cause"]["locations"][0]["line"] == 4
+    assert site.why(job)["cause"]["locations"][0]["line"] == 4
 
 
 def test_losses_are_bit_identical_with_a_probe_that_is_being_asked(site):
@@ -146,5 +146,5 @@ def test_losses_are_bit_identical_with_a_probe_that_is_being_asked(site):
     command = [framework_python("torch"), "-c", textwrap.dedent(code)]
     plain, probed = site.start(*command), site.run("", command)
     site.wait_for(probed.job_id, lambda job: job["step"], LONG)
-    assert site.json("why", probed.job_id)["cause"]["kind"] == "autograd_graph"
+    assert site.why(probed.job_id)["cause"]["kind"] == "autograd_graph"
     assert (probed.finish(LONG), probed.out) == (plain.finish(LONG), plain.out)

@@ -21,8 +21,7 @@ def check_leak(site, command, code=LEAK, lines=(6, 4)):
     (site.directory / "train.py").write_text(code)
     run = site.run("", [*command, "train.py"])
     site.wait_for(run.job_id, lambda job: job["probes"] and job["elapsed_s"] > 3)
-    site.ok("why", run.job_id)
-    job = site.wait_for(run.job_id, lambda job: not job["probe_asked"])
+    job = site.why(run.job_id)
     assert [place["line"] for place in job["cause"]["locations"]] == list(lines) and "warning" not in kinds(job)
 
 

@@ -24,7 +24,7 @@ def ask(site, command, flags=""):
     run = site.run(flags, command)
     run.says("ready")
     site.wait_for(run.job_id, lambda job: job["probes"] > 0 and job["elapsed_s"] > 1)
-    return run, site.json("why", run.job_id)
+    return run, site.why(run.job_id)
 
 
 LOOP = """

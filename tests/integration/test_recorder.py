@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import BUILD, LEAKBRAKE, MIB, descendants, kinds, python, until
+from harness import BUILD, LEAKBRAKE, MIB, descendants, kinds, leaks_until_told, python, until
 
 LOOP = """
 import asyncio, ctypes, gc, itertools, os, queue, subprocess, threading, time
@@ -39,8 +39,7 @@ def marks(run, cause):
 
 
 def searched(site, run):
-    site.ok("why", run.job_id)
-    return site.wait_for(run.job_id, lambda job: not job["probe_asked"])["cause"]
+    return site.why(run.job_id)["cause"]
 
 
 KEEPS = "kept.append(batch())  # LEAK"
@@ -141,6 +140,17 @@ def test_a_pile_is_blamed_on_the_line_that_makes_it(bare, body, kind):
     run = start(bare, body, "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))")
     cause = bare.wait_for(run.job_id, lambda job: job["cause"])["cause"]
     assert (cause["kind"], marks(run, cause)[0]) == (kind, "LEAK")
+
+
+@pytest.mark.long
+def test_a_cause_is_marked_as_past_once_its_growth_has_stopped(bare):
+    bare.simulate_clock()
+    bare.start_daemon()
+    run = bare.run("", leaks_until_told(1))
+    assert not bare.wait_for(run.job_id, lambda job: job["cause"])["cause"]["is_past"]
+    (bare.directory / "enough").touch()
+    bare.wait_for(run.job_id, lambda job: job["cause"]["is_past"])
+    assert "has since stopped" in bare.ok("show", run.job_id)
 
 
 # Each large block is freed, and a small one stays behind it. malloc may not use its mmap for them.
