@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .peak import PeakWatch
 
 PEAK_EVERY_S = 0.01
+# One at a time, each with a report of its memory, or a look in between would book them all to the job's peak.
+_LARGE_IMPORTS = "collections re json ast dis tokenize inspect dataclasses typing .stacks .heap .source .containers"
 _NEEDED = """array ast collections contextlib copy copyreg ctypes dataclasses dis enum functools heapq importlib inspect
     json keyword linecache math opcode operator re reprlib resource struct token tokenize types typing warnings
     weakref"""
@@ -48,8 +50,12 @@ def _answer(link: Link, question: str) -> None:
     link.send('{"version": 1, "searching": true}')
     with _probe.importing:
         from . import effort
-    with effort.Account(link):
+    account = effort.Account(link)
+    with account:
         with _probe.importing:
+            for name in _LARGE_IMPORTS.split():
+                __import__(name.replace(".", f"{__package__}."))
+                account.report()
             from .answers import answer
         text = answer(question, link)
     link.send(text)
