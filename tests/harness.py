@@ -91,6 +91,18 @@ def leaks_until_told(mib_per_s):
     """)
 
 
+def saves_on_usr1():
+    """It holds 200 MiB, says "saving" on USR1, and exits with 7 on TERM."""
+    return python("""
+        import signal, sys, time
+        signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+        kept = b"x" * (200 << 20)
+        print("ready")
+        time.sleep(1000)
+    """)
+
+
 def kinds(job):
     return [event["kind"] for event in job["events"]]
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, LEAKBRAKED, MIB, SOURCE, hog, kinds, python, state, until
+from harness import BUILD, LEAKBRAKED, MIB, SOURCE, hog, kinds, saves_on_usr1, state, until
 
 RELEASE = "d598e36"
 
@@ -88,16 +88,8 @@ def test_causes_alerts_and_lists_keep_their_text(bare, released):
 
 
 def test_an_ending_and_a_dry_run_go_on_where_they_were(bare, released):
-    code = """
-        import signal, sys, time
-        signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
-        kept = b"x" * (200 << 20)
-        print("ready")
-        time.sleep(1000)
-    """
     serve(bare, released / "leakbraked")
-    process, dry = bare.start(*python(code)), bare.run("--limit 20M --dry-run", hog("-b 30"))
+    process, dry = bare.start(*saves_on_usr1()), bare.run("--limit 20M --dry-run", hog("-b 30"))
     process.says("ready")
     dry.says("would terminate")
     job = bare.json("watch", "--checkpoint-signal", "USR1", "--grace", "5s", process.pid)

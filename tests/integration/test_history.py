@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 
 import pytest
-from harness import SOURCE, hog, python, state, until
+from harness import SOURCE, hog, saves_on_usr1, state, until
 
 
 def restart(site, sigkill=False):
@@ -88,15 +88,7 @@ def test_retention_is_bounded_by_count_and_by_age(bare):
 
 
 def test_a_job_that_is_saving_at_a_restart_still_gets_its_term(site):
-    code = """
-        import signal, sys, time
-        signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
-        kept = b"x" * (200 << 20)
-        print("ready")
-        time.sleep(1000)
-    """
-    process = site.start(*python(code))
+    process = site.start(*saves_on_usr1())
     process.says("ready")
     job = site.json("watch", "--checkpoint-signal", "USR1", "--grace", "3s", process.pid)
     site.ok("set", job["id"], "--limit", f"{job['mem_bytes'] - 4096}B")

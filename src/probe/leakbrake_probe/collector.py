@@ -10,28 +10,28 @@ from gc import disable, enable, get_count, get_threshold, isenabled, set_thresho
 # More objects than the probe makes between two pauses.
 MARGIN = 100_003
 
-_has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
-_jobs: tuple[int, ...] = ()
-_ours: tuple[int, ...] = ()
+has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
+_job_thresholds: tuple[int, ...] = ()
+_raised_thresholds: tuple[int, ...] = ()
 
 
 def hold() -> None:
-    global _jobs, _ours
+    global _job_thresholds, _raised_thresholds
     # Even these calls make objects. Our thread has just been given the GIL, so no other runs meanwhile.
-    must_enable = isenabled() and _has_gil()
+    must_enable = isenabled() and has_gil()
     if must_enable:
         disable()
-    if not _ours and get_threshold()[0] > 0:
-        _jobs = get_threshold()
-        _ours = (max(get_count()[0], _jobs[0]) + MARGIN, *_jobs[1:])
-        set_threshold(*_ours)
+    if not _raised_thresholds and get_threshold()[0] > 0:
+        _job_thresholds = get_threshold()
+        _raised_thresholds = (max(get_count()[0], _job_thresholds[0]) + MARGIN, *_job_thresholds[1:])
+        set_threshold(*_raised_thresholds)
     if must_enable:
         enable()
 
 
 def release() -> None:
     """A threshold that the job has set meanwhile stays."""
-    global _ours
-    if _ours and get_threshold() == _ours:
-        set_threshold(*_jobs)
-    _ours = ()
+    global _raised_thresholds
+    if _raised_thresholds and get_threshold() == _raised_thresholds:
+        set_threshold(*_job_thresholds)
+    _raised_thresholds = ()

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from . import get_ident
 from .cause import Location
+from .collector import has_gil
 
 ctypes: Any = None
 if sys.version_info[:2] == (3, 12):
@@ -55,7 +56,7 @@ def _current_frames() -> dict[int, FrameType]:
 
 
 def _all_frames() -> dict[int, FrameType]:
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if not has_gil():
         return {}  # another thread's frames would change as we read them
     if sys.version_info >= (3, 12):
         return sys._current_frames()
