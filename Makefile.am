@@ -77,17 +77,23 @@ libleakbrake_a_SOURCES = \
 	src/proc/smaps.c src/proc/smaps.h \
 	src/proc/tree.c src/proc/tree.h \
 	src/record/alert.c src/record/alert.h \
+	src/record/breakdown.c src/record/breakdown.h \
 	src/record/cause.c src/record/cause.h \
 	src/record/event.c src/record/event.h \
 	src/record/evidence.c src/record/evidence.h \
 	src/record/fields.c src/record/fields.h \
 	src/record/figures.c src/record/figures.h \
+	src/record/incident.c src/record/incident.h \
 	src/record/naming.c src/record/naming.h \
 	src/record/option_table.c src/record/option_table.h \
 	src/record/option_values.h \
 	src/record/options.c src/record/options.h \
+	src/record/outcome.c src/record/outcome.h \
+	src/record/post_mortem.c src/record/post_mortem.h \
 	src/record/receiver.c src/record/receiver.h \
 	src/record/record.c src/record/record.h \
+	src/record/site_history.c src/record/site_history.h \
+	src/record/source_lines.c src/record/source_lines.h \
 	src/series/gate.c src/series/gate.h \
 	src/series/packed_rows.c src/series/packed_rows.h \
 	src/series/row.c src/series/row.h \
@@ -128,22 +134,29 @@ libdaemon_a_SOURCES = \
 	src/control/stream.c src/control/stream.h \
 	src/control/target.c src/control/target.h \
 	src/control/terms.c src/control/terms.h \
+	src/diagnose/held.c src/diagnose/held.h \
 	src/diagnose/link.c src/diagnose/link.h \
 	src/diagnose/message.c src/diagnose/message.h \
 	src/diagnose/reader.c src/diagnose/reader.h \
 	src/diagnose/step_count.c src/diagnose/step_count.h \
 	src/diagnose/table.c src/diagnose/table.h \
+	src/diagnose/table_values.c src/diagnose/table_values.h \
 	src/guard/account.c src/guard/account.h \
 	src/guard/alerts.c src/guard/alerts.h \
 	src/guard/discovery.c src/guard/discovery.h \
+	src/guard/ending.c src/guard/ending.h \
 	src/guard/enforce.c src/guard/enforce.h \
+	src/guard/estimate.c src/guard/estimate.h \
 	src/guard/explain.c src/guard/explain.h \
 	src/guard/figures.c src/guard/figures.h \
 	src/guard/gpu_usage.c src/guard/gpu_usage.h \
+	src/guard/gpu_verdict.c src/guard/gpu_verdict.h \
 	src/guard/gpus.c src/guard/gpus.h \
 	src/guard/growers.c src/guard/growers.h \
 	src/guard/guard.h \
+	src/guard/holders.c src/guard/holders.h \
 	src/guard/identify.c src/guard/identify.h \
+	src/guard/incidents.c src/guard/incidents.h \
 	src/guard/inquiry.c src/guard/inquiry.h \
 	src/guard/job.c src/guard/job.h \
 	src/guard/kernel_kills.c src/guard/kernel_kills.h \
@@ -161,11 +174,14 @@ libdaemon_a_SOURCES = \
 	src/guard/scans.c src/guard/scans.h \
 	src/guard/steps.c src/guard/steps.h \
 	src/guard/suspects.c src/guard/suspects.h \
+	src/guard/top.c src/guard/top.h \
 	src/guard/trim.c src/guard/trim.h \
 	src/guard/unregistered.c src/guard/unregistered.h \
 	src/guard/users.c src/guard/users.h \
 	src/store/database.c src/store/database.h \
 	src/store/formats.c src/store/formats.h \
+	src/store/home.c src/store/home.h \
+	src/store/job_file.c src/store/job_file.h \
 	src/store/query.c src/store/query.h \
 	src/store/store.c src/store/store.h \
 	src/store/unsaved.c src/store/unsaved.h
@@ -184,6 +200,7 @@ leakbraked_SOURCES = \
 leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
 leakbrake_SOURCES = \
 	src/cli/arguments.c src/cli/arguments.h \
+	src/cli/breakdown.c src/cli/breakdown.h \
 	src/cli/cause.c src/cli/cause.h \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
@@ -196,6 +213,7 @@ leakbrake_SOURCES = \
 	src/cli/commands/list.c \
 	src/cli/commands/show.c \
 	src/cli/commands/step.c \
+	src/cli/commands/top.c \
 	src/cli/commands/trim.c \
 	src/cli/commands/watch.c \
 	src/cli/commands/why.c \
@@ -203,7 +221,9 @@ leakbrake_SOURCES = \
 	src/cli/follow.c src/cli/follow.h \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/main.c \
+	src/cli/outcome.c src/cli/outcome.h \
 	src/cli/output.c src/cli/output.h \
+	src/cli/pprof.c src/cli/pprof.h \
 	src/cli/replay/cells.c src/cli/replay/cells.h \
 	src/cli/replay/chart.c src/cli/replay/chart.h \
 	src/cli/replay/reader.c src/cli/replay/reader.h \
@@ -216,6 +236,7 @@ leakbrake_SOURCES = \
 	src/cli/run/run.c \
 	src/cli/run/summary.c src/cli/run/summary.h \
 	src/cli/run/surroundings.c src/cli/run/surroundings.h \
+	src/cli/source.c src/cli/source.h \
 	src/cli/verdict.c src/cli/verdict.h
 
 # It is loaded into jobs, so it needs only glibc, and never has sanitizers.
@@ -223,6 +244,7 @@ pkglibexec_PROGRAMS = recorder.so
 recorder_so_CFLAGS = $(WARNINGS) $(WERROR) -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-plt
 recorder_so_LDFLAGS = -shared -Wl,-z,now -Wl,-z,nodelete
 recorder_so_SOURCES = \
+	src/recorder/children.c src/recorder/children.h \
 	src/recorder/frames.c src/recorder/frames.h \
 	src/recorder/hooks.c src/recorder/hooks.h \
 	src/recorder/link.c src/recorder/link.h \
@@ -246,14 +268,17 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/containers.py \
 	src/probe/leakbrake_probe/counters.py \
 	src/probe/leakbrake_probe/effort.py \
+	src/probe/leakbrake_probe/errors.py \
+	src/probe/leakbrake_probe/gpu_history.py \
 	src/probe/leakbrake_probe/heap.py \
+	src/probe/leakbrake_probe/holders.py \
+	src/probe/leakbrake_probe/imports.py \
 	src/probe/leakbrake_probe/inquiry.py \
 	src/probe/leakbrake_probe/jax.py \
 	src/probe/leakbrake_probe/libraries.py \
 	src/probe/leakbrake_probe/measured.py \
 	src/probe/leakbrake_probe/modules.py \
 	src/probe/leakbrake_probe/others.py \
-	src/probe/leakbrake_probe/peak.py \
 	src/probe/leakbrake_probe/plain.py \
 	src/probe/leakbrake_probe/process.py \
 	src/probe/leakbrake_probe/pytorch.py \
@@ -273,6 +298,7 @@ dist_module_DATA = \
 	src/python/leakbrake/_link.py \
 	src/python/leakbrake/_notebook.py \
 	src/python/leakbrake/_panel.py \
+	src/python/leakbrake/_top.py \
 	src/python/leakbrake/py.typed
 
 slurmdir = $(pkgdatadir)/slurm

@@ -141,6 +141,43 @@ paths:
             application/json:
               schema: {type: object, required: [returned_bytes], properties: {returned_bytes: {type: [integer, "null"]}}}
         default: *error
+  /api/v1/jobs/{job}/top:
+    parameters: *named
+    get:
+      summary: What holds the job's memory
+      parameters: &moment
+        - {name: at, in: query, schema: {enum: [now, peak, end]}, description: "By default now, or the end of a finished job"}
+      responses: &top
+        "200": {description: The breakdown, content: {application/json: {schema: {$ref: "#/components/schemas/Breakdown"}}}}
+        default: *error
+    post: {summary: "The same. For now, it first searches the job's variables, for up to 7 s", parameters: *moment, responses: *top}
+  /api/v1/jobs/{job}/sites:
+    parameters: *named
+    get:
+      summary: The job's six largest sites over its life
+      responses:
+        "200":
+          description: Each site has the most that it has held
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sites, rows]
+                properties:
+                  sites: {type: array, items: {$ref: "#/components/schemas/Site"}}
+                  rows:
+                    description: "At most 120 of: seconds since the start, the footprint in KiB, and the same for each site"
+                    type: array
+                    items: {type: array, items: {type: [number, "null"]}}
+        default: *error
+  /api/v1/jobs/{job}/source_lines:
+    parameters: *named
+    post:
+      summary: The text of lines that the job's outcome and breakdowns name. Others are ignored
+      requestBody: {content: {application/json: {schema: &lines {type: [object, "null"], additionalProperties: {type: string}, description: "By FILE:LINE"}}}}
+      responses:
+        "200": {description: All that are kept, content: {application/json: {schema: *lines}}}
+        default: *error
   /api/v1/jobs/{job}/segment: {parameters: *named, post: {summary: "Judge growth afresh from now on, as at each cell of a notebook", responses: *done}}
   /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: "The exit_code of the owner's checkpoint command or, with by_handler, of the signal's handler", responses: *done}}
   /api/v1/jobs/{job}/exited: {parameters: *named, post: {summary: The exit_code or signal of the job's command, responses: *done}}
@@ -220,7 +257,8 @@ components:
       description: A summary has only the required fields. A finished job keeps its last figures
       type: object
       required: [id, parent_id, name, owner_uid, user, state, processes, mem_bytes, peak_bytes, limit_bytes, gpu_bytes,
-        verdict, eta_s, summary, evidence, step, elapsed_s, resources, cause, started_unix_s, finished_unix_s, ended_by]
+        verdict, eta_s, summary, evidence, step, elapsed_s, resources, cause, started_unix_s, finished_unix_s, ended_by,
+        outcome]
       properties:
         id: {type: string}
         parent_id: *text
@@ -249,6 +287,10 @@ components:
         started_unix_s: {type: number}
         finished_unix_s: *figure
         ended_by: {enum: [leak, limit, reserve, request, gpu_pause, kernel, null], description: null if it ended by itself}
+        outcome: &outcome {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Outcome"}]}
+        top_at_peak: &breakdown {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Breakdown"}]}
+        top_at_end: *breakdown
+        source_lines: *lines
         mode: {enum: [run, watch, cgroup, adopted]}
         pid: {type: integer}
         cgroup: *text
@@ -375,11 +417,54 @@ components:
           description: The line to change, and then where the memory is allocated
           type: array
           maxItems: 3
-          items: {type: object, properties: {file: {type: string}, line: {type: integer}}}
+          items: &location {type: object, properties: {file: {type: string}, line: {type: integer}}}
         sources:
           description: For each location, the lines around it. They are empty if the file could not be read
           type: array
           items: {type: object, properties: {first_line: {type: integer}, lines: {type: array, items: {type: string}}}}
+    Outcome:
+      description: Null until the job has finished, or its command has exited. A summary has only the required fields
+      type: object
+      required: [kind, at_unix_s, headline]
+      properties:
+        kind: {enum: [success, failure, signal, out_of_memory, ended, unknown]}
+        at_unix_s: {type: number}
+        headline: {type: string, description: "Continues the job's name: ran out of memory"}
+        detail: *text
+        summary: {type: string, description: The headline and the detail}
+        advice: *text
+        gpu_verdict: {enum: [leak, huge_request, does_not_fit, fragmentation, neighbour, unknown, null]}
+        requested_bytes: {type: [integer, "null"], description: Of the allocation that failed}
+        locations: &locations {type: array, maxItems: 3, items: *location}
+    Breakdown:
+      description: The sites and the unattributed bytes add up to the total. A running job's end is its latest reading
+      type: object
+      required: [at, total_bytes, unattributed_bytes, sites]
+      properties:
+        job_id: {type: string}
+        at: {enum: [now, peak, end]}
+        taken_unix_s: *figure
+        grown_s: {type: [number, "null"], description: The time that each site's grown_bytes covers}
+        total_bytes: *whole
+        unattributed_bytes: *whole
+        unrecorded_bytes: {type: [integer, "null"], description: "Of those, what is in processes without the recorder"}
+        sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: The largest first}
+        holders:
+          description: The largest variables, if the job has just been searched
+          type: array
+          items: {type: object, properties: {name: {type: string}, bytes: {type: integer}}}
+        source_lines: *lines
+    Site:
+      type: object
+      required: [bytes, locations, library, holder]
+      properties:
+        kind: {enum: [live, shared_memory, freed_heap]}
+        bytes: {type: integer, description: Resident}
+        grown_bytes: *whole
+        locations: *locations
+        library: *text
+        holder: {type: [string, "null"], description: Null unless a search has found it}
+        processes: *whole
     Event:
       type: object
       required: [number, at_unix_s, kind, message]
@@ -390,7 +475,8 @@ components:
           type: string
           description: >-
             leak, runaway, escalate, resolved, cause; the actions alert, checkpoint, throttle, release, interrupt, pause, terminate
-            and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased, trim
+            and kill; adopted, set, checkpointed, warning, survivors, kernel_kill, gpu_unreleased, trim,
+            allocation_failed, worker_died
         message: {type: string, description: Continues the job's name}
         evidence: {type: string}
         cause: *cause
@@ -408,7 +494,7 @@ components:
         id: {type: string}
         job_id: {type: [string, "null"], description: null for the machine's own}
         job_name: *text
-        kind: {enum: [leak, runaway, limit, reserve]}
+        kind: {enum: [leak, runaway, limit, reserve, out_of_memory]}
         level: {enum: [warning, urgent, critical], description: It only rises}
         resource: *kind
         device: *text
@@ -422,6 +508,7 @@ components:
         closed_unix_s: *figure
         rank: {type: [integer, "null"], description: The one that grows}
         message: {type: string, description: A whole sentence with the job's name}
+        outcome: {type: string, description: "Of its job, if it has ended with that"}
         evidence: *text
         cause: *cause
     Notice:
@@ -429,7 +516,7 @@ components:
       type: object
       required: [change, host, text, alert]
       properties:
-        change: {enum: [raised, escalated, explained, resolved, ended, test]}
+        change: {enum: [raised, escalated, explained, resolved, ended, died, test]}
         host: {type: string}
         user: *text
         text: {type: string}
@@ -516,4 +603,5 @@ components:
               finished_unix_s: *figure
               ended_by: *text
               exit_code: *whole
+              outcome: *outcome
               spark: {type: array, items: {type: integer}, description: Up to 32 heights from 0 to 100 over its life; 100 is its peak}

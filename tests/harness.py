@@ -130,6 +130,8 @@ def as_nobody(site):
 class Process(subprocess.Popen):
     """A child whose output goes to files, so that nothing waits on a pipe."""
 
+    was_killed = False
+
     def __init__(self, command, stem, **options):
         self.out_path, self.err_path = Path(f"{stem}.out"), Path(f"{stem}.err")
         with self.out_path.open("w") as out, self.err_path.open("w") as err:
@@ -161,6 +163,10 @@ class Process(subprocess.Popen):
     def ready_pid(self):
         return int(self.says(r"ready (\d+)\n")[1])
 
+    def kill(self):
+        self.was_killed = True
+        super().kill()
+
     def finish(self, patience=PATIENCE):
         return self.wait(patience)
 
@@ -175,6 +181,7 @@ class Site:
         self.env.update(
             XDG_RUNTIME_DIR=str(directory),
             XDG_CONFIG_HOME=str(directory),
+            XDG_STATE_HOME=f"{directory}/home",
             no_proxy="*",
             LEAKBRAKE_TEST_SITE=str(directory),
         )
@@ -205,6 +212,13 @@ class Site:
 
     def run(self, flags, command, **options):
         return self.start(LEAKBRAKE, "run", *flags.split(), "--", *command, **options)
+
+    def run_script(self, flags, code, name="train.py", interpreter=sys.executable, **options):
+        """`marks` of the result gives the comment of each line that a list of locations names."""
+        (self.directory / name).write_text(code := textwrap.dedent(code))
+        run = self.run(flags, [interpreter, "-u", name], **options)
+        run.marks = lambda places: [code.splitlines()[place["line"] - 1].partition("# ")[2] for place in places]
+        return run
 
     def call(self, *arguments, **options):
         options = {"env": self.env, "cwd": self.directory, "timeout": PATIENCE, "text": True, **options}
@@ -259,7 +273,7 @@ class Site:
     def close(self):
         healthy = True
         # One that a test has killed cannot be reaped until its last thread has gone.
-        if self.daemon and self.daemon.poll() is None and alive(self.daemon.pid):
+        if self.daemon and not self.daemon.was_killed and self.daemon.poll() is None and alive(self.daemon.pid):
             self.daemon.send_signal(signal.SIGCONT)
             self.daemon.terminate()
             healthy = self.daemon.finish() == 0

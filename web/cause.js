@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { sentence } from "./format.js";
 import { card, prose } from "./widgets.js";
 
-/** @param {Cause["locations"][0]} location */
+/** @param {Place} location */
 export function shortLocation({ file, line }) {
   return `${file.split("/").at(-1)}:${line}`;
 }

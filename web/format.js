@@ -110,21 +110,10 @@ export function sentence(text) {
   return capital(text) + (/[.!?]$/.test(text) ? "" : ".");
 }
 
-/** @type {Record<string, string>} */
-const ENDINGS = {
-  leak: "was ended for its leak",
-  limit: "was ended at its limit",
-  reserve: "was ended to keep memory from running out",
-  request: "was stopped on request",
-  gpu_pause: "was ended after a long pause on a GPU",
-  kernel: "was killed by the kernel for lack of memory",
-};
-
-/** Continues the name of a finished job. @param {JobBase} job */
-export function outcome(job) {
-  if (job.ended_by) return ENDINGS[job.ended_by] ?? `was ended (${job.ended_by})`;
-  if (job.exit_signal) return `died of signal ${job.exit_signal}`;
-  return job.exit_code ? `exited with status ${job.exit_code}` : "finished";
+/** Continues the name of a finished job, with the date. @param {JobBase} job @param {Outcome} outcome */
+export function ending(job, { headline, at_unix_s: at }) {
+  const year = new Date(at * 1000).getFullYear();
+  return `${headline} on ${day(at)} ${year} at ${timeOfDay(at).slice(0, 5)}, after ${duration(at - job.started_unix_s)}`;
 }
 
 /** A round limit about a quarter above this, as an option takes it. @param {number} bytes */

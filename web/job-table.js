@@ -1,8 +1,8 @@
 // The tables of running and finished jobs, their order and their filter.
 
 import { h } from "./dom.js";
-import { amount, capital, clock, duration, known, outcome, rate, resourceName, size, unitOf } from "./format.js";
-import { badge, jobAddress, meter, sparkline, table, tone, verdictOf } from "./widgets.js";
+import { amount, capital, clock, duration, known, rate, resourceName, size, unitOf } from "./format.js";
+import { badge, jobAddress, meter, sparkline, stateOf, table, tone, verdictOf } from "./widgets.js";
 
 const MOST_LABELS = 3;
 
@@ -125,18 +125,24 @@ export function viewRunning(jobs, filter) {
 /** @param {Brief[]} jobs @param {(query: string) => void} filter */
 export function viewFinished(jobs, filter) {
   const rows = jobs.map((job) => {
-    const end = job.finished_unix_s;
+    const end = job.outcome?.at_unix_s ?? job.finished_unix_s;
     return h(
       "tr",
       { key: job.id },
       nameCell(job, filter),
-      h("td.verdict", null, badge(verdictOf(job))),
       h(
         "td.outcome",
         null,
-        capital(outcome(job).replace(/^was /, "")),
-        known(end) && h("small", null, `${clock(end)}, after ${duration(end - job.started_unix_s)}`),
+        badge(stateOf(job)),
+        known(end) &&
+          h(
+            "small",
+            null,
+            capital(`${job.outcome?.headline.replace(/^was /, "") ?? "ended"}, ${clock(end)}`),
+            `, after ${duration(end - job.started_unix_s)}`,
+          ),
       ),
+      h("td.verdict", null, badge(verdictOf(job))),
       whereCell(job),
       h(
         "td.memory",
@@ -149,8 +155,8 @@ export function viewFinished(jobs, filter) {
   });
   const titles = [
     "Job.job",
-    "Last verdict.verdict",
     "Outcome.outcome",
+    "Last verdict.verdict",
     "Where.where",
     "Peak.memory",
     "History.history",

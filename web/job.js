@@ -4,9 +4,10 @@ import { viewAlerts } from "./alerts.js";
 import { shortLocation, viewCause } from "./cause.js";
 import { viewDetails } from "./details.js";
 import { h } from "./dom.js";
-import { amount, clock, count, duration, known, outcome, rate, resourceName, sentence, several } from "./format.js";
+import { amount, clock, count, duration, ending, known, rate, resourceName, sentence, several } from "./format.js";
+import { viewLine, viewMemory } from "./memory.js";
 import { nearerLine, urgentResource } from "./plots.js";
-import { badge, banner, jobAddress, meter, phrases, tone, verdictOf } from "./widgets.js";
+import { badge, banner, jobAddress, meter, phrases, prose, stateOf, tone } from "./widgets.js";
 
 /** @param {string} title @param {Child} value @param {Child} detail @param {string} [look] */
 function tile(title, value, detail, look) {
@@ -71,7 +72,9 @@ function whyNoCause(job) {
 /** @param {Job} job */
 function whereTile(job) {
   const [first] = job.cause?.locations ?? [];
+  const [last] = job.outcome?.locations ?? [];
   const rank = known(job.leaking_rank) && `Rank ${job.leaking_rank}`;
+  if (last && !first) return tile("Where", h("code", null, shortLocation(last)), rank || "At its end");
   if (first) return tile("Where", h("code", null, shortLocation(first)), rank || "The likeliest line");
   if (job.cause) return tile("Where", rank || "No single line", "See the cause below");
 
@@ -83,13 +86,26 @@ function whereTile(job) {
   );
 }
 
+/** Without its last forecast, which no longer holds. @param {Job} job */
+function pastGrowth(job) {
+  return known(urgentResource(job)?.rate_per_s) && job.summary.replace(/^is /, "was ").split(";")[0];
+}
+
 /** @param {Job} job */
 function headline(job) {
-  if (job.state !== "finished" && job.state !== "paused") return job.summary;
-  // Its last forecast no longer holds.
-  const growth = known(urgentResource(job)?.rate_per_s) && job.summary.replace(/^is /, "was ").split(";")[0];
-  if (job.state === "paused") return growth ? `${growth} before the pause` : job.summary;
-  return outcome(job) + (growth ? `. It ${growth}` : "");
+  if (job.state === "finished") return job.outcome ? ending(job, job.outcome) : "has finished";
+  return job.state === "paused" && pastGrowth(job) ? `${pastGrowth(job)} before the pause` : job.summary;
+}
+
+/** @param {Job} job */
+function viewEnding(job) {
+  const { detail, advice, locations = [] } = job.outcome ?? {};
+  return [
+    detail && h("p", null, prose(sentence(detail))),
+    !job.cause && locations.map((location) => h("p", null, viewLine(job, location))),
+    advice && h("p", null, prose(advice)),
+    pastGrowth(job) && h("p.dim", null, sentence(`it ${pastGrowth(job)}`)),
+  ];
 }
 
 /** @param {Job} job @param {((alert: Alert) => void) | undefined} mute */
@@ -99,19 +115,21 @@ function viewVerdict(job, mute) {
   const others = job.resources.filter(
     (each) => each !== resource && (each.verdict === "leak" || each.verdict === "runaway"),
   );
+  const finished = job.state === "finished";
+  const word = finished ? stateOf(job) : job.verdict;
   return h(
     "section.card.answer",
-    { class: tone(job.verdict), "aria-label": "Verdict" },
+    { class: tone(word), "aria-label": "Verdict" },
     h(
       "div.says",
       null,
-      h("span", { "aria-live": "polite" }, badge(verdictOf(job))),
+      h("span", { "aria-live": "polite" }, badge(word)),
       h(
         "div",
         null,
         h("p.summary", null, sentence(`it ${headline(job)}`)),
-        job.evidence && h("p.dim", null, sentence(job.evidence)),
-        job.state !== "finished" &&
+        finished ? viewEnding(job) : job.evidence && h("p.dim", null, sentence(job.evidence)),
+        !finished &&
           others.map(
             (each) =>
               each.summary &&
@@ -169,17 +187,18 @@ function viewFacts(job, linked) {
  * @param {Job} job
  * @param {object} parts
  * @param {{first: Child, others: Child}} parts.charts
+ * @param {SiteHistory | null} parts.sites
  * @param {boolean} [parts.linked] there are other pages to link to
  * @param {Child} [parts.controls]
  * @param {Child} [parts.problem]
  * @param {(alert: Alert) => void} [parts.mute]
  */
-export function viewJob(job, { charts, linked = false, controls, problem, mute }) {
+export function viewJob(job, { charts, sites, linked = false, controls, problem, mute }) {
   return [
     h(
       "header.title",
       null,
-      h("div", null, h("div.named", null, h("h1", null, job.name), badge(job.state)), viewFacts(job, linked)),
+      h("div", null, h("div.named", null, h("h1", null, job.name), job.state !== "finished" && badge(job.state)), viewFacts(job, linked)),
       controls,
     ),
     problem,
@@ -187,6 +206,7 @@ export function viewJob(job, { charts, linked = false, controls, problem, mute }
     viewVerdict(job, mute),
     viewCause(job),
     charts.first,
+    viewMemory(job, sites),
     charts.others,
     viewDetails(job),
   ];

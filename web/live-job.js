@@ -17,6 +17,10 @@ export class LiveJob {
   job = null;
   /** @type {Series} */
   series = new Map();
+  /** @type {SiteHistory | null} */
+  sites = null;
+  /** The times of the breakdowns when the sites were fetched. */
+  sitesOf = "";
   refusal = "";
   seriesRefusal = "";
   /** The series was fetched after the job had finished. */
@@ -54,6 +58,14 @@ export class LiveJob {
     }
   }
 
+  /** Only when the job has been measured again. @param {string} path @param {Job} job */
+  async fetchSites(path, job) {
+    const times = `${job.top_at_peak?.taken_unix_s} ${job.top_at_end?.taken_unix_s}`;
+    if (!job.top_at_peak || times === this.sitesOf) return;
+    this.sites = await call("GET", `${path}/sites`).then((reply) => reply.json());
+    this.sitesOf = times;
+  }
+
   async refresh({ afresh = false } = {}) {
     if (this.fetching) return;
     this.fetching = true;
@@ -66,6 +78,7 @@ export class LiveJob {
         this.fetchSeries(path, afresh),
       ]);
       if (epoch === this.epoch) Object.assign(this, { job, series, refusal: "" });
+      await this.fetchSites(path, job);
     } catch (error) {
       // The stream reports a lost connection or token.
       if (error instanceof Refusal && error.status !== 401 && (error.status < 500 || !this.job))
@@ -99,6 +112,7 @@ export class LiveJob {
           charts: unsampled
             ? { first: notice("info", "No samples", h("p", null, sentence(this.seriesRefusal))), others: null }
             : this.charts.view(job, series),
+          sites: this.sites,
           linked: true,
           controls: mine && controls.view(job),
           problem: controls.viewProblem(),

@@ -8,7 +8,7 @@ import { parseSeries } from "./series.js";
 import { createThemeSwitch } from "./theme.js";
 
 /** @param {JobReport} report */
-export function showReport({ files, job, series: csv, host, made_unix_s: made }) {
+export function showReport({ files, job, sites, series: csv, host, made_unix_s: made }) {
   const series = parseSeries(csv ?? "");
   const charts = new Charts(draw);
   const themeSwitch = createThemeSwitch(draw);
@@ -27,7 +27,7 @@ export function showReport({ files, job, series: csv, host, made_unix_s: made })
         h("span.made", null, `Report of ${when}`),
         themeSwitch(),
       ),
-      h("main", null, h("div.page", null, viewJob(job, { charts: charts.view(job, series) }))),
+      h("main", null, h("div.page", null, viewJob(job, { charts: charts.view(job, series), sites }))),
     );
     charts.draw();
   }

@@ -28,11 +28,46 @@ interface Resource extends Trend {
   unavailable?: string | null;
 }
 
+interface Place {
+  file: string;
+  line: number;
+}
+
+interface Outcome {
+  kind: string;
+  at_unix_s: number;
+  headline: string;
+  detail?: string | null;
+  advice?: string | null;
+  locations?: Place[];
+}
+
+interface Site {
+  kind: string;
+  bytes: number;
+  locations: Place[];
+  library: string | null;
+  holder: string | null;
+  processes: Figure;
+}
+
+interface Breakdown {
+  taken_unix_s: number;
+  total_bytes: number;
+  unattributed_bytes: number;
+  sites: Site[];
+}
+
+interface SiteHistory {
+  sites: Site[];
+  rows: Figure[][];
+}
+
 interface Cause {
   kind: string;
   summary: string;
   advice: string;
-  locations: { file: string; line: number }[];
+  locations: Place[];
   is_past?: boolean;
   sources?: { first_line: number; lines: string[] }[];
 }
@@ -78,6 +113,7 @@ interface JobBase extends Trend {
   started_unix_s: number;
   finished_unix_s: Figure;
   ended_by: string | null;
+  outcome: Outcome | null;
   exit_code?: Figure;
   exit_signal?: Figure;
 }
@@ -101,6 +137,9 @@ interface Job extends JobBase {
   elapsed_s: number;
   resources: Resource[];
   cause: Cause | null;
+  top_at_peak?: Breakdown | null;
+  top_at_end?: Breakdown | null;
+  source_lines?: Record<string, string> | null;
   mode?: string;
   pid?: number;
   cgroup?: string | null;
@@ -170,6 +209,7 @@ interface Overview {
 interface JobReport {
   files: Record<string, string>;
   job: Job;
+  sites: SiteHistory | null;
   series: string;
   host: string;
   made_unix_s: number;

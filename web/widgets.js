@@ -40,7 +40,7 @@ export function icon(name) {
   return h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: ICONS[name] }));
 }
 
-/** Verdicts, states and alert levels: their word, tone and icon. @type {Record<string, [string, string, string]>} */
+/** Verdicts, states, outcomes and alert levels: their word, tone and icon. @type {Record<string, [string, string, string]>} */
 const LOOKS = {
   starting: ["Starting", "quiet", "wait"],
   none: ["No verdict", "quiet", "minus"],
@@ -52,7 +52,12 @@ const LOOKS = {
   throttled: ["Throttled", "held", "gauge"],
   paused: ["Paused", "held", "pause"],
   ending: ["Ending", "bad", "stop"],
-  finished: ["Finished", "quiet", "stop"],
+  success: ["Succeeded", "good", "check"],
+  failure: ["Failed", "warn", "cross"],
+  signal: ["Killed", "bad", "cross"],
+  out_of_memory: ["Out of memory", "dire", "warning"],
+  ended: ["Ended", "held", "stop"],
+  unknown: ["End unknown", "quiet", "info"],
   warning: ["Warning", "warn", "bell"],
   urgent: ["Urgent", "bad", "warning"],
   critical: ["Critical", "dire", "bolt"],
@@ -77,6 +82,11 @@ export function badge(value) {
 /** A job that ended while it was starting never had one. @param {JobBase} job */
 export function verdictOf({ state, verdict }) {
   return state === "finished" && verdict === "starting" ? "none" : verdict;
+}
+
+/** @param {JobBase} job */
+export function stateOf({ state, outcome }) {
+  return state === "finished" ? (outcome?.kind ?? "unknown") : state;
 }
 
 /** The daemon's messages put code between backticks. @param {string} text */

@@ -69,6 +69,13 @@ int path_private_directory(bool create, Path *ret, Error *error) {
     return 0;
 }
 
+Path path_of_home_history(void) {
+    const char *state = getenv("XDG_STATE_HOME") ?: "", *home = getenv("HOME") ?: "";
+    return *state == '/'  ? path_format("%s/leakbrake/jobs", state)
+           : *home == '/' ? path_format("%s/.local/state/leakbrake/jobs", home)
+                          : (Path){""};
+}
+
 int path_to_address(const char *path, struct sockaddr_un *ret, Error *error) {
     if (strlen(path) >= sizeof ret->sun_path)
         return error_set(error, -ENAMETOOLONG, "%.200s is too long for a socket, which takes %zu bytes", path,

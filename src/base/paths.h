@@ -28,6 +28,9 @@ Path path_of_programs(void);
 /* The directory of this user's private daemon, checked to be theirs alone. -ENOENT if it is absent and not created. */
 int path_private_directory(bool create, Path *ret, Error *error);
 
+/* Where a user's jobs are kept across reboots. Empty if there is no home. */
+Path path_of_home_history(void);
+
 int path_to_address(const char *path, struct sockaddr_un *ret, Error *error);
 
 /* Whether something accepts connections there. */

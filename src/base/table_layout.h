@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define TABLE_MAGIC UINT64_C(0x3130626174626c) /* a new layout needs a new one */
+#define TABLE_MAGIC UINT64_C(0x3230626174626c) /* a new layout needs a new one */
 #define TABLE_FILE_NAME "leakbrake-table"
 
 #define TABLE_WAYS 8 /* slots in a bucket, of samples and of sites */
@@ -20,8 +20,9 @@
 #define TABLE_MARKS (2 * TABLE_MARK_LEVELS)
 
 typedef enum TableKind {
-    KIND_MALLOC, /* in bytes */
-    KIND_MMAP,   /* in bytes */
+    KIND_MALLOC,
+    KIND_MMAP,
+    KIND_SHARED, /* a mapping of shared memory. The kinds up to here are in bytes, and the rest are counts. */
     KIND_DESCRIPTOR,
     KIND_THREAD,
     KIND_CHILD,
@@ -50,15 +51,24 @@ typedef struct TableSite {
     uint32_t used_tick; /* 0 if the slot is free */
 } TableSite;
 
-#define TABLE_RESIDENT_UNKNOWN 255
+#define TABLE_RESIDENT_UNKNOWN (-1.0F)
 
 typedef struct TableSample {
-    float amount; /* that it stands for */
+    float amount;   /* that it stands for */
+    float resident; /* of a whole block: the most bytes that were found in memory */
     uint32_t born_tick;
     uint16_t site;
-    uint8_t is_whole; /* the amount is the size of this very block */
-    uint8_t resident_percent;
+    uint16_t is_whole : 1;   /* the amount is the size of this very block */
+    uint16_t is_zeroed : 1;  /* so a page that has only been read seems resident, and takes no memory */
+    uint16_t is_settled : 1; /* `resident` did not rise at the last check */
 } TableSample;
+
+/* The latest request that could not be met. */
+typedef struct TableShortage {
+    TablePlace place;
+    double bytes, capacity; /* what was asked for, and the size of the file system if it is shared memory */
+    uint32_t tick, count;
+} TableShortage;
 
 typedef struct TableCaller {
     uint64_t address;
@@ -76,6 +86,8 @@ typedef struct __attribute__((aligned(4096))) Table {
     uint64_t keys[TABLE_SAMPLES]; /* an address, or a kind and a number; 0 if the slot is free */
     uint64_t magic;
     uint32_t started_tick, name_bytes;
+    TableShortage failed;       /* an allocation */
+    TableShortage overextended; /* a mapping of more shared memory than there was room for; using it all is a SIGBUS */
     TableSample samples[TABLE_SAMPLES];
     TableSite sites[TABLE_SITES];
     TableCaller callers[TABLE_CALLERS];

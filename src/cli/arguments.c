@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "config/configuration.h"
+#include "record/breakdown.h"
 #include "record/receiver.h"
 
 #define FIRST_CODE 256
@@ -38,6 +39,9 @@ static const Flag other_flags[] = {
     {"tell", NULL, FLAGS_WATCH, "go on printing its alerts and actions on standard error", SETS(tell)},
     {"watch", NULL, FLAGS_LIST, "keep the list up to date, the most urgent first", SETS(live)},
     {"html", NULL, FLAGS_EXPORT, "print the job's page as one self-contained file", SETS(html)},
+    {"pprof", NULL, FLAGS_EXPORT, "print what held its memory at the peak, as a profile for pprof", SETS(pprof)},
+    {"at", "WHEN", FLAGS_AT, "the moment whose memory is meant: now, peak or end", SETS(at)},
+    {"watch", NULL, FLAGS_TOP, "keep it up to date until the job ends", SETS(live)},
     {"restart", "N", FLAGS_RUN, "start it again, up to N times, when it is ended for memory", 0},
     {"requeue", "N", FLAGS_RUN, "have Slurm requeue it, up to N times, when it is ended for memory", 0},
     {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON, or as a page if it ends in .html", SETS(report)},
@@ -157,6 +161,8 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
         return gate_parse_warmup(value, &arguments->gate, error);
     if (strcmp(name, "timeout") == 0)
         return duration_parse(value, &arguments->timeout_s, error);
+    if (strcmp(name, "at") == 0 && text_find(value, moment_names, MOMENTS) < 0)
+        return error_set(error, -EINVAL, "'%.60s' is not one of now, peak, end", value);
     void *field = (char *)arguments + flag->field;
     if (flag->value)
         *(const char **)field = value;
@@ -192,6 +198,8 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
     }
     if (!isnan(ret->gate.warmup) && !ret->gate.fails_on_leak && ret->gate.max_growth == 0)
         return error_set(error, -EINVAL, "--warmup needs --fail-on-leak or --max-growth");
+    if (ret->explain_peak && json_get_flag(ret->settings, "no_recorder"))
+        return error_set(error, -EINVAL, "--explain-peak needs the recorder, which --no-recorder turns off");
     if (gate_is_set(&ret->gate) && ret->restarts > 0)
         return error_set(error, -EINVAL, "--restart would hide from the gate what it is there to find");
     ret->words = argv + optind;

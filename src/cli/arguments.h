@@ -27,6 +27,8 @@ typedef enum FlagGroup {
     FLAGS_DOCTOR = 1 << 11,
     FLAGS_GATE = 1 << 12,
     FLAGS_ENV = 1 << 13,
+    FLAGS_TOP = 1 << 14,
+    FLAGS_AT = 1 << 15,
 } FlagGroup;
 
 typedef struct Arguments {
@@ -34,9 +36,9 @@ typedef struct Arguments {
     JobOptions options;
     const char *checkpoint_command;
     json_t *receivers;
-    bool json, all, quiet, help, no_probe, explain_peak, live, html, test_notify, tell, recorder;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, pprof, test_notify, tell, recorder;
     Gate gate;
-    const char *report, *job, *unit, *cgroup;
+    const char *report, *job, *unit, *cgroup, *at;
     int64_t restarts, requeues;
     double timeout_s;
     ReaderOptions table;

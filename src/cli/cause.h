@@ -9,3 +9,6 @@ void cause_print(const json_t *cause, void (*print)(const char *line));
 /* For `print`: an indented line on standard error, or on standard output. */
 void cause_line_to_log(const char *line);
 void cause_line_to_output(const char *line);
+
+/* Each with its source line. `source_lines` is the job's, or NULL. */
+void locations_print(const json_t *locations, const json_t *source_lines, void (*print)(const char *line));

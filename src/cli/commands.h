@@ -7,6 +7,7 @@ int command_run(Arguments *arguments, Error *error);
 int command_watch(Arguments *arguments, Error *error);
 int command_list(Arguments *arguments, Error *error);
 int command_show(Arguments *arguments, Error *error);
+int command_top(Arguments *arguments, Error *error);
 int command_trim(Arguments *arguments, Error *error);
 int command_why(Arguments *arguments, Error *error);
 int command_alerts(Arguments *arguments, Error *error);

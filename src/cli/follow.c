@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/cause.h"
+#include "cli/source.h"
 #include "notify/notice.h"
 
 #define LONG_POLL_S 60.0
@@ -38,10 +39,11 @@ static void finish_outbox(Outbox *outbox) {
 void follower_finish(Follower *follower) {
     finish_outbox(&follower->outbox);
     json_decref(follower->told);
+    json_decref(follower->sent_lines);
     transfer_finish(&follower->transfer);
     json_decref(follower->job);
     json_decref(follower->registration);
-    follower->job = follower->registration = follower->told = NULL;
+    follower->job = follower->registration = follower->told = follower->sent_lines = NULL;
 }
 
 bool follower_state_is(const Follower *follower, const char *state) {
@@ -122,6 +124,18 @@ static void send_notices(Follower *follower) {
         outbox_post(&follower->outbox, json_array_get(notices, i));
 }
 
+/* As soon as a line is named, since its file may be edited while the job runs. Each is sent once. */
+static void send_source_lines(Follower *follower) {
+    json_auto_t *lines = source_fill_in(follower->job);
+    follower->sent_lines = follower->sent_lines ?: json_object();
+    size_t count = json_object_size(follower->sent_lines);
+    json_object_update(follower->sent_lines, lines);
+    Error ignored;
+    if (json_object_size(follower->sent_lines) > count)
+        client_call(&follower->socket, "POST",
+                    client_job_path(json_get_text(follower->job, "id"), "/source_lines").text, lines, NULL, &ignored);
+}
+
 void follower_update(Follower *follower, json_t *job) {
     json_auto_t *before = follower->job;
     follower->job = job;
@@ -135,6 +149,8 @@ void follower_update(Follower *follower, json_t *job) {
     follower->checkpoints = checkpoints;
     print_events(follower);
     send_notices(follower);
+    if (follower->prints)
+        send_source_lines(follower);
 }
 
 int follower_post(Follower *follower, const char *suffix, json_t *body) {

@@ -22,6 +22,7 @@ typedef struct Follower {
     Transfer transfer;
     Outbox outbox;
     json_t *told; /* of the job's alerts */
+    json_t *sent_lines;
 } Follower;
 
 /* Finds the daemon, and makes a call that answers with the job to follow. */

@@ -86,11 +86,17 @@ static int start_daemon(const char *directory, const char *socket, Error *error)
 static bool keeps_history_elsewhere(void) {
     CLEANUP(config_destroy) Config *config = NULL;
     Error ignored;
-    return config_load(config_path_of_user().text, false, &config, &ignored) >= 0 && config->state_dir.text[0];
+    return access(path_of_home_history().text, F_OK) == 0 ||
+           (config_load(config_path_of_user().text, false, &config, &ignored) >= 0 && config->state_dir.text[0]);
 }
 
 static int locate_private(Start start, Path *ret_socket, Error *error) {
     Path directory;
+    if (path_private_directory(false, &directory, error) >= 0) { /* first, so that a home that hangs does not matter */
+        *ret_socket = path_format("%s/" SOCKET_NAME, directory.text);
+        if (path_is_listening(ret_socket->text))
+            return 0;
+    }
     if (start == START_FOR_HISTORY && keeps_history_elsewhere())
         start = START_ALWAYS;
     int r = path_private_directory(start == START_ALWAYS, &directory, error);
@@ -101,8 +107,6 @@ static int locate_private(Start start, Path *ret_socket, Error *error) {
         bool has_history = access(path_format("%s/" DATABASE_NAME, directory.text).text, F_OK) == 0;
         if (start == START_ALWAYS || (start == START_FOR_HISTORY && has_history))
             return start_daemon(directory.text, ret_socket->text, error);
-        if (path_is_listening(ret_socket->text))
-            return 0;
     }
     return error_set(error, -ENOENT, "no daemon is running, so there are no jobs; start one with `leakbrake run`");
 }

@@ -43,24 +43,8 @@ void output_keep_recent(json_t *items, const char *key) {
             json_array_remove(items, i);
 }
 
-Phrase output_outcome(const json_t *job) {
-    static const char *const reasons[] = {"leak", "limit", "reserve", "request", "kernel", "gpu_pause"};
-    static const Phrase endings[] = {{"was ended for its leak"},
-                                     {"was ended at its limit"},
-                                     {"was ended to keep memory from running out"},
-                                     {"was stopped on request"},
-                                     {"was killed by the kernel for lack of memory"},
-                                     {"was ended for holding a GPU while paused"}};
-    int reason = text_find(json_get_text(job, "ended_by"), reasons, COUNT_OF(reasons));
-    double code = json_get_number(job, "exit_code"), signal = json_get_number(job, "exit_signal");
-    Phrase phrase = {"finished"};
-    if (reason >= 0)
-        return endings[reason];
-    if (signal > 0)
-        snprintf(phrase.text, sizeof phrase.text, "died of %.20s", signal_phrase((int)signal).text);
-    else if (code > 0)
-        snprintf(phrase.text, sizeof phrase.text, "exited with status %d", (int)code);
-    return phrase;
+void output_line(const char *line) {
+    puts(text_printable(line).text);
 }
 
 int output_exit_status(const json_t *job) {

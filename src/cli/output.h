@@ -22,8 +22,8 @@ double output_recent_unix_s(void);
 /* Drops the items whose time under `key` is before that. A daemon of an earlier release sends them all. */
 void output_keep_recent(json_t *items, const char *key);
 
-/* "was ended at its limit", "exited with status 3" */
-Phrase output_outcome(const json_t *job);
+/* On standard output, made safe for a terminal. */
+void output_line(const char *line);
 
 /* 124 if leakbrake ended it, and otherwise what a shell would give; 0 if that is not known. */
 int output_exit_status(const json_t *job);

@@ -60,18 +60,18 @@ static bool has_standing_leak(const json_t *job) {
     return false;
 }
 
-int verdict_on_run(const Gate *gate, const Outcome *outcome) {
+int verdict_on_run(const Gate *gate, const AttemptResult *result) {
     json_auto_t *csv = NULL;
     Error error = {"no daemon took the job"};
-    if (!outcome->job ||
-        client_call(&outcome->socket, "GET", client_job_path(json_get_text(outcome->job, "id"), "/series").text, NULL,
+    if (!result->job ||
+        client_call(&result->socket, "GET", client_job_path(json_get_text(result->job, "id"), "/series").text, NULL,
                     &csv, &error) < 0)
-        return announce_unwatched(error.text, outcome->job);
-    if (outcome->was_lost)
-        return announce_unwatched("the daemon was gone for a part of the run", outcome->job);
+        return announce_unwatched(error.text, result->job);
+    if (result->was_lost)
+        return announce_unwatched("the daemon was gone for a part of the run", result->job);
     CLEANUP(series_finish) Series series = {0};
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     series_from_csv(&series, monitor, json_string_value(csv));
-    return verdict_on_series(gate, &series, monitor, json_get_number(outcome->job, "peak_bytes"),
-                             has_standing_leak(outcome->job), outcome->job);
+    return verdict_on_series(gate, &series, monitor, json_get_number(result->job, "peak_bytes"),
+                             has_standing_leak(result->job), result->job);
 }

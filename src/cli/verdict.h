@@ -7,8 +7,8 @@
 #define EXIT_TOO_SHORT 121
 #define EXIT_UNWATCHED 122
 
-/* For a job that has ended. It adds "gate" to the outcome's job. */
-int verdict_on_run(const Gate *gate, const Outcome *outcome);
+/* For a job that has ended. It adds "gate" to the result's job. */
+int verdict_on_run(const Gate *gate, const AttemptResult *result);
 
 /* `peak` is of host memory, and `has_alarm` says that a leak alert stood to the end. */
 int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "control/document.h"
+#include "store/home.h"
 #include "store/unsaved.h"
 
 #define RETRY_S 30.0
@@ -162,6 +163,7 @@ static void add_job(Batch *batch, Job *job) {
     batch->trims = batch->trims || !job->live;
     Change *change = add_change(batch, job->record->id);
     change->document = document_write(job);
+    change->is_running = job->live && !job->record->outcome;
     if (job->live && job->wants_series_saved)
         change->series = series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE);
     else if (job->csv)
@@ -187,6 +189,8 @@ static void write_batch(void *context) {
     Batch *batch = context;
     batch->result = store_write(archive.store, batch->changes, batch->count, batch->trims ? &batch->retention : NULL,
                                 &batch->error);
+    if (batch->result >= 0)
+        home_take_changes(batch->changes, batch->count, batch->retention);
 }
 
 static void note_stored(Job *job, uint64_t revision) {
@@ -247,6 +251,10 @@ static Retention retention_of(const Config *config) {
     return (Retention){config->keep_jobs, now_unix_s - config->keep_time_s};
 }
 
+void archive_keep_at_home(const Guard *guard, const char *directory) {
+    home_start(archive.store, directory, retention_of(guard->config));
+}
+
 void archive_save(Guard *guard) {
     double now_s = clock_now_s();
     if (archive.writing || now_s < archive.retry_s)
@@ -277,7 +285,7 @@ double archive_due_s(void) {
 }
 
 static bool awaits_exit_report(const Record *record) {
-    return record->mode == MODE_RUN && isnan(record->exit_code) && isnan(record->exit_signal) &&
+    return record->mode == MODE_RUN && !record_has_status(record) &&
            fabs(clock_unix_s() - record->finished_unix_s) < EXIT_REPORT_S;
 }
 
@@ -326,7 +334,7 @@ void archive_close(Guard *guard) {
         archive.trim_due_s = INFINITY;
         archive_save(guard);
     } while (archive.writing && !stuck && !(stuck = background_drain(CLOSING_S)));
-    if (stuck)
+    if (!home_finish() || stuck)
         return;
     store_close(archive.store);
     archive.store = NULL;

@@ -7,6 +7,9 @@
 /* With NULL for `path`, or if it fails, the store is in memory. */
 int archive_open(const char *path);
 
+/* From now on, each job is also a file in that directory. */
+void archive_keep_at_home(const Guard *guard, const char *directory);
+
 /* Writes the rest, and waits for that. */
 void archive_close(Guard *guard);
 

@@ -12,12 +12,9 @@
 #include "guard/enforce.h"
 #include "guard/explain.h"
 #include "guard/inquiry.h"
-#include "guard/kernel_kills.h"
 #include "guard/live.h"
 #include "guard/measure.h"
 #include "record/evidence.h"
-
-#define SHELL_SIGNAL_BASE 128
 
 static int check_live(const Job *job, Error *error) {
     return job->live ? 0 : error_set(error, -EBUSY, "%s has finished", job->record->id);
@@ -211,18 +208,6 @@ void control_checkpoint_done(Job *job, double exit_code, bool is_all) {
         ladder_checkpoint_done(&job->live->ladder);
         job_look_at(job, 0);
     }
-}
-
-void control_exited(Job *job, double exit_code, double signal) {
-    Record *record = job->record;
-    record->exit_code = exit_code;
-    record->exit_signal = signal;
-    if (exit_code == 0 && !record->was_signalled) /* it finished while saving */
-        record->ended_by = ENDED_BY_ITSELF;
-    /* A shell between us and the victim turns the signal into a status. */
-    if (record->ended_by == ENDED_BY_ITSELF && (signal == SIGKILL || exit_code == SHELL_SIGNAL_BASE + SIGKILL))
-        kernel_kills_explain_exit(job);
-    job_touch(job);
 }
 
 int control_segment(Job *job, Error *error) {

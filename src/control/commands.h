@@ -13,9 +13,8 @@ int control_stop(Guard *guard, Job *job, bool signalled, Error *error);
 /* Lets the job go, unbraked, and deletes its record. */
 int control_forget(Guard *guard, Job *job, bool by_root, Error *error);
 
-/* Reports from the owner's `leakbrake` process. NAN stands for what does not apply. */
+/* A report from the owner's `leakbrake` process. `exit_code` may be NAN. */
 void control_checkpoint_done(Job *job, double exit_code, bool is_all);
-void control_exited(Job *job, double exit_code, double signal);
 
 /* Growth is judged afresh from here on. */
 int control_segment(Job *job, Error *error);

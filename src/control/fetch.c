@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "record/naming.h"
+#include "store/home.h"
 
 /* Queries take turns in one thread, whose queue must never fill. Each read of arguments has a thread of its own, since
  * it can be stuck for as long as its process is. */
@@ -45,7 +46,10 @@ static void work(void *context) {
     if (fetch->is_released)
         return;
     if (fetch->number > 0) {
+        Error trouble = {""};
+        home_read_back(&trouble);
         query_run(fetch->store, &fetch->query, fetch->left_out, &fetch->jobs);
+        fetch->jobs.failure = fetch->jobs.failure.text[0] ? fetch->jobs.failure : trouble;
     } else {
         char arguments[NAMING_MAX_COMMAND];
         ssize_t length = file_read_at(fetch->directory, "cmdline", arguments, sizeof arguments);

@@ -6,10 +6,14 @@
 
 #include "control/admit.h"
 #include "control/commands.h"
+#include "guard/ending.h"
 #include "guard/figures.h"
+#include "guard/holders.h"
 #include "guard/inquiry.h"
 #include "guard/steps.h"
+#include "guard/top.h"
 #include "guard/trim.h"
+#include "record/source_lines.h"
 
 static int reply_job(const Call *call, int r) {
     if (r < 0)
@@ -22,6 +26,11 @@ static int reply_job(const Call *call, int r) {
                             has_page ? json_sprintf("%s#/jobs/%s", call->api->url.text, call->job->record->id)
                                      : json_null());
     return r;
+}
+
+static int wait_for_change(Call *call) {
+    *call->reply = (Reply){.need = NEED_CHANGE, .job_key = call->job->key, .job_revision = call->job->record->revision};
+    return 0;
 }
 
 static int register_job(Call *call) {
@@ -71,9 +80,7 @@ int route_get_job(Call *call) {
     if (!request->has_waited && access_owns(&request->caller, call->job->record->owner_uid) && call->job->live &&
         (uint64_t)after == call->job->record->revision) {
         call->request->has_waited = true;
-        *call->reply =
-            (Reply){.need = NEED_CHANGE, .job_key = call->job->key, .job_revision = call->job->record->revision};
-        return 0;
+        return wait_for_change(call);
     }
     return reply_job(call, 0);
 }
@@ -142,11 +149,14 @@ int route_begin_segment(Call *call) {
 }
 
 int route_report_exit(Call *call) {
-    const json_t *body = call->request->body;
+    Request *request = call->request;
     if (!call_has_had_look(call))
         return 0;
-    control_exited(call->job, json_get_number(body, "exit_code"), json_get_number(body, "signal"));
-    return reply_job(call, 0);
+    if (!request->has_waited)
+        ending_take_exit(call->job, json_get_number(request->body, "exit_code"),
+                         json_get_number(request->body, "signal"));
+    request->has_waited = true;
+    return ending_is_unsettled(call->job) ? wait_for_change(call) : reply_job(call, 0);
 }
 
 int route_count_step(Call *call) {
@@ -169,8 +179,56 @@ int route_trim_job(Call *call) {
     if (r < 0)
         return r;
     if (trim_is_open(job))
-        *call->reply = (Reply){.need = NEED_CHANGE, .job_key = job->key, .job_revision = job->record->revision};
-    else
-        call->reply->json = json_pack("{s:o}", "returned_bytes", json_whole(trim_returned_bytes(job)));
+        return wait_for_change(call);
+    call->reply->json = json_pack("{s:o}", "returned_bytes", json_whole(trim_returned_bytes(job)));
+    return 0;
+}
+
+static int parse_moment(const Call *call, Moment *ret) {
+    const Record *record = call->job->record;
+    const char *name = json_get_text(call->request->query, "at");
+    int at = *name ? text_find(name, moment_names, MOMENTS) : record->state == JOB_FINISHED ? AT_END : AT_NOW;
+    *ret = (Moment)at;
+    if (at < 0)
+        return error_set(call->error, -EINVAL, "at: '%.60s' is not one of now, peak, end", name);
+    if (at == AT_NOW && !call->job->live)
+        return error_set(call->error, -EBUSY, "%s has finished; ask for its peak or its end", record->id);
+    if (at == AT_END && !record->outcome)
+        return error_set(call->error, -EBUSY, "%s has not ended; ask for now or its peak", record->id);
+    return 0;
+}
+
+int route_get_top(Call *call) {
+    Job *job = call->job;
+    Moment at;
+    int r = parse_moment(call, &at);
+    if (r < 0)
+        return r;
+    if (at == AT_NOW && !call->request->has_waited) {
+        top_request(job);
+        if (strcmp(call->request->method, "POST") == 0)
+            holders_ask(job);
+    }
+    call->request->has_waited = true;
+    if (at == AT_NOW && (top_is_requested(job) || holders_are_awaited(job)))
+        return wait_for_change(call);
+    CLEANUP(breakdown_destroy) Breakdown *breakdown = top_at(job, at);
+    call->reply->json =
+        fields_write(&breakdown_schema, breakdown, DETAIL_FULL,
+                     json_pack("{s:s, s:O?}", "job_id", job->record->id, "source_lines", job->record->source_lines));
+    return 0;
+}
+
+int route_get_sites(Call *call) {
+    const SiteHistory *history = call->job->record->site_history;
+    call->reply->json = history ? fields_to_json(&site_history_schema, history, DETAIL_FULL)
+                                : json_pack("{s:[], s:[]}", "sites", "rows");
+    return 0;
+}
+
+int route_take_source_lines(Call *call) {
+    source_take_lines(call->job->record, call->request->body);
+    job_touch(call->job);
+    call->reply->json = json_incref(call->job->record->source_lines);
     return 0;
 }

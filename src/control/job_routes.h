@@ -17,3 +17,6 @@ int route_begin_segment(Call *call);
 int route_report_exit(Call *call);
 int route_count_step(Call *call);
 int route_trim_job(Call *call);
+int route_get_top(Call *call);
+int route_get_sites(Call *call);
+int route_take_source_lines(Call *call);

@@ -27,8 +27,11 @@ static void add_live_figures(json_t *row, const Job *job) {
                        json_whole(memory->limit), "gpus", gpus, "spark", figures_spark(job)));
 }
 
-static json_t *location_of(const Cause *cause) {
-    const Location *place = cause && cause->locations.count > 0 ? cause->locations.items[0] : NULL;
+static json_t *location_of(const Record *record) {
+    const List *locations = record->outcome && record->outcome->locations.count > 0 ? &record->outcome->locations
+                            : record->cause                                         ? &record->cause->locations
+                                                                                    : NULL;
+    const Location *place = locations && locations->count > 0 ? locations->items[0] : NULL;
     return place && place->file ? json_sprintf("%s:%d", basename(place->file), place->line) : json_null();
 }
 
@@ -44,7 +47,8 @@ static json_t *row_of(const Caller *caller, const Record *record, const Job *job
                   "exit_code", json_whole(record->exit_code), "user",
                   record->user ? json_text(record->user) : json_sprintf("%u", record->owner_uid), "mine", is_mine,
                   "labels", json_incref(is_mine ? record->labels : NULL) ?: json_object(), "location",
-                  location_of(is_mine ? record->cause : NULL));
+                  is_mine ? location_of(record) : json_null());
+    json_object_set_new(row, "outcome", fields_to_json(&outcome_schema, record->outcome, DETAIL_PUBLIC));
     if (job && job->live)
         add_live_figures(row, job);
     else

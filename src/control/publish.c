@@ -164,7 +164,7 @@ double publish_tend(const Registry *registry) {
 static int store_notices(const json_t *notices) {
     AUTO_FREE char *document = must(json_dumps(notices, JSON_COMPACT | JSON_DIGITS));
     Error ignored;
-    return store_write(archive_store(), &(Change){STORE_NOTICES, document, NULL}, 1, NULL, &ignored);
+    return store_write(archive_store(), &(Change){STORE_NOTICES, document, NULL, false}, 1, NULL, &ignored);
 }
 
 void publish_send_stored(void) {

@@ -15,6 +15,7 @@
 #include "guard/inquiry.h"
 #include "guard/measure.h"
 #include "proc/machine.h"
+#include "record/post_mortem.h"
 #include "store/unsaved.h"
 
 static Process reopen(const SavedProcess *saved) {
@@ -126,6 +127,7 @@ static void note_end(Job *job) {
         return;
     }
     job_set_state(job, JOB_FINISHED);
+    post_mortem_of_unwatched(record);
     job_event(job, EVENT_WARNING, "ended while no daemon was watching");
 }
 

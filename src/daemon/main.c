@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "base/names.h"
 #include "config.h"
+#include "control/archive.h"
 #include "control/listen.h"
 #include "control/publish.h"
 #include "control/restore.h"
@@ -138,6 +139,8 @@ static int run(Daemon *daemon, Error *error) {
         log_line("no job will be throttled until the thawer starts: %s", strerror(-r));
     Path database = path_format("%s/" DATABASE_NAME, state);
     restore_all(&daemon->guard, *state ? database.text : NULL, settings->socket.text);
+    if (*home && path_of_home_history().text[0])
+        archive_keep_at_home(&daemon->guard, path_of_home_history().text);
     log_line("version " PACKAGE_VERSION " is ready on %s%s", settings->socket.text,
              settings->dry_run ? ", as a dry run" : "");
     log_never_wait();

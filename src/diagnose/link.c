@@ -28,6 +28,7 @@ struct ProbeLink {
     double counted_second;
     unsigned messages; /* in that second */
     LinkFacts facts;
+    LinkProcess process;
     uint64_t signal_handlers;
     FrameworkGpu *gpus;
     size_t gpu_count;
@@ -86,6 +87,9 @@ static void remember(ProbeLink *link, const ProbeMessage *message) {
     link->gpu_count = message->gpu_count;
     link->gpus = must(reallocarray(link->gpus, link->gpu_count + 1, sizeof *link->gpus));
     memcpy(link->gpus, message->gpus, link->gpu_count * sizeof *link->gpus);
+    link->facts.gpu_failures = 0;
+    for (size_t i = 0; i < link->gpu_count; i++)
+        link->facts.gpu_failures += fmax(link->gpus[i].failures, 0);
 }
 
 static void close_stray(void *fd) {
@@ -191,6 +195,14 @@ int link_ask(const ProbeLink *link, const Question *question) {
 
 int link_trim(const ProbeLink *link) {
     return link->facts.is_native ? send_text(link, "1 trim") : -EOPNOTSUPP;
+}
+
+int link_ask_holders(const ProbeLink *link) {
+    return link->facts.is_native ? send_text(link, "1 holders") : -EOPNOTSUPP;
+}
+
+LinkProcess *link_process(ProbeLink *link) {
+    return &link->process;
 }
 
 const LinkFacts *link_facts(const ProbeLink *link) {

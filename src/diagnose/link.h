@@ -11,7 +11,7 @@ typedef struct ProbeLink ProbeLink;
 typedef struct LinkHandlers {
     /* Asked before each message is parsed. False closes the link. */
     bool (*may_speak)(void *context);
-    void (*on_message)(ProbeLink *link, const ProbeMessage *message, void *context);
+    void (*on_message)(ProbeLink *link, ProbeMessage *message, void *context); /* it may take parts of the message */
     /* It must destroy the link. */
     void (*on_close)(ProbeLink *link, void *context);
 } LinkHandlers;
@@ -37,15 +37,27 @@ int link_ask(const ProbeLink *link, const Question *question);
 /* Has it give its freed heap back to the system. */
 int link_trim(const ProbeLink *link);
 
+/* Has it search for the variables that hold most. */
+int link_ask_holders(const ProbeLink *link);
+
 /* What it has passed or said so far. */
 typedef struct LinkFacts {
     bool is_native;
     int table; /* a sealed memfd of the table's size, or -1 */
     ino_t table_inode;
     double freed_heap_bytes, own_bytes;
+    double gpu_failures; /* on all of its devices */
 } LinkFacts;
 
 const LinkFacts *link_facts(const ProbeLink *link);
+
+/* Its process at the last look at which that had memory. The link only keeps it. */
+typedef struct LinkProcess {
+    double anonymous_bytes, footprint_bytes;
+    bool has_left;
+} LinkProcess;
+
+LinkProcess *link_process(ProbeLink *link);
 
 pid_t link_pid(const ProbeLink *link);
 

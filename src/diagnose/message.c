@@ -12,7 +12,9 @@
 #define MAX_SOURCE_LINE 200
 #define MAX_NOTES 8
 #define MAX_COUNTERS 64
-#define MAX_BYTES 1e16
+#define MAX_BYTES 1e18
+#define MAX_HOLDERS 12
+#define MAX_PATH 512
 #define LAST_SIGNAL 64
 
 static Text bounded(const json_t *string) {
@@ -90,7 +92,8 @@ static void parse_gpus(ProbeMessage *message, const json_t *given) {
         const char *name = json_get_text(item, "name");
         FrameworkGpu gpu = {.allocated = bytes_under(item, "allocated_bytes"),
                             .reserved = bytes_under(item, "reserved_bytes"),
-                            .capacity = bytes_under(item, "capacity_bytes")};
+                            .capacity = bytes_under(item, "capacity_bytes"),
+                            .failures = bytes_under(item, "failures")};
         if (!*name || name[strspn(name, DEVICE_NAME_LETTERS)] || isnan(gpu.allocated))
             continue;
         snprintf(gpu.name.text, sizeof gpu.name.text, "%s", name);
@@ -105,6 +108,66 @@ static void parse_handlers(ProbeMessage *message, const json_t *signals) {
         json_int_t signal = json_integer_value(json_array_get(signals, i));
         message->handlers |= signal >= 1 && signal <= LAST_SIGNAL ? UINT64_C(1) << (signal - 1) : 0;
     }
+}
+
+static bool add_location(List *locations, const json_t *place) {
+    char file[MAX_PATH];
+    double line = json_get_number(place, "line");
+    text_copy_utf8(file, sizeof file, json_get_text(place, "file"));
+    return *file && line > 0 && line <= INT32_MAX && locations_add(locations, file, (int)line);
+}
+
+static void parse_error(UncaughtError *error, const json_t *given) {
+    static const char *const lacks[] = {NULL, "host", "gpu", "shared"};
+    int lack = text_find(json_get_text(given, "lacks"), lacks, COUNT_OF(lacks));
+    *error = (UncaughtError){.lack = lack < 0 ? LACKS_NOTHING : (Lack)lack,
+                             .requested = bytes_under(given, "requested_bytes"),
+                             .capacity = bytes_under(given, "capacity_bytes"),
+                             .free = bytes_under(given, "free_bytes"),
+                             .own = bytes_under(given, "process_bytes"),
+                             .allocated = bytes_under(given, "allocated_bytes"),
+                             .cached = bytes_under(given, "cached_bytes"),
+                             .parameters = bytes_under(given, "parameter_bytes"),
+                             .gradients = bytes_under(given, "gradient_bytes"),
+                             .optimizer = bytes_under(given, "optimizer_bytes")};
+    text_copy_utf8(error->type, sizeof error->type, json_get_text(given, "type"));
+    text_copy_utf8(error->shape, sizeof error->shape, json_get_text(given, "shape"));
+    for (size_t i = 0; i < CAUSE_MAX_LOCATIONS; i++)
+        add_location(&error->locations, json_array_get(json_object_get(given, "locations"), i));
+}
+
+static void parse_holders(ProbeMessage *message, const json_t *given) {
+    message->has_holders = json_is_array(given);
+    for (size_t i = 0; i < json_array_size(given) && i < MAX_HOLDERS; i++) {
+        const json_t *item = json_array_get(given, i);
+        FoundHolder *holder = must(calloc(1, sizeof *holder));
+        text_copy_utf8(holder->name, sizeof holder->name, json_get_text(item, "name"));
+        holder->bytes = fmax(bytes_under(item, "bytes"), 0);
+        for (size_t j = 0; j < CAUSE_MAX_LOCATIONS; j++) {
+            const json_t *place = json_array_get(json_object_get(item, "locations"), j);
+            if (add_location(&holder->locations, place))
+                holder->bytes_at[holder->locations.count - 1] = bytes_under(place, "bytes");
+        }
+        list_append(&message->holders, holder);
+    }
+}
+
+void found_holders_finish(List *holders) {
+    FOR_EACH_ITEM (FoundHolder, holder, holders) {
+        fields_list_finish(&location_schema, &holder->locations);
+        free(holder);
+    }
+    list_finish(holders);
+}
+
+static void parse_end(ProbeMessage *message, const json_t *given) {
+    double child = json_get_number(given, "dead_child"), signal = json_get_number(given, "signal");
+    bool has_child = child >= 1 && child <= INT32_MAX && signal >= 1 && signal <= LAST_SIGNAL;
+    message->dead_child = has_child ? (pid_t)child : 0;
+    message->child_signal = has_child ? (int)signal : 0;
+    message->has_failed_allocation = json_get_flag(given, "allocation_failed");
+    message->exit_bytes = bytes_under(given, "exit_bytes");
+    parse_error(&message->error, json_object_get(given, "error"));
 }
 
 bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
@@ -130,6 +193,9 @@ bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
         ret->shm_inodes[i] = (ino_t)json_integer_value(json_array_get(inodes, i));
     parse_handlers(ret, json_object_get(given, "signals"));
     parse_gpus(ret, json_object_get(given, "gpus"));
+    parse_end(ret, given);
+    parse_holders(ret, json_object_get(given, "holders"));
+    ret->wants_peak_explained = json_get_flag(given, "explain_peak");
     if (ret->has_answer)
         ret->answer = parse_answer(given);
     return true;
@@ -137,6 +203,8 @@ bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
 
 void probe_message_finish(ProbeMessage *message) {
     free(message->shm_inodes);
+    fields_list_finish(&location_schema, &message->error.locations);
+    found_holders_finish(&message->holders);
     cause_destroy(&message->answer.cause);
     json_decref(message->answer.notes);
     json_decref(message->answer.counters);

@@ -3,36 +3,14 @@
 #include <math.h>
 #include <string.h>
 
-#define MAX_AMOUNT 1e15
-/* A mapping of this size is more often a reservation than memory, until its pages have been counted. */
-#define MIN_RESERVATION (4 * MIB)
-
-static double bounded(double amount) {
-    return amount > 0 ? fmin(amount, MAX_AMOUNT) : 0;
-}
-
-static void copy_name(char *target, size_t size, const Table *table, uint32_t name) {
-    size_t start = name < sizeof table->names ? name : 0, room = sizeof table->names - start;
-    size_t length = name ? strnlen(table->names + start, room < size ? room : size - 1) : 0;
-    length = length < size ? length : size - 1;
-    memcpy(target, table->names + start, length);
-    target[length] = '\0';
-}
-
-static void copy_line(SourceLine *target, const Table *table, TableLine line) {
-    copy_name(target->file, sizeof target->file, table, line.file);
-    target->line = target->file[0] && line.line <= INT32_MAX ? (int)line.line : 0;
-}
-
 static void describe(Site *site, const Table *table, const TablePlace *place, double grown) {
-    site->kind = place->kind == KIND_MMAP ? KIND_MALLOC : place->kind;
+    site->kind = place->kind <= KIND_SHARED ? KIND_MALLOC : place->kind;
     site->grown = site->largest_part = grown;
     for (size_t i = 0; i < TABLE_LINES; i++)
-        copy_line(&site->lines[i], table, place->lines[i]);
-    copy_line(&site->thread_start, table, place->thread_start);
-    copy_name(site->package, sizeof site->package, table, place->package);
-    copy_name(site->library, sizeof site->library, table,
-              place->caller < TABLE_CALLERS ? table->callers[place->caller].library : 0);
+        table_copy_line(&site->lines[i], table, place->lines[i]);
+    table_copy_line(&site->thread_start, table, place->thread_start);
+    table_copy_name(site->package, sizeof site->package, table, place->package);
+    table_copy_library(site->library, sizeof site->library, table, place);
 }
 
 /* What has no line of the user's is told apart by its package and library. */
@@ -83,12 +61,12 @@ static const TableHighs *choose_mark(const Table *table, const TableQuestion *qu
 }
 
 static double resident_amount(const TableSample *sample, TableKind kind) {
-    double amount = bounded(sample->amount);
-    if (kind > KIND_MMAP || !sample->is_whole)
+    double amount = table_bounded(sample->amount);
+    if (kind > KIND_SHARED || !sample->is_whole)
         return amount;
-    if (sample->resident_percent <= 100)
-        return amount * sample->resident_percent / 100;
-    return kind == KIND_MMAP && amount >= MIN_RESERVATION ? 0 : amount;
+    if (sample->resident >= 0)
+        return fmin(sample->resident, amount);
+    return kind != KIND_MALLOC && amount >= TABLE_MIN_RESERVATION ? 0 : amount;
 }
 
 /* A site has grown by what it has made since the mark and still holds, as far as that has raised its high. The first
@@ -101,7 +79,7 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
     growth->from_s = growth->from_s > 0 ? fmin(growth->from_s, from_s) : from_s;
     if (mark->has_heap && table->highs.has_heap)
         growth->freed_heap_bytes +=
-            bounded(table->highs.heap - mark->heap - bounded(table->highs.heap_in_use - mark->heap_in_use));
+            table_bounded(table->highs.heap - mark->heap - table_bounded(table->highs.heap_in_use - mark->heap_in_use));
     for (size_t i = 0; i < TABLE_SAMPLES; i++) {
         const TableSample *sample = &table->samples[i];
         if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick)
@@ -110,7 +88,8 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
     Site part;
     for (size_t i = 0; i < TABLE_SITES; i++) {
         const TableSite *site = &table->sites[i];
-        double high = bounded(table->highs.of_site[i]), grown = fmin(young[i], bounded(high - mark->of_site[i]));
+        double high = table_bounded(table->highs.of_site[i]),
+               grown = fmin(young[i], table_bounded(high - mark->of_site[i]));
         if (site->place.kind == KIND_MALLOC && site->used_tick >= mark->tick && site->place.lines[0].file &&
             high > growth->busiest.grown)
             describe(&growth->busiest, table, &site->place, high);
@@ -122,23 +101,18 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
     }
 }
 
-static void check_line(SourceLine *line) {
-    line->file[sizeof line->file - 1] = '\0';
-    line->line = line->line > 0 && line->file[0] ? line->line : 0;
-}
-
 static void check_site(Site *site) {
-    site->grown = bounded(site->grown);
+    site->grown = table_bounded(site->grown);
     for (size_t i = 0; i < TABLE_LINES; i++)
-        check_line(&site->lines[i]);
-    check_line(&site->thread_start);
+        source_line_check(&site->lines[i]);
+    source_line_check(&site->thread_start);
     site->package[sizeof site->package - 1] = site->library[sizeof site->library - 1] = '\0';
 }
 
 void table_growth_check(TableGrowth *growth) {
-    growth->from_s = bounded(growth->from_s);
-    growth->grown_bytes = bounded(growth->grown_bytes);
-    growth->freed_heap_bytes = bounded(growth->freed_heap_bytes);
+    growth->from_s = table_bounded(growth->from_s);
+    growth->grown_bytes = table_bounded(growth->grown_bytes);
+    growth->freed_heap_bytes = table_bounded(growth->freed_heap_bytes);
     growth->count = growth->count < GROWTH_MAX_SITES ? growth->count : GROWTH_MAX_SITES;
     check_site(&growth->busiest);
     for (size_t i = 0; i < growth->count; i++)

@@ -1,8 +1,7 @@
 /* What has grown, from the tables of a job's processes. Pure, and it trusts nothing in them. */
 #pragma once
 
-#include "base/macros.h"
-#include "base/table_layout.h"
+#include "diagnose/table_values.h"
 
 #define GROWTH_MAX_SITES 16
 
@@ -10,11 +9,6 @@ typedef struct TableQuestion {
     double since_s;      /* of CLOCK_MONOTONIC */
     bool includes_start; /* all since then must count; otherwise nothing from before may */
 } TableQuestion;
-
-typedef struct SourceLine {
-    char file[1024];
-    int line; /* 0 if there is none */
-} SourceLine;
 
 /* All that is made on one of the user's lines. The rest describes its largest part. */
 typedef struct Site {

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "guard/estimate.h"
 #include "guard/gpu_usage.h"
 #include "guard/inquiry.h"
-#include "guard/measure.h"
 #include "guard/scans.h"
 #include "record/evidence.h"
 
@@ -151,7 +151,7 @@ void figures_take(const Job *job, Detail detail, Figures *ret) {
                      .probes = (int)live->probes.count,
                      .probe_asked = inquiry_is_open(job),
                      .probe_searching = inquiry_is_searching(job),
-                     .mem_bytes = measure_best_bytes(job),
+                     .mem_bytes = estimate_bytes(job),
                      .peak_bytes = memory->peak,
                      .limit_bytes = memory->limit,
                      .gpu_bytes = gpu_usage_bytes(job),

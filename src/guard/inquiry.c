@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "diagnose/reader.h"
 #include "guard/alerts.h"
+#include "guard/estimate.h"
 #include "guard/growers.h"
 
 /* Long enough to see two of the leak's stairs, and never more than half of the time that is left. */
@@ -13,8 +14,9 @@
 #define MAX_S 120.0
 #define STAIRS 2.5
 #define BRIEFEST_S 0.3
-/* In real seconds. */
+/* In real seconds. A probe that goes on saying that it is at work may be later, up to the second. */
 #define LATE_S 10.0
+#define MAX_LATE_S 60.0
 #define READING_S 2.0
 
 /* A stopped job cannot answer, so one that is running short is asked before it is braked, and briefly. */
@@ -46,7 +48,7 @@ typedef struct Inquiry {
     double reading_until_s; /* 0 unless the tables are being read */
     const ProbeLink *probe; /* the one whose answer is awaited, or NULL */
     double share;           /* of the job's growth that is in its process */
-    double deadline_s, answered_s;
+    double deadline_s, last_deadline_s, answered_s;
     Cause *if_unexplained; /* what is said of a leak if the probe finds nothing either */
 
     unsigned leak_tries;
@@ -98,7 +100,7 @@ static bool is_weak(const Cause *cause) {
 static bool adds_nothing(const Cause *cause, const Cause *known, bool is_only_measured) {
     if (!known || known->is_past)
         return false;
-    bool is_same_line = cause->locations.count == 0 || cause_has_location(known, cause->locations.items[0]);
+    bool is_same_line = cause->locations.count == 0 || locations_have(&known->locations, cause->locations.items[0]);
     return is_same_line && !is_weak(known) && (is_weak(cause) || is_only_measured);
 }
 
@@ -133,6 +135,7 @@ static void take_cause(Job *job, const Cause *cause, bool is_only_measured) {
     if (!cause || is_stronger || adds_nothing(cause, known, is_only_measured))
         return;
     cause_set(&inquiry->finding, cause);
+    measured_note_if_partial(inquiry->finding);
     inquiry->found_s = job->live->clock_s;
     if (inquiry->occasion != FOR_SPRINT && (inquiry->occasion != FOR_LEAK || !is_only_measured))
         publish_finding(job);
@@ -176,13 +179,14 @@ static void ask_probe(Job *job, const json_t *measured, double measured_rate) {
     }
     inquiry->probe = probe;
     inquiry->is_searching = false;
+    estimate_begin_search(job);
     inquiry->deadline_s = clock_now_s() + inquiry->seconds + LATE_S * clock_speed;
+    inquiry->last_deadline_s = clock_now_s() + inquiry->seconds + MAX_LATE_S * clock_speed;
     job_touch(job);
 }
 
-static void on_growth(uint64_t key, const TableGrowth *growth, void *context) {
-    Job *job = registry_find_key(&((Guard *)context)->registry, key);
-    if (!job || !job->live || job->live->inquiry->reading_until_s == 0)
+void inquiry_take_growth(Job *job, const TableGrowth *growth) {
+    if (job->live->inquiry->reading_until_s == 0)
         return;
     Inquiry *inquiry = job->live->inquiry;
     inquiry->reading_until_s = 0;
@@ -200,14 +204,6 @@ static void on_growth(uint64_t key, const TableGrowth *growth, void *context) {
     else
         ask_probe(job, measured, cause && observed.seconds > 0 ? observed.grown / observed.seconds : 0);
     job_look_at(job, 0);
-}
-
-void inquiries_start(Guard *guard) {
-    reader_start(guard->loop, on_growth, guard);
-}
-
-void inquiries_finish(void) {
-    reader_finish();
 }
 
 /* A GPU's memory is in no table. */
@@ -352,6 +348,7 @@ static void take_answer(Job *job, const Answer *answer) {
     field_set_json(&job->record->probe_notes, json_incref(answer->notes));
     field_set_json(&job->record->probe_counters, json_incref(answer->counters));
     close_inquiry(job, answer->cause);
+    estimate_end_search(job);
     job_look_at(job, 0);
     double remaining = answer->remaining_bytes / inquiry->share;
     if (answer->cause && remaining >= 0 && inquiry->subject == job_memory(job) && inquiry->occasion != FOR_SPRINT &&
@@ -368,8 +365,11 @@ void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *m
                   message->no_recorder);
     }
     if (message->is_searching && link == inquiry->probe) {
+        inquiry->deadline_s =
+            clamp(clock_now_s() + LATE_S * clock_speed, inquiry->deadline_s, inquiry->last_deadline_s);
+        if (!inquiry->is_searching)
+            job_touch(job);
         inquiry->is_searching = true;
-        job_touch(job);
     }
     if (message->has_answer && !isnan(message->answer.peak_bytes))
         take_peak(job, &message->answer);

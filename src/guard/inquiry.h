@@ -2,11 +2,8 @@
 #pragma once
 
 #include "diagnose/link.h"
+#include "diagnose/table.h"
 #include "guard/guard.h"
-
-/* Once for the daemon. */
-void inquiries_start(Guard *guard);
-void inquiries_finish(void);
 
 void inquiry_start(Job *job);
 void inquiry_finish(Job *job);
@@ -23,6 +20,9 @@ void inquiry_publish(Job *job);
 
 /* The same before an action at a limit. If there is no finding, the tables are read now. */
 void inquiry_explain_action(Job *job);
+
+/* The reader's answer. */
+void inquiry_take_growth(Job *job, const TableGrowth *growth);
 
 void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *message);
 

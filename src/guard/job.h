@@ -39,9 +39,13 @@ typedef struct Live {
     /* Each of these is private to the module of its name. */
     struct OpenAlerts *alerts;
     struct Discovery *discovery;
+    struct Ending *ending;
     struct Enforce *enforce;
+    struct Estimate *estimate;
     struct GpuUsage *gpu_usage;
     struct Growers *growers;
+    struct Holders *holders;
+    struct Incidents *incidents;
     struct Inquiry *inquiry;
     struct KernelKills *kernel_kills;
     struct Look *look;
@@ -49,6 +53,7 @@ typedef struct Live {
     struct Phases *phases;
     struct Scans *scans;
     struct StepCount *steps;
+    struct Top *top;
     struct Trim *trim;
 } Live;
 

@@ -12,3 +12,6 @@ bool kernel_kills_check(Job *job, bool is_alive);
 
 /* For a job, live or not, that `run` says was killed with SIGKILL, and not by us. */
 void kernel_kills_explain_exit(Job *job);
+
+/* The same for one of its workers. Returns whether it was the kernel. */
+bool kernel_kills_explain_worker(Job *job, const char *worker);

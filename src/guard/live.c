@@ -7,10 +7,14 @@
 #include "base/file.h"
 #include "guard/alerts.h"
 #include "guard/discovery.h"
+#include "guard/ending.h"
 #include "guard/enforce.h"
+#include "guard/estimate.h"
 #include "guard/figures.h"
 #include "guard/gpu_usage.h"
 #include "guard/growers.h"
+#include "guard/holders.h"
+#include "guard/incidents.h"
 #include "guard/inquiry.h"
 #include "guard/kernel_kills.h"
 #include "guard/look.h"
@@ -19,6 +23,7 @@
 #include "guard/probes.h"
 #include "guard/scans.h"
 #include "guard/steps.h"
+#include "guard/top.h"
 #include "guard/trim.h"
 #include "guard/users.h"
 
@@ -33,15 +38,20 @@ void live_start(Guard *guard, Job *job, const Tree *tree, int brake_cgroup, bool
     live->row.descriptors = NAN;
     alerts_start(job);
     discovery_start(guard, job, !is_empty);
+    ending_start(job);
     enforce_start(job);
+    estimate_start(job);
     gpu_usage_start(job);
     growers_start(job);
+    holders_start(job);
+    incidents_start(guard, job);
     inquiry_start(job);
     kernel_kills_start(job);
     measure_start(job, is_empty);
     phases_start(job);
     scans_start(job);
     steps_start(job);
+    top_start(job);
     trim_start(job);
     registry_place(&guard->registry, job);
     look_start(job);
@@ -55,9 +65,13 @@ void live_finish(Guard *guard, Job *job) {
     registry_unplace(&guard->registry, job);
     alerts_finish(job);
     discovery_finish(job);
+    ending_finish(job);
     enforce_finish(job);
+    estimate_finish(job);
     gpu_usage_finish(job);
     growers_finish(job);
+    holders_finish(job);
+    incidents_finish(job);
     inquiry_finish(job);
     kernel_kills_finish(job);
     look_finish(job);
@@ -65,6 +79,7 @@ void live_finish(Guard *guard, Job *job) {
     phases_finish(job);
     scans_finish(job);
     steps_finish(job);
+    top_finish(job);
     trim_finish(job);
     json_decref(live->gids);
     file_close(&live->brake.cgroup);
@@ -85,6 +100,10 @@ void live_retire(Guard *guard, Job *job) {
     last->spark = figures_spark(job);
     fields_list_finish(&member_figures_schema, &last->members);
     job->csv = series_to_csv(&job->live->series, job->live->monitor, SERIES_WHOLE);
+    incidents_update(job, true);
+    holders_name(job, job->record->top_at_peak);
+    holders_name(job, job->record->top_at_end);
     live_finish(guard, job);
     job_set_state(job, JOB_FINISHED);
+    ending_settle(job);
 }

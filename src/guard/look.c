@@ -5,14 +5,18 @@
 
 #include "base/clock.h"
 #include "guard/discovery.h"
+#include "guard/ending.h"
 #include "guard/enforce.h"
 #include "guard/gpu_usage.h"
 #include "guard/gpus.h"
+#include "guard/holders.h"
 #include "guard/identify.h"
+#include "guard/incidents.h"
 #include "guard/inquiry.h"
 #include "guard/kernel_kills.h"
 #include "guard/measure.h"
 #include "guard/scans.h"
+#include "guard/top.h"
 
 #define WAITING_POLL_S 0.1
 
@@ -67,12 +71,18 @@ bool look_at_job(Guard *guard, Job *job) {
         enforce_hard_limit(job);
     if (!is_alive) {
         job_look_at(job, now_s + WAITING_POLL_S);
-        return inquiry_is_reading(job) || gpu_usage_awaits_release(job, gpus_helper(), now_s);
+        top_update(job);
+        return ending_is_waiting(job) || inquiry_is_reading(job) || gpu_usage_awaits_release(job, gpus_helper(), now_s);
     }
     gpu_usage_measure(job, gpus_helper(), now_s);
     series_share_room(&live->series, guard->registry.live_count);
     measure_feed(job);
+    top_update(job);
+    holders_update(job);
+    incidents_update(job, record_has_status(job->record));
+    ending_update(job);
     enforce_policy(guard, job);
+    job_look_at(job, fmin(live->due_s, now_s + top_poll_s(job)));
     scans_plan(guard, job, now_s, enforce_after_scan);
     identify_members(guard, job);
     return true;

@@ -8,6 +8,7 @@
 #include "base/table_layout.h"
 #include "diagnose/link.h"
 #include "guard/discovery.h"
+#include "guard/estimate.h"
 #include "guard/identify.h"
 #include "guard/phases.h"
 #include "guard/room.h"
@@ -26,15 +27,8 @@
 #define MIN_SAVE_INTERVAL_S 10.0
 #define MAX_SAVE_INTERVAL_S 60.0
 
-/* What a probe says that its inquiries have added is believed up to the larger of these, and never for nearly all. */
-#define MAX_INQUIRY_BYTES (16 * MIB)
-#define MAX_INQUIRY_SHARE 0.01
-#define MAX_OWN_SHARE 0.9
-
 typedef struct Measure {
-    double best_bytes;      /* the last estimate while it had any memory */
     double counted_t;       /* up to when that is in the record's byte-seconds */
-    double sure_peak;       /* the part of the peak that no scan can take back */
     bool awaits_first_scan; /* it was already running when we came */
     double moved_t;         /* when its memory last did */
     double next_sample_t;   /* in running time */
@@ -55,18 +49,13 @@ void measure_finish(Job *job) {
 }
 
 void measure_restore(Job *job, const Figures *last) {
-    Resource *memory = job_memory(job);
-    memory->peak = fmax(memory->peak, last->peak_bytes);
-    job->live->measure->sure_peak = fmax(memory->peak, 0);
+    estimate_raise_peak(job, fmax(job_memory(job)->peak, last->peak_bytes));
     job->live->measure->counted_t = fmax(last->elapsed_s, 0);
 }
 
 void measure_note_scan(Job *job, bool has_refuted_peak) {
-    Measure *measure = job->live->measure;
-    if (has_refuted_peak)
-        job_memory(job)->peak = measure->sure_peak;
-    measure->sure_peak = fmax(measure->sure_peak, job_memory(job)->peak);
-    measure->awaits_first_scan = false;
+    estimate_note_scan(job, has_refuted_peak);
+    job->live->measure->awaits_first_scan = false;
 }
 
 bool measure_awaits_first_scan(const Job *job) {
@@ -76,10 +65,6 @@ bool measure_awaits_first_scan(const Job *job) {
 void measure_sample_soon(Job *job) {
     job->live->measure->next_sample_t = 0;
     job_look_at(job, 0);
-}
-
-double measure_best_bytes(const Job *job) {
-    return fmax(job_memory(job)->used, job->live->measure->best_bytes ?: NAN);
 }
 
 static double interval_s(const Live *live) {
@@ -106,19 +91,6 @@ static void leave_out_tables(Live *live) {
     }
 }
 
-static void leave_out_inquiries(Live *live) {
-    Footprint *footprint = &live->footprint;
-    double own = 0;
-    FOR_EACH_ITEM (ProbeLink, link, &live->probes)
-        own += link_facts(link)->own_bytes;
-    own = fmin(fmin(own, fmax(MAX_INQUIRY_BYTES, MAX_INQUIRY_SHARE * footprint->at_least)),
-               footprint->at_least * MAX_OWN_SHARE);
-    footprint->at_least -= own;
-    footprint->bytes -= own;
-    footprint->at_most -= own;
-    footprint->certain = fmax(footprint->certain - own, 0);
-}
-
 void measure_estimate(const Guard *guard, Job *job) {
     Live *live = job->live;
     MachineCounters machine = machine_counters(clock_now_s());
@@ -126,7 +98,7 @@ void measure_estimate(const Guard *guard, Job *job) {
     bool has_charge = live->brake.cgroup >= 0 && cgroup_read_charge(live->brake.cgroup, &charge) >= 0;
     live->footprint = footprint_estimate(&live->tree, has_charge ? &charge : NULL, &machine);
     live->tree.last_scan.bytes = fmin(live->tree.last_scan.bytes, live->footprint.at_least);
-    leave_out_inquiries(live);
+    estimate_leave_out_searches(job);
     double bytes = live->footprint.at_least;
     job_memory(job)->ceiling = bytes + room_of_job(&guard->registry, job);
     live->measure->moved_t = live->row.memory == bytes ? live->measure->moved_t : live->row.t;
@@ -196,9 +168,7 @@ void measure_feed(Job *job) {
         return; /* it is exiting */
     job->record->byte_seconds += live->footprint.bytes * fmax(live->row.t - live->measure->counted_t, 0);
     live->measure->counted_t = live->row.t;
-    live->measure->best_bytes = live->footprint.bytes;
-    live->measure->sure_peak = fmax(live->measure->sure_peak, live->footprint.at_least);
-    memory->peak = fmax(memory->peak, live->footprint.bytes);
+    estimate_update(job);
     /* The first scan of a job that was already running may find far more, and that would look like growth. */
     bool awaits_scan =
         live->measure->awaits_first_scan && live->footprint.at_most > MAX_SAMPLE_GAP * live->footprint.at_least;

@@ -28,6 +28,3 @@ void measure_sample_soon(Job *job);
 /* A scan has been taken in. It may have shown that the peak since the one before was too high. */
 void measure_note_scan(Job *job, bool has_refuted_peak);
 bool measure_awaits_first_scan(const Job *job);
-
-/* The best estimate of what it holds, or last held. NAN if there is none yet. */
-double measure_best_bytes(const Job *job);

@@ -21,6 +21,8 @@
 /* Threads that allocate little are the cause from this many on. */
 #define MIN_IDLE_THREADS 16
 #define MIN_STEPS 2
+/* Smaller sites are left in a breakdown's remainder. */
+#define MIN_SITE_SHARE 0.002
 
 static double share_of(double amount, const Observed *observed) {
     return observed->grown > 0 ? fmin(amount / observed->grown, 1) : 0;
@@ -36,10 +38,15 @@ static Cause *begin(const char *kind, double share, const char *advice) {
 }
 
 static Cause *finish(Cause *cause, Text summary) {
-    if (cause->explained_share < MAIN_SHARE && strcmp(cause->kind, "unknown") != 0)
-        text_append(&summary, " This is a partial cause: most of the growth is elsewhere.");
     field_set_text(&cause->summary, summary.text);
     return cause;
+}
+
+void measured_note_if_partial(Cause *cause) {
+    Text summary = {""};
+    text_append(&summary, "%s This is a partial cause: most of the growth is elsewhere.", cause->summary);
+    if (cause->explained_share < MAIN_SHARE && strcmp(cause->kind, "unknown") != 0)
+        finish(cause, summary);
 }
 
 static void add_lines(Cause *cause, const Site *site, size_t count) {
@@ -58,13 +65,6 @@ static Text pace_of(double bytes, const Observed *observed) {
     return text;
 }
 
-/* The package that the user's line called says more than the C library's name, unless it only passes the call on. */
-static const char *library_of(const Site *site) {
-    const char *file = basename(site->library);
-    bool is_python = !*file || text_starts_with(file, "python") || text_starts_with(file, "libpython");
-    return site->package[0] && strcmp(site->package, "ctypes") != 0 ? site->package : is_python ? NULL : file;
-}
-
 static Cause *of_allocation(const TableGrowth *growth, const Observed *observed, const Site *site) {
     const Site *second = table_largest_site(growth, KIND_MALLOC, site);
     bool has_second =
@@ -77,7 +77,7 @@ static Cause *of_allocation(const TableGrowth *growth, const Observed *observed,
     if (has_second)
         add_lines(cause, second, 1);
     add_lines(cause, site, TABLE_LINES);
-    field_set_text(&cause->library, library_of(site));
+    field_set_text(&cause->library, table_library_name(site->package, site->library));
     Text summary = {""};
     text_append(&summary, "%.0f%% of the growth (%s) is allocated %s", 100 * cause->explained_share,
                 pace_of(bytes, observed).text,
@@ -206,8 +206,52 @@ json_t *measured_for_probe(const Cause *cause, const TableGrowth *growth, const 
     for (size_t i = 0; site && i < TABLE_LINES && site->lines[i].line; i++)
         json_array_append_new(
             stack, json_pack("{s:o, s:i}", "file", json_text(site->lines[i].file), "line", site->lines[i].line));
-    return json_pack("{s:o, s:o, s:o, s:o, s:f, s:f}", "cause", fields_to_json(&cause_schema, cause, DETAIL_FULL),
-                     "stack", stack, "package", json_text(site ? site->package : ""), "native_library",
-                     json_text(site ? site->library : ""), "live_share", share_of(growth->grown_bytes, observed),
-                     "freed_share", share_of(growth->freed_heap_bytes, observed));
+    Text amount = {""};
+    if (cause && cause->explained_share >= 0)
+        text_append(&amount, "%.0f%% of the growth (%s)", 100 * cause->explained_share,
+                    pace_of(cause->explained_share * observed->grown, observed).text);
+    return json_pack("{s:o, s:o, s:o, s:o, s:s}", "cause", fields_to_json(&cause_schema, cause, DETAIL_FULL), "stack",
+                     stack, "package", json_text(site ? site->package : ""), "native_library",
+                     json_text(site ? site->library : ""), "amount", amount.text);
+}
+
+Breakdown *measured_breakdown(const Held *held, double total_bytes, double shared_bytes, double unrecorded_bytes) {
+    Breakdown *breakdown = breakdown_create(AT_NOW, total_bytes, clock_unix_s());
+    double left = total_bytes;
+    for (const HeldSite *found = held->sites; found < held->sites + held->count; found++) {
+        if (found->bytes < fmax(MIN_BYTES, MIN_SITE_SHARE * total_bytes))
+            continue;
+        BreakdownSite *site =
+            breakdown_add_site(breakdown, found->is_shared ? SITE_SHARED_MEMORY : SITE_LIVE, found->bytes);
+        for (size_t i = 0; i < HELD_MAX_LINES; i++)
+            locations_add(&site->locations, found->lines[i].file, found->lines[i].line);
+        field_set_text(&site->library, found->library[0] ? found->library : NULL);
+        site->processes = found->processes;
+        left -= found->bytes;
+    }
+    double unmapped = fmin(shared_bytes - held->shared_bytes, left),
+           freed = fmin(held->freed_heap_bytes, left - fmax(unmapped, 0));
+    if (unmapped >= MIN_BYTES)
+        breakdown_add_site(breakdown, SITE_SHARED_MEMORY, unmapped);
+    if (freed >= MIN_BYTES)
+        breakdown_add_site(breakdown, SITE_FREED_HEAP, freed);
+    breakdown->unrecorded_bytes = fmax(unrecorded_bytes, 0);
+    breakdown_fit(breakdown, total_bytes);
+    return breakdown;
+}
+
+Cause *measured_peak(const Breakdown *at_peak) {
+    const BreakdownSite *largest = breakdown_largest_line(at_peak);
+    if (!largest)
+        return NULL;
+    Cause *cause =
+        begin("peak", largest->bytes / at_peak->total_bytes, "Work in smaller pieces there, or keep less of each.");
+    FOR_EACH_ITEM (Location, location, &largest->locations)
+        cause_add_location(cause, location->file, location->line);
+    field_set_text(&cause->library, largest->library);
+    field_set_text(&cause->holder, largest->holder);
+    Text summary = {""};
+    text_append(&summary, "Of a peak of %s, this line took %s.", size_phrase(at_peak->total_bytes).text,
+                size_phrase(largest->bytes).text);
+    return finish(cause, summary);
 }

@@ -4,9 +4,12 @@
 
 #include "base/clock.h"
 #include "diagnose/link.h"
+#include "guard/holders.h"
+#include "guard/incidents.h"
 #include "guard/inquiry.h"
 #include "guard/phases.h"
 #include "guard/steps.h"
+#include "guard/top.h"
 #include "guard/trim.h"
 
 #define MAX_PROBES_OF_A_JOB 512
@@ -15,7 +18,7 @@ static bool may_speak(void *job) {
     return account_takes_message(((Job *)job)->account, clock_now_s());
 }
 
-static void take_message(ProbeLink *link, const ProbeMessage *message, void *context) {
+static void take_message(ProbeLink *link, ProbeMessage *message, void *context) {
     Job *job = context;
     Tree *tree = &job->live->tree;
     Member *member = tree_find(tree, link_pid(link));
@@ -32,6 +35,9 @@ static void take_message(ProbeLink *link, const ProbeMessage *message, void *con
     if (message->has_trimmed)
         trim_take_answer(job, link);
     inquiry_take_message(job, link, message);
+    incidents_take_message(job, link, message);
+    holders_take_message(job, message);
+    top_take_message(job, link, message);
 }
 
 static void drop(ProbeLink *link, void *context) {
@@ -43,8 +49,16 @@ static void drop(ProbeLink *link, void *context) {
     link_destroy(link);
 }
 
+static void on_close(ProbeLink *link, void *context) {
+    Job *job = context;
+    top_forget_probe(job, link);
+    drop(link, job);
+    if (job->live->probes.count == 0) /* its end may be waiting for this */
+        job_look_at(job, 0);
+}
+
 static int on_connection(sd_event_source *source, UNUSED int listening, UNUSED uint32_t events, void *context) {
-    static const LinkHandlers handlers = {may_speak, take_message, drop};
+    static const LinkHandlers handlers = {may_speak, take_message, on_close};
     Guard *guard = context;
     struct ucred peer;
     int fd = link_accept(source, guard->private, &peer);
@@ -62,6 +76,7 @@ static int on_connection(sd_event_source *source, UNUSED int listening, UNUSED u
         list_append(&job->live->probes, link);
         job->account->probes++;
         inquiry_expect_probes(job);
+        top_add_probe(job, link);
     }
     return 0;
 }

@@ -3,20 +3,37 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "diagnose/reader.h"
 #include "guard/gpus.h"
+#include "guard/incidents.h"
 #include "guard/inquiry.h"
 #include "guard/live.h"
 #include "guard/look.h"
 #include "guard/reserve.h"
+#include "guard/top.h"
 
 #define BUDGET_OF_A_USER 0.25
 #define MAX_NEGLECT_S 10.0
 
 static double next_look_s = INFINITY, next_pool_s = INFINITY;
 
+static void on_growth(uint64_t key, const TableGrowth *growth, void *registry) {
+    Job *job = registry_find_key(registry, key);
+    if (job && job->live)
+        inquiry_take_growth(job, growth);
+}
+
+static void on_held(uint64_t key, int64_t number, const Held *held, void *registry) {
+    Job *job = registry_find_key(registry, key);
+    if (!job || !job->live)
+        return;
+    incidents_take_shortages(job, held);
+    top_take_held(job, number, held);
+}
+
 void round_start(Guard *guard) {
     gpus_start(guard);
-    inquiries_start(guard);
+    reader_start(guard->loop, (ReaderHandlers){on_growth, on_held}, &guard->registry);
 }
 
 /* A user whose jobs take more than their share of the loop has them looked at less often. Nobody else's wait. */
@@ -69,7 +86,7 @@ void round_stop(Guard *guard) {
         if (job->record->state != JOB_PAUSED)
             brake_release(&job->live->brake);
     gpus_finish();
-    inquiries_finish();
+    reader_finish();
 }
 
 void round_finish(Guard *guard) {

@@ -8,6 +8,10 @@
 enum { TOLD_LEVEL = 3, TOLD_RAISED = 4, TOLD_CAUSE = 8, TOLD_CLOSED = 16 };
 
 static void describe_close(Text *text, const Alert *alert) {
+    if (alert->outcome) {
+        text_append(text, "%s. Its %s alert is over.", alert->outcome, alert_kind_name(alert->kind));
+        return;
+    }
     text_append(text, "the %s alert of %s %s", alert_kind_name(alert->kind), alert->job_name ?: "the machine",
                 alert->state == ALERT_RESOLVED ? "is resolved"
                 : alert->job_id[0]             ? "is over, since the job has ended or is no longer watched"
@@ -17,7 +21,9 @@ static void describe_close(Text *text, const Alert *alert) {
 static void describe(Text *text, const Alert *alert) {
     const Cause *cause = alert->cause;
     const Location *place = cause && cause->locations.count > 0 ? cause->locations.items[0] : NULL;
-    text_append(text, "%s: %s", alert_level_name(alert->level), alert->message ?: "");
+    if (alert->kind != ALERT_OUT_OF_MEMORY)
+        text_append(text, "%s: ", alert_level_name(alert->level));
+    text_append(text, "%s", alert->message ?: "");
     if (place)
         text_append(text, " At %s:%d.", place->file ?: "", place->line);
     if (cause)
@@ -44,13 +50,14 @@ void notices_collect(json_t *notices, json_t *told, const List *alerts, const ch
         int before = (int)json_integer_value(json_object_get(told, alert->id));
         int now = (int)alert->level | TOLD_RAISED | (alert->cause ? TOLD_CAUSE : 0) |
                   (alert->state == ALERT_OPEN ? 0 : TOLD_CLOSED);
-        const char *change = !before                                      ? "raised"
+        bool is_death = alert->kind == ALERT_OUT_OF_MEMORY; /* over as soon as it is raised, and told once */
+        const char *change = !before                                      ? (is_death ? "died" : "raised")
                              : (now & TOLD_LEVEL) > (before & TOLD_LEVEL) ? "escalated"
                              : now & ~before & TOLD_CAUSE                 ? "explained"
                                                                           : NULL;
         if (change && !alert->muted)
             json_array_append_new(notices, make(change, alert, user));
-        if (now & ~before & TOLD_CLOSED) /* even if muted, or a pager would stay open */
+        if (now & ~before & TOLD_CLOSED && !is_death) /* even if muted, or a pager would stay open */
             json_array_append_new(notices, make(NULL, alert, user));
         json_object_set_new(kept, alert->id, json_integer(now));
     }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -96,7 +97,24 @@ static bool has_same_memory(const Process *before, const Process *now) {
            (old_stack == new_stack || old_stack == 0 || new_stack == 0);
 }
 
+static Departure departure_of(const Member *member) {
+    Departure departure = {member->process.pid, member->rank, "", member->largest_size};
+    snprintf(departure.name, sizeof departure.name, "%s", member->process.stat.name);
+    return departure;
+}
+
+Departure tree_find_departure(const Tree *tree, pid_t pid) {
+    const Member *member = tree_find(tree, pid);
+    if (member && member->process.status.has_memory)
+        return departure_of(member);
+    for (size_t age = 1; age <= TREE_DEPARTURES && age <= tree->departure_count; age++)
+        if (tree->departures[(tree->departure_count - age) % TREE_DEPARTURES].pid == pid)
+            return tree->departures[(tree->departure_count - age) % TREE_DEPARTURES];
+    return (Departure){.rank = -1};
+}
+
 static void forget_memory(Tree *tree, Member *member) {
+    tree->departures[tree->departure_count++ % TREE_DEPARTURES] = departure_of(member);
     const Share *share = &member->share;
     tree->last_scan.departed_shares += share->maybe_shared - share->overcount + share->shmem_claim;
     tree->departed_bytes += member->largest_size;

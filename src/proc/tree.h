@@ -10,6 +10,7 @@
 
 #define TREE_MAX_MEMBERS 4096
 #define MEMBER_PAST_SIZES 16
+#define TREE_DEPARTURES 16
 
 /* Of a process that has called exec, as its arguments show. */
 typedef enum Role { ROLE_UNKNOWN, ROLE_PROGRAM, ROLE_PYTHON_WORKER } Role;
@@ -47,6 +48,14 @@ typedef struct LastScan {
     MachineCounters machine;
 } LastScan;
 
+/* A member that has exited, or has called exec. */
+typedef struct Departure {
+    pid_t pid;
+    int rank;
+    char name[16];
+    double largest_size;
+} Departure;
+
 typedef struct Tree {
     pid_t main_pid;
     Process keeper;  /* the part of `run` that adopts orphans; not a member, and not open for `watch` */
@@ -55,8 +64,10 @@ typedef struct Tree {
     size_t count, capacity;
     LastScan last_scan;
     ShmOwner shm_owner;
-    double departed_bytes; /* the sum of the largest sizes of all members that have gone */
-    uint64_t changes;      /* counts every arrival, exec and exit */
+    double departed_bytes;                 /* the sum of the largest sizes of all members that have gone */
+    Departure departures[TREE_DEPARTURES]; /* the latest of those */
+    size_t departure_count;
+    uint64_t changes; /* counts every arrival, exec and exit */
     size_t max_members;
     long last_pid; /* of the machine, at the last discovery */
     bool overflowed;
@@ -88,6 +99,9 @@ size_t tree_discover(Tree *tree);
 void tree_discover_in(Tree *tree, const ProcessList *by_parent);
 
 Member *tree_find(const Tree *tree, pid_t pid);
+
+/* What was last known of a process that has just exited. Its PID is 0 if it was never seen. */
+Departure tree_find_departure(const Tree *tree, pid_t pid);
 
 /* Gives the rank to a member, and to those below it that had the same as it. */
 void tree_set_rank(Tree *tree, Member *member, int rank);

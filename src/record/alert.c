@@ -7,7 +7,7 @@
 
 #define MAX_ALERTS 50
 
-static const char *const kind_names[] = {"leak", "runaway", "limit", "reserve", NULL};
+static const char *const kind_names[] = {"leak", "runaway", "limit", "reserve", "out_of_memory", NULL};
 static const char *const level_names[] = {"warning", "urgent", "critical", NULL};
 static const char *const state_names[] = {"open", "resolved", "ended", NULL};
 
@@ -30,6 +30,7 @@ static const Field fields[] = {
     FIELD(Alert, rank, FIELD_WHOLE, DETAIL_BRIEF),
     FIELD(Alert, message, FIELD_TEXT, DETAIL_BRIEF),
     FIELD(Alert, evidence, FIELD_TEXT, DETAIL_BRIEF),
+    FIELD(Alert, outcome, FIELD_TEXT, DETAIL_BRIEF, .is_optional = true),
     FIELD(Alert, cause, FIELD_OBJECT, DETAIL_BRIEF, .schema = &cause_schema),
 };
 const Schema alert_schema = SCHEMA(Alert, fields);

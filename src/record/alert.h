@@ -6,7 +6,7 @@
 
 #define JOB_ID_SIZE 16
 
-typedef enum AlertKind { ALERT_LEAK, ALERT_RUNAWAY, ALERT_LIMIT, ALERT_RESERVE } AlertKind;
+typedef enum AlertKind { ALERT_LEAK, ALERT_RUNAWAY, ALERT_LIMIT, ALERT_RESERVE, ALERT_OUT_OF_MEMORY } AlertKind;
 typedef enum AlertLevel { LEVEL_WARNING, LEVEL_URGENT, LEVEL_CRITICAL } AlertLevel;
 
 /* An alert has ended if its job did, or is no longer watched. */
@@ -27,6 +27,7 @@ typedef struct Alert {
     double raised_unix_s, closed_unix_s;
     char *message, *evidence;
     Cause *cause;
+    char *outcome; /* of its job, as a sentence, if it has ended with that */
 } Alert;
 
 extern const Schema alert_schema;

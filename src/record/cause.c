@@ -41,21 +41,32 @@ static bool is_same(const Location *a, const Location *b) {
     return a->line == b->line && strcmp(a->file ?: "", b->file ?: "") == 0;
 }
 
-bool cause_has_location(const Cause *cause, const Location *location) {
-    FOR_EACH_ITEM (Location, other, &cause->locations)
+bool locations_have(const List *locations, const Location *location) {
+    FOR_EACH_ITEM (Location, other, locations)
         if (is_same(other, location))
             return true;
     return false;
 }
 
-void cause_add_location(Cause *cause, const char *file, int line) {
-    json_auto_t *valid = json_text(file);
+bool locations_add(List *locations, const char *file, int line) {
+    json_auto_t *valid = json_text(file ?: "");
     Location location = {(char *)json_string_value(valid), line};
-    if (line <= 0 || cause->locations.count == CAUSE_MAX_LOCATIONS || cause_has_location(cause, &location))
+    if (line <= 0 || locations->count == CAUSE_MAX_LOCATIONS || locations_have(locations, &location))
+        return false;
+    list_append(locations, fields_copy(&location_schema, &location));
+    return true;
+}
+
+void locations_add_all(List *locations, const List *more) {
+    FOR_EACH_ITEM (Location, location, more)
+        locations_add(locations, location->file, location->line);
+}
+
+void cause_add_location(Cause *cause, const char *file, int line) {
+    if (!locations_add(&cause->locations, file, line))
         return;
     Excerpt *excerpt = fields_create(&excerpt_schema);
     *excerpt = (Excerpt){line, json_array()};
-    list_append(&cause->locations, fields_copy(&location_schema, &location));
     list_append(&cause->sources, excerpt);
 }
 

@@ -38,10 +38,13 @@ void cause_destroy(Cause **cause);
 /* Replaces `*field` by a copy of `cause`. */
 void cause_set(Cause **field, const Cause *cause);
 
-/* Takes no more than CAUSE_MAX_LOCATIONS, and none twice. It has no source text. */
-void cause_add_location(Cause *cause, const char *file, int line);
+/* For a list of Location. It takes no more than CAUSE_MAX_LOCATIONS, and none twice. Returns whether it took this. */
+bool locations_add(List *locations, const char *file, int line);
+void locations_add_all(List *locations, const List *more);
+bool locations_have(const List *locations, const Location *location);
 
-bool cause_has_location(const Cause *cause, const Location *location);
+/* With no source text. */
+void cause_add_location(Cause *cause, const char *file, int line);
 
 /* False if either is NULL. */
 bool cause_has_same_locations(const Cause *a, const Cause *b);

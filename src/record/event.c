@@ -1,9 +1,10 @@
 #include "record/event.h"
 
 static const char *const kind_names[] = {
-    ACTION_NAMES,   "leak",    "runaway",   "escalate",    "resolved",       "cause", "adopted", "set",
-    "checkpointed", "warning", "survivors", "kernel_kill", "gpu_unreleased", "trim",  NULL};
-_Static_assert(COUNT_OF(kind_names) == EVENT_TRIM + 2, "each kind needs a name");
+    ACTION_NAMES,     "leak", "runaway",           "escalate",    "resolved",  "cause",
+    "adopted",        "set",  "checkpointed",      "warning",     "survivors", "kernel_kill",
+    "gpu_unreleased", "trim", "allocation_failed", "worker_died", NULL};
+_Static_assert(COUNT_OF(kind_names) == EVENT_WORKER_DIED + 2, "each kind needs a name");
 
 static const Field fields[] = {
     FIELD(Event, number, FIELD_COUNT),

@@ -20,6 +20,8 @@ typedef enum EventKind {
     EVENT_KERNEL_KILL,
     EVENT_GPU_UNRELEASED,
     EVENT_TRIM,
+    EVENT_ALLOCATION_FAILED,
+    EVENT_WORKER_DIED,
 } EventKind;
 
 typedef struct Event {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "record/post_mortem.h"
 
 #define MAX_EVENTS 200
 #define MAX_EARLIER_CAUSES 8
@@ -31,6 +32,7 @@ static const Field fields[] = {
     FIELD(Record, started_unix_s, FIELD_FIGURE),
     FIELD(Record, finished_unix_s, FIELD_FIGURE),
     FIELD(Record, ended_by, FIELD_ENUM, .names = ended_by_names),
+    FIELD(Record, outcome, FIELD_OBJECT, .schema = &outcome_schema),
     FIELD(Record, mode, FIELD_ENUM, DETAIL_BRIEF, .names = mode_names),
     FIELD(Record, pid, FIELD_INT, DETAIL_BRIEF),
     FIELD(Record, cgroup, FIELD_TEXT, DETAIL_BRIEF),
@@ -59,6 +61,11 @@ static const Field fields[] = {
     FIELD(Record, earlier_causes, FIELD_LIST, DETAIL_FULL, .schema = &cause_schema),
     FIELD(Record, events, FIELD_LIST, DETAIL_FULL, .schema = &event_schema),
     FIELD(Record, alerts, FIELD_LIST, DETAIL_FULL, .schema = &alert_schema),
+    FIELD(Record, top_at_peak, FIELD_OBJECT, DETAIL_FULL, .schema = &breakdown_schema),
+    FIELD(Record, top_at_end, FIELD_OBJECT, DETAIL_FULL, .schema = &breakdown_schema),
+    FIELD(Record, source_lines, FIELD_JSON, DETAIL_FULL),
+    FIELD(Record, site_history, FIELD_OBJECT, DETAIL_STORED, .is_optional = true, .schema = &site_history_schema),
+    FIELD(Record, incidents, FIELD_LIST, DETAIL_STORED, .schema = &incident_schema),
     FIELD(Record, revision, FIELD_COUNT, DETAIL_FULL),
     FIELD(Record, paused_unix_s, FIELD_FIGURE, DETAIL_STORED, .is_optional = true),
     FIELD(Record, was_signalled, FIELD_FLAG, DETAIL_STORED, .is_optional = true),
@@ -118,7 +125,14 @@ Record *record_from_store(const json_t *object) {
         event->kind = (int)event->kind == ENUM_NONE ? EVENT_WARNING : event->kind;
     if (!record->id[0] || !record->name || (int)record->state == ENUM_NONE || !json_is_object(record->settings))
         record_destroy(&record);
+    else if (!record->outcome &&
+             (record->state == JOB_FINISHED || record_has_status(record))) /* an earlier release's */
+        record->outcome = post_mortem(record, &record->figures, fmin(record->finished_unix_s, clock_unix_s()));
     return record;
+}
+
+bool record_has_status(const Record *record) {
+    return !isnan(record->exit_code) || !isnan(record->exit_signal);
 }
 
 Event *record_add_event(Record *record, EventKind kind, const char *message) {
@@ -144,7 +158,7 @@ Alert *record_raise_alert(Record *record, AlertKind kind, const char *message) {
 static bool is_refined_by(const Cause *old, const Cause *cause) {
     if (old->is_past)
         return false;
-    return old->locations.count > 0 ? cause_has_location(cause, old->locations.items[0])
+    return old->locations.count > 0 ? locations_have(&cause->locations, old->locations.items[0])
                                     : strcmp(old->kind, cause->kind) == 0;
 }
 

@@ -6,6 +6,9 @@
 #include "record/alert.h"
 #include "record/event.h"
 #include "record/figures.h"
+#include "record/incident.h"
+#include "record/outcome.h"
+#include "record/site_history.h"
 
 typedef enum JobState { JOB_RUNNING, JOB_THROTTLED, JOB_PAUSED, JOB_ENDING, JOB_FINISHED } JobState;
 typedef enum JobMode { MODE_RUN, MODE_WATCH, MODE_CGROUP, MODE_ADOPTED } JobMode;
@@ -43,6 +46,8 @@ typedef struct Record {
     bool was_signalled;   /* with TERM or KILL, by us */
     bool had_kernel_kill; /* the OOM killer took one of its processes */
     double exit_code, exit_signal;
+    List incidents;
+    Outcome *outcome; /* NULL until it has finished, or its command has exited */
     double byte_seconds, uncounted_bytes;
     bool has_checked_gpu_release;
     double gpu_unreleased_bytes;
@@ -53,6 +58,11 @@ typedef struct Record {
     Cause *cause;
     List earlier_causes; /* oldest first */
     List events, alerts;
+
+    /* All NULL if nothing was recorded. While it runs, the end is the latest. */
+    Breakdown *top_at_peak, *top_at_end;
+    SiteHistory *site_history;
+    json_t *source_lines;
 
     Figures figures; /* all null while it runs, except in a copy that is being written */
 } Record;
@@ -73,6 +83,8 @@ Alert *record_raise_alert(Record *record, AlertKind kind, const char *message);
 
 /* Keeps a copy. The cause before it becomes an earlier one, unless the new one names its first line too. */
 void record_set_cause(Record *record, const Cause *cause);
+
+bool record_has_status(const Record *record);
 
 static inline EndedBy ended_by_reason(Reason reason) {
     return (EndedBy)reason;

@@ -1,11 +1,15 @@
 #include "recorder/hooks.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "recorder/children.h"
 #include "recorder/patch.h"
 #include "recorder/table.h"
 
@@ -45,8 +49,17 @@ static int32_t next_gap(void) {
     return SAMPLE_BYTES / 2 + (int32_t)(sampler.random >> 8) % SAMPLE_BYTES;
 }
 
-__attribute__((noinline)) static void *sample_block(void *block, size_t size, TableKind kind, const void *caller) {
+/* How a block was asked for. */
+typedef enum Call { BY_MALLOC, BY_CALLOC, BY_MMAP, BY_SHARED_MMAP } Call;
+
+__attribute__((noinline)) static void *sample_block(void *block, size_t size, Call call, const void *caller) {
+    static const TableKind kinds[] = {KIND_MALLOC, KIND_MALLOC, KIND_MMAP, KIND_SHARED};
     uintptr_t key = (uintptr_t)block;
+    if (!block) {
+        if (size > 0) /* realloc frees a block that is to have no size */
+            table_note_failure((double)size, caller);
+        return NULL;
+    }
     if (!sampler.random) {
         sampler.random = (uint32_t)((uintptr_t)&sampler >> 6 ^ key) | 1;
         sampler.bytes_left = next_gap() / 2;
@@ -55,16 +68,16 @@ __attribute__((noinline)) static void *sample_block(void *block, size_t size, Ta
     if (size < WHOLE_BYTES)
         for (sampler.bytes_left -= (int32_t)size; sampler.bytes_left <= 0; sampler.bytes_left += next_gap())
             amount += SAMPLE_BYTES;
-    if (block && amount > 0)
-        table_add((NewSample){key, kind, amount, size >= WHOLE_BYTES, caller});
+    if (amount > 0)
+        table_add((NewSample){key, kinds[call], amount, size >= WHOLE_BYTES, call != BY_MALLOC, caller});
     else /* a sample at this address was freed by some way round our hook */
         table_remove(key);
     return block;
 }
 
-static inline void *made(void *block, size_t size, TableKind kind, const void *caller) {
-    if (RARELY(size >= (size_t)sampler.bytes_left || table_may_have((uintptr_t)block)))
-        return sample_block(block, size, kind, caller);
+static inline void *made(void *block, size_t size, Call call, const void *caller) {
+    if (RARELY(size >= (size_t)sampler.bytes_left || !block || table_may_have((uintptr_t)block)))
+        return sample_block(block, size, call, caller);
     sampler.bytes_left -= (int32_t)size;
     return block;
 }
@@ -81,47 +94,66 @@ static void hook_free(void *block) {
 }
 
 static void *hook_malloc(size_t size) {
-    return made(real.malloc(size), size, KIND_MALLOC, CALLER);
+    return made(real.malloc(size), size, BY_MALLOC, CALLER);
 }
 
 static void *hook_calloc(size_t count, size_t size) {
-    return made(real.calloc(count, size), count * size, KIND_MALLOC, CALLER);
+    return made(real.calloc(count, size), count * size, BY_CALLOC, CALLER);
 }
 
 static void *hook_realloc(void *block, size_t size) {
     dropped(block);
-    return made(real.realloc(block, size), size, KIND_MALLOC, CALLER);
+    return made(real.realloc(block, size), size, BY_MALLOC, CALLER);
 }
 
 static void *hook_memalign(size_t alignment, size_t size) {
-    return made(real.memalign(alignment, size), size, KIND_MALLOC, CALLER);
+    return made(real.memalign(alignment, size), size, BY_MALLOC, CALLER);
 }
 
 static void *hook_aligned_alloc(size_t alignment, size_t size) {
-    return made(real.aligned_alloc(alignment, size), size, KIND_MALLOC, CALLER);
+    return made(real.aligned_alloc(alignment, size), size, BY_MALLOC, CALLER);
 }
 
 static int hook_posix_memalign(void **ret, size_t alignment, size_t size) {
     int r = real.posix_memalign(ret, alignment, size);
     if (r == 0)
-        made(*ret, size, KIND_MALLOC, CALLER);
+        made(*ret, size, BY_MALLOC, CALLER);
+    else if (r == ENOMEM)
+        table_note_failure((double)size, CALLER);
     return r;
 }
 
+/* Only a file in memory has seals. */
+static void mapped_file(void *block, size_t size, int fd, const void *caller) {
+    int saved_errno = errno;
+    struct statfs space;
+    if (fcntl(fd, F_GET_SEALS) >= 0) {
+        if (fstatfs(fd, &space) == 0 && space.f_blocks > 0)
+            table_note_mapping((double)size, (double)space.f_blocks * (double)space.f_bsize,
+                               (double)space.f_bavail * (double)space.f_bsize);
+        made(block, size, BY_SHARED_MMAP, caller);
+    }
+    errno = saved_errno;
+}
+
 /* What a preloaded allocator maps for itself is counted when it is handed out. */
-static void *mapped(void *block, size_t size, int rights, int flags, const void *caller) {
+static void *mapped(void *block, size_t size, int rights, int flags, int fd, const void *caller) {
     bool is_allocators = (uintptr_t)caller >= allocator.start && (uintptr_t)caller < allocator.end;
-    if (block != MAP_FAILED && rights & PROT_WRITE && flags & MAP_ANONYMOUS && !is_allocators)
-        made(block, size, KIND_MMAP, caller);
+    if (block == MAP_FAILED || !(rights & PROT_WRITE) || is_allocators)
+        return block;
+    if (flags & MAP_ANONYMOUS)
+        made(block, size, flags & MAP_SHARED ? BY_SHARED_MMAP : BY_MMAP, caller);
+    else if (flags & MAP_SHARED)
+        mapped_file(block, size, fd, caller);
     return block;
 }
 
 static void *hook_mmap(void *address, size_t size, int rights, int flags, int fd, off_t offset) {
-    return mapped(real.mmap(address, size, rights, flags, fd, offset), size, rights, flags, CALLER);
+    return mapped(real.mmap(address, size, rights, flags, fd, offset), size, rights, flags, fd, CALLER);
 }
 
 static void *hook_mmap64(void *address, size_t size, int rights, int flags, int fd, off_t offset) {
-    return mapped(real.mmap64(address, size, rights, flags, fd, offset), size, rights, flags, CALLER);
+    return mapped(real.mmap64(address, size, rights, flags, fd, offset), size, rights, flags, fd, CALLER);
 }
 
 static int hook_munmap(void *address, size_t size) {
@@ -134,7 +166,7 @@ static void *hook_mremap(void *address, size_t old_size, size_t size, int flags,
     bool was_sampled = table_may_have((uintptr_t)address);
     dropped(address);
     void *block = real.mremap(address, old_size, size, flags, target);
-    return was_sampled ? mapped(block, size, PROT_WRITE, MAP_ANONYMOUS, CALLER) : block;
+    return was_sampled ? mapped(block, size, PROT_WRITE, MAP_ANONYMOUS, -1, CALLER) : block;
 }
 
 /* close() is not hooked. A sample goes when its number is used again, or the upkeep finds it closed. */
@@ -209,9 +241,6 @@ static int hook_pthread_create(pthread_t *ret, const pthread_attr_t *attributes,
     return r;
 }
 
-#define PATCH(name)                                                                                                    \
-    { #name, (void *)hook_##name, (void **)&real.name }
-
 /* Nothing is sampled until all that frees it is hooked. */
 bool hooks_install(void) {
     static const Patch freeing[] = {PATCH(free), PATCH(munmap)};
@@ -221,5 +250,5 @@ bool hooks_install(void) {
                                    PATCH(accept4),       PATCH(socketpair),    PATCH(pipe2),          PATCH(fork),
                                    PATCH(pthread_create)};
     return patch_all(freeing, sizeof freeing / sizeof *freeing, &allocator) &&
-           patch_all(making, sizeof making / sizeof *making, NULL);
+           patch_all(making, sizeof making / sizeof *making, NULL) && children_install();
 }

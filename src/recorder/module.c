@@ -1,6 +1,10 @@
 /* What the probe's Python can call. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "recorder/frames.h"
 #include "recorder/hooks.h"
@@ -8,6 +12,7 @@
 #include "recorder/place.h"
 #include "recorder/table.h"
 #include "recorder/thread.h"
+#include "recorder/upkeep.h"
 
 #define UNUSED __attribute__((unused))
 
@@ -33,6 +38,10 @@ static PyObject *record(UNUSED PyObject *self, PyObject *arguments) {
     place_start(standard_library, probe);
     if (!frames_start(version, is_free_threaded, code, line))
         return Py_BuildValue("s", "it cannot read the frames of this Python");
+    if (is_recording && table_is_frozen()) { /* the program that embeds Python has started it again */
+        link_close();
+        table_start();
+    }
     if (is_recording)
         return none();
     is_recording = table_start();
@@ -52,9 +61,29 @@ static PyObject *start(UNUSED PyObject *self, PyObject *arguments) {
     return none();
 }
 
+/* The daemon's last look may be half a second old, and its next will come after the teardown has begun. */
+static void report_exit(void) {
+    char text[128] = "", *at = text;
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    (void)!read(fd, text, sizeof text - 1);
+    close(fd);
+    long pages[3]; /* in all, resident, and of those not anonymous */
+    for (size_t i = 0; i < sizeof pages / sizeof *pages; i++)
+        pages[i] = strtol(at, &at, 10);
+    snprintf(text, sizeof text, "{\"version\": 1, \"exit_bytes\": %ld}", (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE));
+    link_send(text);
+}
+
 static PyObject *finish(UNUSED PyObject *self, UNUSED PyObject *arguments) {
     thread_finish();
-    table_stop_frames();
+    bool is_first = is_recording && !table_is_frozen();
+    for (int i = 0; is_first && i < 2; i++) /* a block is settled by its second check */
+        upkeep_samples();
+    table_freeze();
+    if (is_first)
+        report_exit();
     return none();
 }
 
@@ -100,6 +129,22 @@ static PyObject *note_segment(UNUSED PyObject *self, PyObject *arguments) {
     return note(arguments, KIND_SEGMENT);
 }
 
+/* line_of(address) -> (file, line) that made the block, or None */
+static PyObject *line_of(UNUSED PyObject *self, PyObject *arguments) {
+    unsigned long address;
+    const char *file;
+    uint32_t line;
+    if (!PyArg_ParseTuple(arguments, "k", &address))
+        return NULL;
+    return table_find_line(address, &file, &line) ? Py_BuildValue("yI", file, line) : none();
+}
+
+/* address_of(bytearray) -> that of its bytes */
+static PyObject *address_of(UNUSED PyObject *self, PyObject *arguments) {
+    PyObject *array;
+    return PyArg_ParseTuple(arguments, "Y", &array) ? Py_BuildValue("k", (uintptr_t)PyByteArray_AsString(array)) : NULL;
+}
+
 /* It hands over its functions in an ImportError, and makes no module. A module's definition differs between builds of
  * Python, and this one would turn the GIL on in a free-threaded build. */
 __attribute__((visibility("default"))) PyObject *PyInit_recorder(void);
@@ -114,6 +159,8 @@ PyObject *PyInit_recorder(void) {
         {"send", send_message, METH_VARARGS, NULL},
         {"note_child", note_child, METH_VARARGS, NULL},
         {"note_segment", note_segment, METH_VARARGS, NULL},
+        {"line_of", line_of, METH_VARARGS, NULL},
+        {"address_of", address_of, METH_VARARGS, NULL},
     };
     PyObject *functions = PyDict_New();
     for (size_t i = 0; functions && i < sizeof methods / sizeof *methods; i++) {

@@ -11,6 +11,10 @@ typedef struct Patch {
     void **original;
 } Patch;
 
+/* For a file that has hook_NAME, and a struct `real` with a member NAME. */
+#define PATCH(name)                                                                                                    \
+    { #name, (void *)hook_##name, (void **)&real.name }
+
 typedef struct AddressRange {
     uintptr_t start, end;
 } AddressRange;

@@ -28,6 +28,7 @@ int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
 void PyErr_SetObject(PyObject *type, PyObject *value);
 void PyErr_Clear(void);
 double PyFloat_AsDouble(PyObject *number);
+char *PyByteArray_AsString(PyObject *array);
 
 PyObject *PyEval_GetFrame(void);
 PyObject *PyFrame_GetBack(PyObject *frame);

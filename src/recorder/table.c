@@ -19,6 +19,8 @@ __attribute__((aligned(4096))) uint8_t table_filter[1 << TABLE_FILTER_BITS];
 static Table *table;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner;
+static bool is_frozen;
+static double shared_bytes; /* of all live samples */
 static uint64_t random_state = 1;
 
 static THREAD_LOCAL struct {
@@ -46,6 +48,8 @@ bool table_start(void) {
     place_forget_names();
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     thread.start = (TableLine){0};
+    shared_bytes = 0;
+    is_frozen = false;
     owner = getpid();
     return true;
 }
@@ -67,6 +71,10 @@ Table *table_lock(void) {
         return NULL;
     thread.is_inside = true;
     pthread_mutex_lock(&lock);
+    if (is_frozen) {
+        table_unlock();
+        return NULL;
+    }
     uint32_t tick = now_tick();
     if (tick > table->highs.tick)
         advance(tick);
@@ -113,6 +121,7 @@ static size_t find_slot(uint64_t key, size_t first) {
 void table_drop_sample(size_t slot) {
     TableSite *site = &table->sites[table->samples[slot].site];
     site->live = --site->samples > 0 ? site->live - table->samples[slot].amount : 0;
+    shared_bytes -= site->place.kind == KIND_SHARED ? table->samples[slot].amount : 0;
     table_filter[table_hash(table->keys[slot])]--;
     __atomic_store_n(&table->keys[slot], 0, __ATOMIC_RELAXED);
 }
@@ -122,6 +131,7 @@ static void put_sample(size_t slot, uint64_t key, TableSample sample) {
     table->samples[slot] = sample;
     site->samples++;
     site->live += sample.amount;
+    shared_bytes += site->place.kind == KIND_SHARED ? sample.amount : 0;
     if (site->live > table->highs.of_site[sample.site])
         table->highs.of_site[sample.site] = (float)site->live;
     table_filter[table_hash(key)]++;
@@ -134,7 +144,7 @@ static double random_share(void) {
 }
 
 static bool counts_bytes(const TableSample *sample) {
-    return table->sites[sample->site].place.kind <= KIND_MMAP;
+    return table->sites[sample->site].place.kind <= KIND_SHARED;
 }
 
 /* In a full bucket, the two smallest samples of bytes become one. It is either, with a chance by its amount, and stands
@@ -223,8 +233,12 @@ static void add_at(const TablePlace *place, NewSample sample) {
     if (site == TABLE_SITES)
         return;
     table->sites[site].used_tick = table->highs.tick;
-    insert(sample.key, (TableSample){(float)sample.amount, table->highs.tick, (uint16_t)site, sample.is_whole,
-                                     TABLE_RESIDENT_UNKNOWN});
+    insert(sample.key, (TableSample){.amount = (float)sample.amount,
+                                     .resident = TABLE_RESIDENT_UNKNOWN,
+                                     .born_tick = table->highs.tick,
+                                     .site = (uint16_t)site,
+                                     .is_whole = sample.is_whole,
+                                     .is_zeroed = sample.is_zeroed});
 }
 
 void table_add(NewSample sample) {
@@ -251,6 +265,44 @@ void table_remove(uint64_t key) {
     errno = saved_errno;
 }
 
+static void note_shortage(TableShortage *shortage, double bytes, double capacity, const void *caller) {
+    *shortage =
+        (TableShortage){{.caller = find_caller(caller)}, bytes, capacity, table->highs.tick, shortage->count + 1};
+    place_take_stack(table, &shortage->place);
+}
+
+void table_note_failure(double bytes, const void *caller) {
+    int saved_errno = errno;
+    if (!thread.is_muted && table_lock()) {
+        note_shortage(&table->failed, bytes, 0, caller);
+        table_unlock();
+    }
+    errno = saved_errno;
+}
+
+void table_note_mapping(double bytes, double capacity, double free_bytes) {
+    if (table_lock()) {
+        if (shared_bytes + bytes > free_bytes)
+            note_shortage(&table->overextended, bytes, capacity, NULL);
+        table_unlock();
+    }
+}
+
+/* The search takes no lock, so that the job's threads need not wait for it. */
+bool table_find_line(uintptr_t address, const char **ret_file, uint32_t *ret_line) {
+    for (size_t slot = 0; table && slot < TABLE_SAMPLES; slot++) {
+        uint64_t key = __atomic_load_n(&table->keys[slot], __ATOMIC_RELAXED);
+        const TableSample *sample = &table->samples[slot];
+        if (!key || address < key || (double)(address - key) >= (sample->is_whole ? sample->amount : 1))
+            continue;
+        TableLine line = table->sites[sample->site].place.lines[0];
+        *ret_file = table->names + line.file;
+        *ret_line = line.line;
+        return line.file != 0;
+    }
+    return false;
+}
+
 TablePlace table_take_place(void) {
     TablePlace place = {.kind = KIND_THREAD};
     if (table_lock()) {
@@ -272,9 +324,14 @@ void table_mute_thread(void) {
     thread.is_muted = true;
 }
 
-void table_stop_frames(void) {
+void table_freeze(void) {
     bool is_locked = table_lock();
     frames_stop();
+    is_frozen = true;
     if (is_locked)
         table_unlock();
+}
+
+bool table_is_frozen(void) {
+    return is_frozen;
 }

@@ -37,13 +37,22 @@ typedef struct NewSample {
     uint64_t key;
     TableKind kind;
     double amount;
-    bool is_whole;
+    bool is_whole, is_zeroed;
     const void *caller;
 } NewSample;
 
 /* At the calling thread's place. It replaces a sample with the same key. */
 void table_add(NewSample sample);
 void table_remove(uint64_t key);
+
+/* The calling thread has asked for this much, and not got it. */
+void table_note_failure(double bytes, const void *caller);
+
+/* It has mapped this much of a file system in memory, which has that size and that much free. */
+void table_note_mapping(double bytes, double capacity, double free_bytes);
+
+/* The line that made the block with this address in it. False if that block has no sample. */
+bool table_find_line(uintptr_t address, const char **ret_file, uint32_t *ret_line);
 
 /* Where the calling thread is, for a thread that it is about to start. That one then calls table_enter_thread. */
 TablePlace table_take_place(void);
@@ -52,10 +61,12 @@ void table_enter_thread(const TablePlace *started_at, uint32_t thread_id);
 /* What the calling thread makes from now on is not recorded. */
 void table_mute_thread(void);
 
-/* Waits until nobody is reading frames, and keeps them from doing so again. */
-void table_stop_frames(void);
+/* Keeps the table as it is now, through the interpreter's teardown. Nobody reads frames after this. */
+void table_freeze(void);
+bool table_is_frozen(void);
 
-/* NULL if this thread may not have it: it is inside the table already, or of a child that has none of its own. */
+/* NULL if it is frozen, or if this thread may not have it: it is inside the table already, or of a child that has none
+ * of its own. */
 Table *table_lock(void);
 void table_unlock(void);
 

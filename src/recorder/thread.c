@@ -37,7 +37,8 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     double poll_s, connect_s, upkeep_s, tick_s; /* when each is due */
-    double told_freed_heap;
+    double told_freed_heap, inherited_freed_heap;
+    uint32_t told_failures;
     int fork_depth, deferrals;
     char question[MAX_QUESTION]; /* until it has been answered */
 } probe;
@@ -88,9 +89,13 @@ static void keep_up(void) {
     char text[80];
     upkeep_samples();
     double freed = upkeep_heap(now_s());
+    freed = freed < 0 ? freed : freed > probe.inherited_freed_heap ? freed - probe.inherited_freed_heap : 0;
     snprintf(text, sizeof text, "{\"version\": 1, \"freed_heap_bytes\": %lld}", (long long)freed);
     if (freed >= 0 && __builtin_fabs(freed - probe.told_freed_heap) > FREED_HEAP_STEP && link_send(text))
         probe.told_freed_heap = freed;
+    uint32_t failures = upkeep_failures();
+    if (failures > probe.told_failures && link_send("{\"version\": 1, \"allocation_failed\": true}"))
+        probe.told_failures = failures;
     probe.upkeep_s = now_s() + UPKEEP_INTERVAL_S;
 }
 
@@ -111,6 +116,7 @@ static void *run(__attribute__((unused)) void *context) {
         if (!link_is_open() && now_s() >= probe.connect_s) {
             probe.connect_s = now_s() + RECONNECT_S;
             probe.told_freed_heap = 0;
+            probe.told_failures = 0;
             link_connect();
         }
         if (now_s() >= probe.upkeep_s)
@@ -212,6 +218,8 @@ void thread_forget(void) {
     probe.connect_s = now_s() + FIRST_CONNECT_S;
     probe.poll_s = now_s() + POLL_S;
     probe.tick_s = 0;
+    probe.inherited_freed_heap += probe.told_freed_heap;
+    probe.told_freed_heap = 0;
     link_close();
 }
 

@@ -14,10 +14,11 @@
 #include "recorder/table.h"
 
 #define MAX_CALLERS_AT_ONCE 16
-#define MAX_CHECKS_AT_ONCE 64
-/* A large block is measured in this many runs of pages, spread evenly. */
-#define RESIDENCY_RUNS 8
-#define RUN_PAGES 128
+/* System calls in one round of checks. A run of pages takes one, and about 2 microseconds. */
+#define MAX_CALLS_AT_ONCE 512
+#define RUN_PAGES 1024
+/* Of a larger block, this many runs are measured, spread evenly. */
+#define MAX_RUNS 256
 
 #define HEAP_INTERVAL_S 1.0
 /* mallinfo2 walks the free lists with their locks held. It gets this share of the time, and once a call takes longer
@@ -47,17 +48,19 @@ static void name_callers(void) {
     }
 }
 
-static uint8_t resident_percent(uintptr_t address, double size) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (size_t)size / page, resident = 0;
-    size_t stride = pages / RESIDENCY_RUNS, run = stride < RUN_PAGES ? stride : RUN_PAGES;
-    for (size_t i = 0; i < RESIDENCY_RUNS && run > 0; i++) {
+static float resident_bytes(uintptr_t address, double size, int *calls) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (size_t)size / page, seen = 0, resident = 0;
+    size_t stride = pages / MAX_RUNS > RUN_PAGES ? pages / MAX_RUNS : RUN_PAGES;
+    for (size_t first = 0; first < pages; first += stride, ++*calls) {
         unsigned char states[RUN_PAGES] = {0};
-        uintptr_t start = address - address % page + i * stride * page;
-        mincore((void *)start, run * page, states); // NOLINT(performance-no-int-to-ptr)
-        for (size_t j = 0; j < run; j++)
-            resident += states[j] & 1;
+        size_t run = pages - first < RUN_PAGES ? pages - first : RUN_PAGES;
+        mincore((void *)(address - address % page + first * page), run * page,
+                states); // NOLINT(performance-no-int-to-ptr)
+        for (size_t i = 0; i < run; i++)
+            resident += states[i] & 1;
+        seen += run;
     }
-    return run > 0 ? (uint8_t)(100 * resident / (RESIDENCY_RUNS * run)) : 100;
+    return (float)(resident == seen ? size : size * (double)resident / (double)seen);
 }
 
 static bool is_gone(TableKind kind, int number) {
@@ -69,27 +72,31 @@ static bool is_gone(TableKind kind, int number) {
 static bool needs_check(const Table *table, size_t slot) {
     const TableSample *sample = &table->samples[slot];
     TableKind kind = table->sites[sample->site].place.kind;
-    return kind <= KIND_MMAP ? sample->is_whole && sample->resident_percent != 100 : kind != KIND_SEGMENT;
+    return kind <= KIND_SHARED ? sample->is_whole && sample->resident < sample->amount : kind != KIND_SEGMENT;
 }
 
-/* The system calls are made without the lock, so the slot may have changed meanwhile. */
-static void check_slot(Table *table, size_t slot) {
+/* The system calls are made without the lock, so the slot may have changed meanwhile. Returns how many it made. */
+static int check_slot(Table *table, size_t slot) {
+    int calls = 1;
     if (!table_lock())
-        return;
+        return calls;
     uint64_t key = table->keys[slot];
     TableSample sample = table->samples[slot];
     TableKind kind = table->sites[sample.site].place.kind;
     table_unlock();
-    bool has_gone = key && kind > KIND_MMAP && kind != KIND_SEGMENT && is_gone(kind, (int)(uint32_t)key);
-    uint8_t percent = key && kind <= KIND_MMAP ? resident_percent(key, sample.amount) : 0;
+    bool has_gone = key && kind > KIND_SHARED && kind != KIND_SEGMENT && is_gone(kind, (int)(uint32_t)key);
+    float resident = key && kind <= KIND_SHARED ? resident_bytes(key, sample.amount, &calls) : 0;
     if (!key || !table_lock())
-        return;
-    if (table->keys[slot] == key && table->samples[slot].born_tick == sample.born_tick) {
-        table->samples[slot].resident_percent = percent;
+        return calls;
+    TableSample *now = &table->samples[slot];
+    if (table->keys[slot] == key && now->born_tick == sample.born_tick) {
+        now->is_settled = resident <= now->resident;
+        now->resident = now->is_settled ? now->resident : resident; /* pages that were swapped out still count */
         if (has_gone)
             table_drop_sample(slot);
     }
     table_unlock();
+    return calls;
 }
 
 void upkeep_samples(void) {
@@ -99,13 +106,20 @@ void upkeep_samples(void) {
     if (!table)
         return;
     table_unlock();
-    for (int seen = 0, checked = 0; seen < TABLE_SAMPLES && checked < MAX_CHECKS_AT_ONCE; seen++) {
+    for (int seen = 0, calls = 0; seen < TABLE_SAMPLES && calls < MAX_CALLS_AT_ONCE; seen++) {
         slot = (slot + 1) % TABLE_SAMPLES;
-        if (table->keys[slot] && needs_check(table, slot)) {
-            check_slot(table, slot);
-            checked++;
-        }
+        if (table->keys[slot] && needs_check(table, slot))
+            calls += check_slot(table, slot);
     }
+}
+
+uint32_t upkeep_failures(void) {
+    Table *table = table_lock();
+    if (!table)
+        return 0;
+    uint32_t count = table->failed.count;
+    table_unlock();
+    return count;
 }
 
 /* glibc has it from 2.33 on, and the recorder must load under 2.28. */

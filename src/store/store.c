@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <libgen.h>
 #include <linux/magic.h>
+#include <math.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/vfs.h>
 
@@ -157,7 +159,7 @@ static int drop_old_jobs(Store *store, const Retention *retention, Error *error)
     return 1;
 }
 
-int store_write(Store *store, const Change *changes, size_t count, const Retention *retention, Error *error) {
+static int write_changes(Store *store, const Change *changes, size_t count, const Retention *retention, Error *error) {
     if (store->is_damaged)
         return error_set(error, -EIO, "the database is damaged, and is left as it is");
     database_wait_for_disk(store);
@@ -170,6 +172,14 @@ int store_write(Store *store, const Change *changes, size_t count, const Retenti
         return r;
     sqlite3_exec(store->writer, "ROLLBACK", NULL, NULL, NULL);
     return -EIO;
+}
+
+int store_write(Store *store, const Change *changes, size_t count, const Retention *retention, Error *error) {
+    static pthread_mutex_t transaction = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&transaction);
+    int r = write_changes(store, changes, count, retention, error);
+    pthread_mutex_unlock(&transaction);
+    return r;
 }
 
 int store_each_running(Store *store, void (*visit)(const char *id, const char *document, void *context), void *context,
@@ -202,4 +212,13 @@ char *store_read_series(Store *store, const char *id) {
 
 char *store_read_other(Store *store, const char *id) {
     return read_text(store, "SELECT document FROM machine WHERE id = ?1", id);
+}
+
+char *store_read_document(Store *store, const char *id) {
+    return read_text(store, "SELECT document FROM jobs WHERE id = ?1", id);
+}
+
+double store_finished_unix_s(Store *store, const char *id) {
+    AUTO_FREE char *text = read_text(store, "SELECT ifnull(finished_unix_s, 'inf') FROM summaries WHERE id = ?1", id);
+    return text ? strtod(text, NULL) : NAN;
 }

@@ -14,6 +14,7 @@ typedef struct Change {
     char id[JOB_ID_SIZE];
     char *document; /* JSON; NULL deletes the job */
     char *series;   /* CSV; NULL leaves what is stored */
+    bool is_running;
 } Change;
 
 /* Which finished jobs are kept. */
@@ -27,7 +28,7 @@ typedef struct Retention {
 int store_open(const char *path, Store **ret, Error *error);
 void store_close(Store *store);
 
-/* All or nothing, one call at a time. `retention` may be NULL. Returns 1 if it has left jobs to drop for the next call.
+/* All or nothing. `retention` may be NULL. Returns 1 if it has left jobs to drop for the next call.
  */
 int store_write(Store *store, const Change *changes, size_t count, const Retention *retention, Error *error);
 
@@ -37,6 +38,10 @@ int store_each_running(Store *store, void (*visit)(const char *id, const char *d
 
 /* NULL if there is none. Release it with free(). */
 char *store_read_series(Store *store, const char *id);
+char *store_read_document(Store *store, const char *id);
 
 /* The same, of STORE_MACHINE or STORE_NOTICES. */
 char *store_read_other(Store *store, const char *id);
+
+/* Infinite if it is stored as running, and NAN if it is not stored. */
+double store_finished_unix_s(Store *store, const char *id);

@@ -72,6 +72,7 @@ export class Site {
     this.env = {
       ...Object.fromEntries(inherited),
       XDG_RUNTIME_DIR: this.directory,
+      XDG_STATE_HOME: `${this.directory}/home`,
       LEAKBRAKE_TEST_SITE: this.directory,
     };
     process.on("exit", this.sweep);

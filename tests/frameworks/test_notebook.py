@@ -56,3 +56,13 @@ def test_one_huge_allocation_does_not_cost_the_kernel(bare):
     cells = ["%leakbrake --limit 300M  # a comment", "%reload_ext leakbrake\nanswer = 42", "x = numpy.ones(100 << 20)"]
     *_, blown, after, usage = run_cells(bare, *cells, "time.sleep(12); print(answer)", "%leakbrake --help")
     assert "interrupted" in blown["panel"]["text/plain"] and after["text"] == "42\n" and "--limit SIZE" in usage["text"]
+
+
+def test_top_and_why_name_variables_results_and_cells(bare):
+    cells = ["import pandas\nframe = pandas.DataFrame({'a': numpy.ones(25_000_000)})", "frame * 2", "time.sleep(1)"]
+    *_, top, why, wrong = run_cells(bare, *cells, "%leakbrake top", "%leakbrake why", "%leakbrake top --watch")
+    for text in (top["text"], why["text"]):
+        assert re.search(r"191 MiB  Cell In\[2\], line 2:  frame = .*held by `frame`", text), text
+        assert re.search(r"191 MiB  Cell In\[3\], line 1:  frame \* 2 .*held by `Out\[3\]`", text), text
+        assert "ipykernel_" not in text
+    assert "write %leakbrake why" in wrong["text"]

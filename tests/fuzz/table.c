@@ -19,8 +19,10 @@ typedef struct __attribute__((packed)) Write {
 static void fill(Table *table, const char *text, size_t size) {
     static const struct {
         size_t start, size;
-    } parts[] = {PART(keys),  PART(samples), PART(sites), PART(callers),
-                 PART(highs), PART(marks),   PART(names), {offsetof(Table, magic), 16}};
+    } parts[] = {PART(keys),  PART(samples),
+                 PART(sites), PART(callers),
+                 PART(highs), PART(marks),
+                 PART(names), {offsetof(Table, magic), offsetof(Table, samples) - offsetof(Table, magic)}};
     for (Write write; size >= sizeof write; text += sizeof write, size -= sizeof write) {
         memcpy(&write, text, sizeof write);
         size_t part = write.part % COUNT_OF(parts), last = parts[part].size - sizeof write.bytes;
@@ -45,11 +47,26 @@ static void start(Table *table) {
     }
 }
 
+static void check_breakdown(const Table *table, double bytes) {
+    static Held held;
+    memset(&held, 0, offsetof(Held, sites));
+    held_add_table(table, &(HeldQuestion){bytes, bytes / 8, bytes / 4}, &held);
+    held_finish(&held);
+    held_check(&held);
+    CLEANUP(breakdown_destroy) Breakdown *breakdown = measured_breakdown(&held, bytes, bytes / 4, 0);
+    breakdown_bound(breakdown);
+    double sum = breakdown->unattributed_bytes;
+    FOR_EACH_ITEM (BreakdownSite, site, &breakdown->sites)
+        sum += site->bytes;
+    assert(sum == breakdown->total_bytes && breakdown->unattributed_bytes >= 0);
+}
+
 void fuzz_table(char *text, size_t size) {
     static Table table;
     static TableGrowth growth;
     start(&table);
     fill(&table, text, size);
+    check_breakdown(&table, 1e7 * (double)(1 + size % 5));
     memset(&growth, 0, sizeof growth);
     table_add_growth(&table, &(TableQuestion){10, size % 2}, &growth);
     table_growth_check(&growth);

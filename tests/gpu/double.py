@@ -33,7 +33,10 @@ def script(site, text):
 def install(site, text, entry_version=2):
     script(site, text)
     site.env.update(LD_LIBRARY_PATH=str(library(entry_version)), NVML_DOUBLE=str(site.directory))
-    site.env["PYTHONPATH"] = str(HERE / "standin")
+    packages = site.directory / "site-packages"  # so that it counts as a library
+    if not packages.exists():
+        packages.symlink_to(HERE / "standin")
+    site.env["PYTHONPATH"] = str(packages)
 
 
 def hold(site, pid, text):

@@ -69,7 +69,11 @@ def test_every_route_is_described_and_answers_as_described(site):
     idle = site.run("", python("import time; time.sleep(1000)")).job_id
     site.wait_for(idle, lambda job: job["probes"])
     assert call("post", "/api/v1/jobs/{job}/trim", name=idle)["returned_bytes"] >= 0
+    for method, action in (("get", "top"), ("post", "top"), ("get", "sites")):
+        assert call(method, "/api/v1/jobs/{job}/" + action, name=run.job_id)["sites"]
+    assert "elsewhere.py:1" not in call("post", "/api/v1/jobs/{job}/source_lines", {"elsewhere.py:1": "x"}, run.job_id)
     site.ok("stop", idle)
+    assert call("get", "/api/v1/jobs/{job}", name=idle)["outcome"]["kind"] == "ended"
     site.ok("forget", idle)
     for route in ("/healthz", "/metrics", *(f"/api/v1/{end}" for end in ("machine", "overview", "jobs", "alerts"))):
         call("get", route)

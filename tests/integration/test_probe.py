@@ -1,6 +1,7 @@
 """The probe in plain Python: what it finds, and that the job never notices it."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -166,7 +167,8 @@ def test_explain_peak_names_the_line_of_a_job_that_finishes(site):
         del table
     """
     run = site.run("--explain-peak", write(site, "train.py", code))
-    assert run.finish() == 0 and "Of a peak of" in run.err
+    assert run.finish() == 0 and len(set(re.findall(r"peak (?:of )?(\d+ MiB)", run.err))) == 1, run.err
+    assert "Of a peak of" in run.err and site.show(run.job_id)["cause"]["kind"] == "peak"
     assert "# LEAK" in blamed_line(site, site.show(run.job_id)["cause"])
 
 

@@ -25,7 +25,7 @@ def root(name):
 class Guest:
     def __init__(self, site, name):
         self.site, self.home, self.root, self.python = site, site.directory, root(name), PYTHONS.get(name)
-        kept = ("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "LEAKBRAKE_TEST_SITE", "no_proxy")
+        kept = ("XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "LEAKBRAKE_TEST_SITE", "no_proxy")
         self.env = {"PATH": "/usr/bin:/bin", **{key: site.env[key] for key in kept}}
         os.chown(self.home, NOBODY, NOBODY)
 

@@ -1,10 +1,12 @@
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/pprof.h"
 #include "cli/run/report.h"
 
 static void print_as_json(const char *csv) {
@@ -41,10 +43,26 @@ static int print_page(const char *reference, Error *error) {
     return r;
 }
 
+static int print_profile(const Arguments *arguments, Error *error) {
+    if (isatty(STDOUT_FILENO))
+        return error_set(error, -EINVAL, "a profile is not text; send it to a file: > memory.pb");
+    json_auto_t *top = NULL;
+    Path suffix = path_format("/top?at=%s", arguments->at ?: "peak");
+    int r = client_ask("GET", client_job_path(arguments->words[0], suffix.text).text, NULL, &top, error);
+    if (r >= 0)
+        pprof_write(stdout, top);
+    return r;
+}
+
 int command_export(Arguments *arguments, Error *error) {
+    if (arguments->html + arguments->pprof + arguments->json > 1)
+        return error_set(error, -EINVAL, "choose one of --html, --pprof and --json");
+    if (arguments->at && !arguments->pprof)
+        return error_set(error, -EINVAL, "--at needs --pprof");
     if (arguments->html)
-        return arguments->json ? error_set(error, -EINVAL, "choose one of --html and --json")
-                               : print_page(arguments->words[0], error);
+        return print_page(arguments->words[0], error);
+    if (arguments->pprof)
+        return print_profile(arguments, error);
     json_auto_t *series = NULL;
     int r = client_ask("GET", client_job_path(arguments->words[0], "/series").text, NULL, &series, error);
     if (r < 0)

@@ -14,19 +14,30 @@
 
 /* Columns that only some lists need. */
 typedef struct Layout {
-    bool has_gpus, has_users;
+    bool has_gpus, has_users, has_finished;
     const char *line_end;
 } Layout;
 
 /* The name comes last, so that no name can push the figures out of their columns. */
-static void print_row(const Layout *layout, const char *const cells[static 10]) {
-    printf("%-10s  %-9s  %-8s  %9s  %9s  %9s  ", cells[0], cells[1], cells[2], cells[3], cells[4], cells[5]);
+static void print_row(const Layout *layout, const char *const cells[static 11]) {
+    printf("%-10s  %-*s  %-8s  %9s  %9s  %9s  ", cells[0], layout->has_finished ? 13 : 9, cells[1], cells[2], cells[3],
+           cells[4], cells[5]);
     if (layout->has_gpus)
         printf("%9s  ", cells[6]);
     printf("%11s  ", cells[7]);
+    if (layout->has_finished)
+        printf("%-16s  ", cells[10]);
     if (layout->has_users)
         printf("%-10s  ", text_printable(cells[8]).text);
     printf("%s%s", text_printable(cells[9]).text, layout->line_end);
+}
+
+/* One word, so that the columns can be split at spaces. */
+static const char *state_of(const json_t *job) {
+    static const char *const kinds[] = {"success", "failure", "signal", "out_of_memory", "ended", "unknown"};
+    static const char *const words[] = {"succeeded", "failed", "killed", "out-of-memory", "ended", "unknown"};
+    int kind = text_find(json_get_text(json_object_get(job, "outcome"), "kind"), kinds, COUNT_OF(kinds));
+    return kind >= 0 && json_text_is(job, "state", "finished") ? words[kind] : json_get_text(job, "state");
 }
 
 static void print_table(const json_t *jobs, size_t max_count, const char *line_end) {
@@ -35,23 +46,29 @@ static void print_table(const json_t *jobs, size_t max_count, const char *line_e
     json_t *job;
     json_array_foreach (jobs, index, job) {
         layout.has_gpus = layout.has_gpus || json_any_text_is(json_object_get(job, "resources"), "kind", "gpu");
+        layout.has_finished = layout.has_finished || json_text_is(job, "state", "finished");
         layout.has_users = layout.has_users || json_get_number(job, "owner_uid") != geteuid();
     }
     if (json_array_size(jobs) == 0)
         printf("No jobs. Start one with: leakbrake run -- COMMAND%s", line_end);
     else
         print_row(&layout, (const char *[]){"ID", "STATE", "VERDICT", "MEMORY", "PEAK", "LIMIT", "GPU", "TIME LEFT",
-                                            "USER", "NAME"});
+                                            "USER", "NAME", "ENDED"});
     for (index = 0; index < max_count && (job = json_array_get(jobs, index)); index++) {
         const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
-        print_row(&layout,
-                  (const char *[]){json_get_text(job, "id"), json_get_text(job, "state"), json_get_text(job, "verdict"),
-                                   output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
-                                   output_size(job, "limit_bytes").text, output_size(if_live, "gpu_bytes").text,
-                                   output_duration(if_live, "eta_s").text,
-                                   json_string_value(json_object_get(job, "user"))
-                                       ?: path_format("%.0f", json_get_number(job, "owner_uid")).text,
-                                   json_get_text(job, "name")});
+        print_row(
+            &layout,
+            (const char *[]){json_get_text(job, "id"), state_of(job), json_get_text(job, "verdict"),
+                             output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
+                             output_size(job, "limit_bytes").text, output_size(if_live, "gpu_bytes").text,
+                             output_duration(if_live, "eta_s").text,
+                             json_string_value(json_object_get(job, "user"))
+                                 ?: path_format("%.0f", json_get_number(job, "owner_uid")).text,
+                             json_get_text(job, "name"),
+                             output_clock(if_live ? NAN
+                                                  : fmin(json_get_number(json_object_get(job, "outcome"), "at_unix_s"),
+                                                         json_get_number(job, "finished_unix_s")))
+                                 .text});
     }
     if (json_array_size(jobs) > max_count)
         printf("and %zu more%s", json_array_size(jobs) - max_count, line_end);

@@ -7,6 +7,7 @@
 #include "cli/cause.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/outcome.h"
 #include "cli/output.h"
 
 #define MAX_EVENTS_SHOWN 20
@@ -21,10 +22,14 @@ PRINTF_LIKE(2) static void print_field(const char *title, const char *format, ..
     printf("%-13s%s\n", title, text_printable(text.text).text);
 }
 
+static void print_untitled(const char *line) {
+    print_field("", "%s", line);
+}
+
 static void print_identity(const json_t *job) {
     bool finished = json_text_is(job, "state", "finished");
     print_field("job", "%s (%s)", json_get_text(job, "name"), json_get_text(job, "id"));
-    print_field("state", "%s; started %s, %s %s", finished ? output_outcome(job).text : json_get_text(job, "state"),
+    print_field("state", "%s; started %s, %s %s", json_get_text(job, "state"),
                 output_clock(json_get_number(job, "started_unix_s")).text,
                 finished ? "watched for" : "watched so far for", output_duration(job, "elapsed_s").text);
     Text command = {""}, labels = {""};
@@ -59,7 +64,7 @@ static void append_figure(Text *text, const json_t *resource, const char *key) {
         text_append(text, "%.0f", figure);
 }
 
-static void print_resource(const json_t *resource) {
+static void print_resource(const json_t *resource, bool is_finished) {
     static const char *const figures[] = {"used", "peak", "limit", "ceiling"};
     Path title = path_format("%s", json_get_text(resource, "kind"));
     if (*json_get_text(resource, "device"))
@@ -78,8 +83,8 @@ static void print_resource(const json_t *resource) {
                 stands_in ? " (by the framework's count; see `leakbrake doctor`)" : "");
     bool grows = !isnan(json_get_number(resource, "rate_per_s"));
     if (grows)
-        print_field("", "it %s", json_get_text(resource, "summary"));
-    if (json_get_number(resource, "eta_steps") >= 2)
+        print_field("", "%sit %s", is_finished ? "as it last stood: " : "", json_get_text(resource, "summary"));
+    if (!is_finished && json_get_number(resource, "eta_steps") >= 2)
         print_field("", "about %.0f steps are left", json_get_number(resource, "eta_steps"));
     if (grows || strcmp(kind, "memory") == 0)
         print_field("", "evidence: %s", json_get_text(resource, "evidence"));
@@ -152,11 +157,15 @@ int command_show(Arguments *arguments, Error *error) {
         output_json(stdout, job);
         return EXIT_SUCCESS;
     }
+    Text outcome = outcome_describe(job, true);
+    if (outcome.text[0])
+        print_field("outcome", "%s", outcome.text);
+    outcome_print_lines(job, print_untitled);
     print_identity(job);
     size_t index;
     json_t *resource;
     json_array_foreach (json_object_get(job, "resources"), index, resource)
-        print_resource(resource);
+        print_resource(resource, json_text_is(job, "state", "finished"));
     if (json_is_object(json_object_get(job, "cause")))
         cause_print(json_object_get(job, "cause"), print_cause_line);
     print_brakes(job);

@@ -2,24 +2,26 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/breakdown.h"
 #include "cli/cause.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
+#include "cli/outcome.h"
 #include "cli/output.h"
+#include "cli/source.h"
 
 /* A probe that has not begun by then is waiting for the GIL, and what was measured need not wait with it. */
 #define PROBE_PATIENCE_S 0.7
+#define MAX_SITES 6
 
 static const char *why_no_cause(const json_t *job, bool was_asked) {
-    if (json_text_is(job, "state", "finished"))
-        return "No cause was found while it ran.";
     if (text_starts_with(json_string_value(json_array_get(json_object_get(job, "probe_notes"), 0)) ?: "",
                          "the probe did not answer"))
         return "No cause is known.";
     if (json_get_number(job, "probes") > 0)
         return json_text_is(job, "state", "paused")
                    ? "Nothing was measured that grows, and a paused job cannot be searched; resume it and ask again."
-                   : "The probe found nothing in Python that grows.";
+                   : "Nothing in its Python was found to grow.";
     if (was_asked)
         return "The process that was asked ended before it could answer.";
     return json_get_flag(job, "probe_offered")
@@ -32,6 +34,30 @@ static const char *why_no_cause(const json_t *job, bool was_asked) {
 static void print_verdict(const json_t *job) {
     printf("%s %s\n", text_printable(json_get_text(job, "name")).text, json_get_text(job, "summary"));
     printf("  evidence: %s\n", json_get_text(job, "evidence"));
+}
+
+static void print_ending(json_t *job) {
+    const json_t *cause = json_object_get(job, "cause");
+    json_decref(source_fill_in(job));
+    printf("%s.\n", text_printable(outcome_describe(job, true).text).text);
+    outcome_print_lines(job, cause_line_to_output);
+    if (json_is_object(cause))
+        cause_print(cause, cause_line_to_output);
+    else if (json_text_is(job, "verdict", "leak") || json_text_is(job, "verdict", "runaway"))
+        cause_line_to_output("It was growing, and no cause was found while it ran.");
+    outcome_print_memory(job, MAX_SITES, output_line);
+}
+
+/* Where nothing grows, the question is usually what holds the memory. */
+static void print_memory(const Follower *follower) {
+    json_auto_t *top = NULL;
+    Error ignored;
+    Path path = client_job_path(json_get_text(follower->job, "id"), "/top");
+    bool is_busy = json_array_size(json_object_get(follower->job, "probe_notes")) > 0;
+    if (json_get_number(follower->job, "probes") > 0 && !json_is_object(json_object_get(follower->job, "cause")) &&
+        client_call(&follower->socket, is_busy ? "GET" : "POST", path.text, NULL, &top, &ignored) >= 0 &&
+        json_array_size(json_object_get(top, "sites")) > 0)
+        breakdown_print(top, json_object_get(top, "source_lines"), MAX_SITES, output_line);
 }
 
 /* `printed` is the cause that has been printed already, or NULL. */
@@ -86,9 +112,13 @@ int command_why(Arguments *arguments, Error *error) {
             printed = print_measured(follower.job);
         follower_wait(&follower, NULL, 0, may_give_up ? left_s : INFINITY);
     }
-    if (arguments->json)
+    if (arguments->json) {
         output_json(stdout, follower.job);
-    else
+    } else if (follower_state_is(&follower, "finished")) {
+        print_ending(follower.job);
+    } else {
         print_answer(follower.job, printed, was_asked);
+        print_memory(&follower);
+    }
     return EXIT_SUCCESS;
 }

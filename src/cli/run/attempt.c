@@ -30,7 +30,7 @@ typedef struct Attempt {
     Report *report;
     Launch launch;
     Follower follower;
-    Outcome outcome;
+    AttemptResult result;
     Path python_path;   /* empty if the job gets no probe */
     char named_job[16]; /* the id that the keeper has been told */
     bool exited;
@@ -136,7 +136,7 @@ static void take_status(Attempt *attempt, int status) {
     attempt->owes_terminal = attempt->owes_terminal && attempt->stop_signal == SIGSTOP;
     if (WIFEXITED(status) || WIFSIGNALED(status)) {
         attempt->exited = true;
-        attempt->outcome.status = status;
+        attempt->result.status = status;
     }
 }
 
@@ -184,7 +184,7 @@ static void take_signals(Attempt *attempt) {
         /* A job may take a Ctrl-C and go on, as a debugger does. */
         bool is_last_word = signal == SIGTERM || paused || attempt->exited || follower_state_is(follower, "ending") ||
                             was_saving(follower->job);
-        attempt->outcome.interrupted = attempt->outcome.interrupted || (signal_means_end(signal) && is_last_word);
+        attempt->result.interrupted = attempt->result.interrupted || (signal_means_end(signal) && is_last_word);
         attempt->impatient = attempt->impatient || (signal_means_end(signal) && attempt->exited);
         if (signal == SIGTSTP && paused)
             relay_suffer(signal);
@@ -220,8 +220,8 @@ static void wait_once(Attempt *attempt, double seconds) {
     name_job_to_keeper(attempt);
     take_signals(attempt);
     reap_inherited_children(attempt);
-    attempt->outcome.was_lost =
-        attempt->outcome.was_lost || attempt->follower.gone ||
+    attempt->result.was_lost =
+        attempt->result.was_lost || attempt->follower.gone ||
         (attempt->follower.lost && clock_now_s() - attempt->follower.lost_s > LOST_DAEMON_PATIENCE_S);
     if (!attempt->follower.lost && !attempt->exited)
         report_refresh(attempt->report, &attempt->follower.socket, attempt->follower.job);
@@ -230,14 +230,14 @@ static void wait_once(Attempt *attempt, double seconds) {
 /* The answer says whether the daemon ended the job. Where it may have, a slow one is worth waiting for. */
 static void report_exit(Attempt *attempt) {
     Follower *follower = &attempt->follower;
-    int status = attempt->outcome.status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    int status = attempt->result.status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     bool may_be_its_doing = signal == SIGTERM || signal == SIGKILL ||
                             json_any_text_is(json_object_get(follower->job, "alerts"), "state", "open");
     for (int tries = 1;; tries++) {
         if (follower_post(follower, "/exited", launch_describe_exit(status)) != -ECONNRESET || follower->lost)
             return;
         take_signals(attempt);
-        if (!may_be_its_doing || attempt->outcome.interrupted || tries == MAX_EXIT_REPORTS)
+        if (!may_be_its_doing || attempt->result.interrupted || tries == MAX_EXIT_REPORTS)
             break;
         if (tries == 1)
             log_line("the daemon is slow to answer; waiting to learn whether it ended the job");
@@ -255,7 +255,7 @@ static void see_out(Attempt *attempt) {
     while (follower_state_is(follower, "ending") && !attempt->impatient && !follower_is_done(follower) &&
            !(follower->lost && clock_now_s() - follower->lost_s > LOST_DAEMON_PATIENCE_S))
         wait_once(attempt, 1);
-    attempt->outcome.saving = was_saving(follower->job);
+    attempt->result.saving = was_saving(follower->job);
     for (double end_s = clock_now_s() + attempt->arguments->options.policy.grace_s;
          follower->checkpoint_pid && clock_now_s() < end_s;)
         wait_once(attempt, 1);
@@ -272,7 +272,7 @@ static void abandon(Attempt *attempt, int failure) {
     log_line("cannot run '%s': %s%s", program, strerror(failure),
              after_limit ? "; is it the unit of a size? Write 16G" : "");
     waitpid(attempt->launch.keeper, NULL, 0);
-    attempt->outcome.status = W_EXITCODE(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
+    attempt->result.status = W_EXITCODE(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
 }
 
 static void accompany(Attempt *attempt, int64_t restarts) {
@@ -286,14 +286,14 @@ static void accompany(Attempt *attempt, int64_t restarts) {
     /* A command that is stuck in the kernel may never exit. */
     while (!attempt->exited && !(json_get_number(attempt->follower.job, "survivors") > 0))
         wait_once(attempt, INFINITY);
-    attempt->outcome.seconds = clock_now_s() - start_s;
+    attempt->result.seconds = clock_now_s() - start_s;
     see_out(attempt);
 
-    attempt->outcome.job = json_incref(attempt->follower.job);
-    attempt->outcome.socket = attempt->follower.socket;
+    attempt->result.job = json_incref(attempt->follower.job);
+    attempt->result.socket = attempt->follower.socket;
 }
 
-int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_t restarts, Outcome *ret,
+int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_t restarts, AttemptResult *ret,
                 Error *error) {
     Attempt attempt = {.arguments = arguments,
                        .relay = relay,
@@ -321,6 +321,6 @@ int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_
         accompany(&attempt, restarts);
     follower_finish(&attempt.follower);
     launch_finish(&attempt.launch);
-    *ret = attempt.outcome;
+    *ret = attempt.result;
     return 0;
 }

@@ -6,7 +6,7 @@
 #include "cli/run/relay.h"
 #include "cli/run/report.h"
 
-typedef struct Outcome {
+typedef struct AttemptResult {
     int status; /* the command's, as from waitpid */
 
     bool interrupted; /* the user sent a signal that means "end" */
@@ -15,9 +15,10 @@ typedef struct Outcome {
     double seconds;
     Path socket;
     json_t *job; /* as last seen, or NULL if it was never watched; the caller's */
-} Outcome;
+} AttemptResult;
 
-int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_t restarts, Outcome *ret, Error *error);
+int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_t restarts, AttemptResult *ret,
+                Error *error);
 
 /* Whether this is a signal with which people end a command. */
 bool signal_means_end(int signal);

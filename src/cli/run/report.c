@@ -13,14 +13,17 @@
 #include "base/log.h"
 #include "cli/client.h"
 #include "cli/output.h"
+#include "cli/source.h"
 
 #define PLACEHOLDER "@REPORT@"
 #define REFRESH_S 15.0
 
 void report_write_html(FILE *out, const Path *socket, json_t *job) {
-    json_t *series = NULL, *files = json_object();
+    json_t *series = NULL, *sites = NULL, *files = json_object();
     Error ignored;
     client_call(socket, "GET", client_job_path(json_get_text(job, "id"), "/series").text, NULL, &series, &ignored);
+    client_call(socket, "GET", client_job_path(json_get_text(job, "id"), "/sites").text, NULL, &sites, &ignored);
+    json_decref(source_fill_in(job));
     const char *page = PLACEHOLDER;
     for (const Asset *asset = assets; asset->name; asset++) {
         if (strcmp(asset->name, "report.html") == 0)
@@ -31,8 +34,8 @@ void report_write_html(FILE *out, const Path *socket, json_t *job) {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     json_auto_t *data =
-        json_pack("{s:o, s:O, s:o, s:o, s:o}", "files", files, "job", job, "series", series ?: json_string(""), "host",
-                  json_text(host), "made_unix_s", json_figure(clock_unix_s()));
+        json_pack("{s:o?, s:o, s:O, s:o, s:o, s:o}", "sites", sites, "files", files, "job", job, "series",
+                  series ?: json_string(""), "host", json_text(host), "made_unix_s", json_figure(clock_unix_s()));
     AUTO_FREE char *text = must(json_dumps(data, JSON_COMPACT | JSON_DIGITS));
 
     const char *place = must(strstr(page, PLACEHOLDER));

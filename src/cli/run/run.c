@@ -21,11 +21,11 @@
 #define MAX_SHORT_LIVES 5
 #define FIRST_BACKOFF_S 0.25
 
-static bool was_ended_for_memory(const Outcome *outcome) {
-    const char *ended_by = json_get_text(outcome->job, "ended_by");
+static bool was_ended_for_memory(const AttemptResult *result) {
+    const char *ended_by = json_get_text(result->job, "ended_by");
     if (*ended_by)
         return strcmp(ended_by, "request") != 0 && strcmp(ended_by, "gpu_pause") != 0;
-    return outcome->saving && outcome->status != 0; /* a handler that saves and then quits */
+    return result->saving && result->status != 0; /* a handler that saves and then quits */
 }
 
 /* False if the user interrupts it. */
@@ -40,12 +40,12 @@ static bool back_off(Relay *relay, double seconds) {
     return true;
 }
 
-static bool should_restart(const Arguments *arguments, Relay *relay, const Outcome *outcome, int64_t restarts,
+static bool should_restart(const Arguments *arguments, Relay *relay, const AttemptResult *result, int64_t restarts,
                            int short_lives) {
-    if (restarts == arguments->restarts || outcome->interrupted || !was_ended_for_memory(outcome))
+    if (restarts == arguments->restarts || result->interrupted || !was_ended_for_memory(result))
         return false;
-    const char *name = json_get_text(outcome->job, "name");
-    if (json_get_number(outcome->job, "processes") > 0) {
+    const char *name = json_get_text(result->job, "name");
+    if (json_get_number(result->job, "processes") > 0) {
         log_line("not restarting %s: some of its processes are still there", name);
         return false;
     }
@@ -65,40 +65,42 @@ int command_run(Arguments *arguments, Error *error) {
         r = report_open(&report, arguments->report, error);
     surroundings_label(arguments->settings);
     surroundings_check_command(arguments->words);
-    Outcome outcome = {0};
+    AttemptResult result = {0};
     int short_lives = 0, verdict = EXIT_SUCCESS;
     bool is_judged = false;
     for (int64_t restarts = 0; r >= 0; restarts++) {
-        json_decref(outcome.job);
-        outcome = (Outcome){0};
-        r = attempt_run(arguments, &relay, &report, restarts, &outcome, error);
-        if (outcome.job && !arguments->json && (!arguments->quiet || *json_get_text(outcome.job, "ended_by")))
-            summary_print(&outcome);
+        json_decref(result.job);
+        result = (AttemptResult){0};
+        r = attempt_run(arguments, &relay, &report, restarts, &result, error);
+        if (result.job && !arguments->json &&
+            (!arguments->quiet || *json_get_text(result.job, "ended_by") ||
+             json_text_is(json_object_get(result.job, "outcome"), "kind", "out_of_memory")))
+            summary_print(&result);
         is_judged =
-            r >= 0 && gate_is_set(&arguments->gate) && outcome.status == 0 && !*json_get_text(outcome.job, "ended_by");
-        verdict = is_judged ? verdict_on_run(&arguments->gate, &outcome) : EXIT_SUCCESS;
-        if (outcome.job && arguments->json)
-            output_json(stderr, outcome.job);
-        json_object_update(arguments->settings, json_object_get(outcome.job, "settings")); /* as `set` left them */
-        short_lives = outcome.seconds < SHORT_LIFE_S ? short_lives + 1 : 0;
-        if (r < 0 || !should_restart(arguments, &relay, &outcome, restarts, short_lives))
+            r >= 0 && gate_is_set(&arguments->gate) && result.status == 0 && !*json_get_text(result.job, "ended_by");
+        verdict = is_judged ? verdict_on_run(&arguments->gate, &result) : EXIT_SUCCESS;
+        if (result.job && arguments->json)
+            output_json(stderr, result.job);
+        json_object_update(arguments->settings, json_object_get(result.job, "settings")); /* as `set` left them */
+        short_lives = result.seconds < SHORT_LIFE_S ? short_lives + 1 : 0;
+        if (r < 0 || !should_restart(arguments, &relay, &result, restarts, short_lives))
             break;
     }
-    json_auto_t *job = outcome.job;
+    json_auto_t *job = result.job;
     if (r < 0)
         return r;
-    report_finish(&report, &outcome.socket, job);
-    if (arguments->requeues > 0 && !outcome.interrupted && was_ended_for_memory(&outcome))
+    report_finish(&report, &result.socket, job);
+    if (arguments->requeues > 0 && !result.interrupted && was_ended_for_memory(&result))
         surroundings_requeue(arguments->requeues);
     if (is_judged)
         return verdict;
-    bool by_own_signal = outcome.interrupted && json_text_is(job, "ended_by", "request");
+    bool by_own_signal = result.interrupted && json_text_is(job, "ended_by", "request");
     if (*json_get_text(job, "ended_by") && output_exit_status(job) == EXIT_ENDED && !by_own_signal)
         return EXIT_ENDED;
-    if (WIFEXITED(outcome.status))
-        return WEXITSTATUS(outcome.status);
+    if (WIFEXITED(result.status))
+        return WEXITSTATUS(result.status);
     /* A shell tells a death by SIGINT from an exit with 130: only the first ends its loop. */
     relay_finish(&relay);
-    relay_suffer(WTERMSIG(outcome.status));
-    return 128 + WTERMSIG(outcome.status);
+    relay_suffer(WTERMSIG(result.status));
+    return 128 + WTERMSIG(result.status);
 }

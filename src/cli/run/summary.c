@@ -1,11 +1,15 @@
 #include "cli/run/summary.h"
 
 #include <math.h>
+#include <signal.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cause.h"
+#include "cli/outcome.h"
 #include "cli/output.h"
+
+#define MAX_SITES 4
 
 static void append_actions(Text *text, const json_t *job) {
     static const char *const kinds[] = {"throttle", "checkpoint", "interrupt", "pause", "terminate", "kill"};
@@ -62,6 +66,8 @@ static void append_advice(Text *text, const json_t *job) {
     else if (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request"))
         text_append(text, " Its full need is not known; if the growth is intended, try %s %s or more.", flag,
                     size_suggest_limit(1.5 * peak).text);
+    else if (*json_get_text(job, "ended_by") || json_get_number(job, "exit_code") != 0)
+        text_append(text, " It did not run to its end, so its full need is not known.");
     else
         text_append(text, " Next time, %s %s would suit it.", flag, limit.text);
 }
@@ -76,24 +82,38 @@ static void repeat_alerts(const json_t *job) {
                      output_clock(json_get_number(alert, "raised_unix_s")).text, json_get_text(alert, "message"));
 }
 
-void summary_print(const Outcome *outcome) {
-    const json_t *job = outcome->job;
+void summary_print(const AttemptResult *result) {
+    const json_t *job = result->job;
     const char *name = json_get_text(job, "name");
-    Text text = {""};
-    text_append(&text, "%s %s after %s: peak %s", name, output_outcome(job).text,
-                duration_phrase(outcome->seconds).text, output_size(job, "peak_bytes").text);
+    const json_t *outcome = json_object_get(job, "outcome");
+    Text text = outcome_describe(job, false);
+    if (!text.text[0]) /* the daemon did not hear of its exit, or some of it outlived SIGKILL */
+        text_append(&text, "%s ran for %s", name, duration_phrase(result->seconds).text);
+    log_start_line();
+    if (*json_get_text(outcome, "detail")) {
+        log_line("%s.", text.text);
+        outcome_print_lines(job, cause_line_to_log);
+        text = (Text){"  Its peak was"};
+    } else {
+        text_append(&text, ": peak");
+    }
+    text_append(&text, " %s", output_size(job, "peak_bytes").text);
     append_gpu_peaks(&text, job);
     text_append(&text, ", verdict %s", json_get_text(job, "verdict"));
     append_actions(&text, job);
     text_append(&text, ".");
     append_advice(&text, job);
-    log_start_line();
     log_line("%s", text.text);
     repeat_alerts(job);
     const json_t *cause = json_object_get(job, "cause");
     bool is_peak = !json_any_text_is(json_object_get(job, "events"), "kind", "cause"); /* as with --explain-peak */
     if (json_is_object(cause) && (is_peak || json_any_text_is(json_object_get(job, "alerts"), "state", "ended")))
         cause_print(cause, cause_line_to_log);
+    if (json_text_is(outcome, "kind", "out_of_memory") || json_get_number(job, "exit_signal") == SIGKILL ||
+        (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request")) ||
+        (json_text_is(outcome, "kind", "failure") &&
+         json_any_text_is(json_object_get(job, "events"), "kind", "worker_died")))
+        outcome_print_memory(job, MAX_SITES, cause_line_to_log);
     double left = json_get_number(job, "processes");
     if (left > 0 && !isnan(fmax(json_get_number(job, "exit_code"), json_get_number(job, "exit_signal"))))
         log_line("%s left %.0f process%s running, still watched as %s", name, left, left > 1 ? "es" : "",

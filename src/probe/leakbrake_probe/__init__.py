@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import _imp
 import _signal  # type: ignore[import-not-found]
-import _thread
 import atexit
 import os
 import sys
@@ -17,7 +16,7 @@ from _thread import get_ident as get_ident
 from time import monotonic as monotonic  # before gevent or a mock can replace them
 from time import sleep as sleep
 
-from . import collector
+from . import collector, imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from . import turn
 
 REPORT_EVERY_S = 0.5
-FORK_PATIENCE_S = 2.0
 FRAMEWORKS = ("jax", "tensorflow", "torch")
 MAX_SHM_INODES = 65536
 
@@ -34,8 +32,6 @@ MAX_SHM_INODES = 65536
 native: dict[str, Any] = {}
 # Why the recorder is not running, although it was asked for.
 no_recorder = ""
-# A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
-importing = _thread.allocate_lock()
 # Frameworks that came with a fork. Their devices are the parent's, and their threads are gone.
 inherited: set[str] = set()
 inherited_term_handlers: list[object] = []
@@ -55,6 +51,7 @@ class Link:
 
 
 _link = Link(0)
+_told_error = False
 
 
 class _Prefix(str):
@@ -79,7 +76,7 @@ def _tick(generation: int, question: bytes) -> float:
     try:
         if _link.generation != generation:
             _link = Link(generation)
-        return turn.take(_link, question.decode())
+        return turn.take(_link, question.decode(), no_recorder)
     except BaseException:  # whatever goes wrong here, the job must not hear of it
         return REPORT_EVERY_S
     finally:
@@ -101,14 +98,7 @@ _main_thread = get_ident()
 _of_thread = _local()
 
 
-def _before_fork() -> None:
-    if importing.acquire(timeout=FORK_PATIENCE_S):
-        importing.release()
-
-
 def _note_inheritance() -> None:
-    global importing
-    importing = _thread.allocate_lock()
     collector.release()
     if native and get_ident() != _main_thread and not hasattr(_of_thread, "end"):
         _of_thread.end = _ThreadEnd()
@@ -180,6 +170,25 @@ def _start_recorder() -> str:
     return trouble
 
 
+def finish() -> None:
+    """At exit. Python keeps an exception that nothing caught, so no hook is needed to see it."""
+    global _told_error
+    native["finish"]()
+    error = getattr(sys, "last_value", None)
+    if not isinstance(error, Exception) or _told_error or hasattr(sys, "ps1"):
+        return
+    _told_error = True
+    try:
+        if isinstance(error, MemoryError):  # first, since there may be no memory for more
+            native["send"](b'{"version": 1, "error": {"type": "MemoryError", "lacks": "host"}}')
+        if not imports.shadowed_module():
+            from .errors import describe
+
+            _link.send(describe(error))
+    except BaseException:  # the job's output and status must stay as they are
+        pass
+
+
 def is_main_interpreter() -> bool:
     """Only there may a signal's handler be set, which for SIGKILL then fails in the kernel."""
     try:
@@ -198,7 +207,7 @@ def start() -> None:
         no_recorder = trouble or _start_recorder()
     _hook_shared_memory()
     _note_inheritance()
-    os.register_at_fork(before=_before_fork, after_in_child=_note_inheritance)
+    os.register_at_fork(after_in_child=_note_inheritance)
     if not native:
         from . import plain
 
@@ -206,5 +215,5 @@ def start() -> None:
         return
     resume = native["after_fork"]
     os.register_at_fork(before=native["before_fork"], after_in_parent=resume, after_in_child=resume)
-    atexit.register(native["finish"])
+    atexit.register(finish)
     native["start"](os.fsencode(os.environ["LEAKBRAKE_PROBE_SOCKET"]), _tick)

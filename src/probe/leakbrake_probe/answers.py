@@ -7,7 +7,7 @@ import json
 import linecache
 import os
 
-from . import Link, counters
+from . import Link, counters, holders
 from .cause import Cause
 from .inquiry import Inquiry
 
@@ -28,7 +28,7 @@ def _describe_location(path: str, line: int) -> dict[str, object]:
     }
 
 
-def message(cause: Cause | None, **more: object) -> str:
+def _message(cause: Cause | None, **more: object) -> str:
     described = cause and {
         "kind": cause.kind,
         "summary": cause.summary[:900],
@@ -42,18 +42,27 @@ def message(cause: Cause | None, **more: object) -> str:
     return json.dumps({"version": 1, "cause": described, **more}, ensure_ascii=False)
 
 
+def _close() -> None:
+    while _open:
+        _open.popitem()[1].close()
+
+
 def answer(question: str, link: Link) -> str:
-    """The question is "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES PLACE MEASURED"."""
+    """The question is "1 holders", or "1 why SECONDS BYTES_PER_S LEAKED_BYTES ROOM_BYTES PLACE MEASURED"."""
+    if question == "1 holders":
+        with contextlib.suppress(Exception), counters.in_framework:
+            return holders.message()
+        return '{"version": 1, "holders": []}'
     try:
         if (link, question) not in _open:
             words = question.split(maxsplit=7)
             seconds, rate, leaked, room = map(float, words[2:6])
             measured = json.loads(words[7]) if words[7:] else {}
-            _open.clear()
+            _close()
             _open[link, question] = Inquiry(link, seconds, rate, leaked, room, words[6:7] == ["gpu"], measured)
         inquiry = _open[link, question]
-        text = message(inquiry.run(), notes=inquiry.notes(), counters=counters.read())
+        text = _message(inquiry.run(), notes=inquiry.notes(), counters=counters.read())
     except Exception as error:
-        text = message(None, notes=[f"the probe failed: {error!r:.200}"])
-    _open.clear()
+        text = _message(None, notes=[f"the probe failed: {error!r:.200}"])
+    _close()
     return text

@@ -6,7 +6,7 @@ import atexit
 import os
 from _thread import allocate_lock
 
-from . import inherited, native
+from . import finish, inherited, native
 from .steps import loaded
 
 TYPE_CHECKING = False
@@ -46,7 +46,9 @@ def _torch() -> Iterator[Device]:
     for index in range(cuda.device_count()) if cuda and cuda.is_initialized() else ():
         stats = cuda.memory_stats_as_nested_dict(index)
         figures = {key: stats[key]["all"]["current"] for key in ("allocated_bytes", "reserved_bytes")}
-        if figures["reserved_bytes"]:
+        if stats.get("num_ooms"):
+            figures["failures"] = stats["num_ooms"]
+        if any(figures.values()):
             if index not in _known:
                 properties = cuda.get_device_properties(index)
                 _known[index] = str(getattr(properties, "uuid", _visible(index))), properties.total_memory
@@ -123,7 +125,7 @@ def report(link: Link) -> None:
     global _reported, _holds_exit
     if not _holds_exit:  # only now, so that it comes before the frameworks' own clean-up
         _holds_exit = True
-        atexit.register(native.get("finish") or (lambda: in_framework.acquire(timeout=2)))
+        atexit.register(finish if native else lambda: in_framework.acquire(timeout=2))
     with in_framework:
         _report_rank(link)
     text = ", ".join(map(_describe, _devices()))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import resource
 
-from . import Link, collector, native, sleep
+from . import Link, collector, monotonic, native, sleep
 
 PAUSE_S = 0.002
 REPORT_STEP = 256 << 10
+SIGN_OF_LIFE_S = 2.0
 
 
 class Interrupted(BaseException):
@@ -21,13 +22,13 @@ def faulted_bytes() -> int:
 
 
 class Account:
-    """Tells the daemon what the probe has taken, so that it is not held against the job."""
+    """Tells the daemon what the probe has taken, so that it is not held against the job, and that it is at work."""
 
     current: Account | None = None
     taken = told = 0
 
     def __init__(self, link: Link) -> None:
-        self.link, self.mark = link, faulted_bytes()
+        self.link, self.mark, self.heard = link, faulted_bytes(), monotonic()
 
     def __enter__(self) -> None:
         Account.current = self
@@ -42,6 +43,9 @@ class Account:
         if Account.taken - Account.told >= REPORT_STEP:
             Account.told = Account.taken
             self.link.send(f'{{"version": 1, "own_bytes": {Account.taken}}}')
+        if monotonic() - self.heard >= SIGN_OF_LIFE_S:
+            self.heard = monotonic()
+            self.link.send('{"version": 1, "searching": true}')
 
 
 def _forget() -> None:

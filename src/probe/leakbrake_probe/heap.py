@@ -39,6 +39,8 @@ SAMPLE_ITEMS = 12
 SKIPPED_ITEMS = 6
 LARGEST_CACHE_SAMPLED = 200_000
 DEEPEST = 14
+# A larger object has fields in C beside its attributes, as the blocks of a DataFrame are.
+PLAIN_OBJECT_BYTES = object.__basicsize__ + 16
 
 _ATOMS = set(map(id, (int, float, complex, bool, type(None))))  # a hash could run the code of a metaclass
 _SKIPPED = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, types.GetSetDescriptorType)
@@ -60,7 +62,7 @@ class Entry:
         self.traits: frozenset[str] = frozenset()
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     path: str
     owner: str = ""
     library: str = ""
@@ -120,6 +122,10 @@ def _items(value: Any, cls: type) -> tuple[int, list[_Child]] | None:
     return length, [("", item) for item in list(islice(newest_first, SKIPPED_ITEMS, SKIPPED_ITEMS + SAMPLE_ITEMS))]
 
 
+def _referents(value: Any, but: object = None) -> list[_Child]:
+    return [("", item) for item in gc.get_referents(value)[:50] if item is not but and not issubclass(type(item), type)]
+
+
 def _attributes(value: Any, cls: type) -> list[_Child]:
     if issubclass(cls, type):
         return [(f".{name}", item) for name, item in list(type.__getattribute__(value, "__dict__").items())]
@@ -132,11 +138,13 @@ def _attributes(value: Any, cls: type) -> list[_Child]:
     if type(reader) in (types.GetSetDescriptorType, types.MemberDescriptorType):  # and not a proxy's property
         own = object.__getattribute__(value, "__dict__")
         named = [(f".{name}", item) for name, item in list(islice(dict.items(own), 500))]
-        return named + ([("", value.__traceback__)] if issubclass(cls, BaseException) else [])
+        if issubclass(cls, BaseException):
+            return [*named, ("", value.__traceback__)]
+        return named + (_referents(value, own) if cls.__basicsize__ > PLAIN_OBJECT_BYTES else [])
     slots = [slot for slot in vars(cls).values() if type(slot) is types.MemberDescriptorType]
     if slots and "__slots__" in vars(cls):
         return [(f".{slot.__name__}", slot.__get__(value)) for slot in slots]
-    return [("", item) for item in gc.get_referents(value)[:50] if not issubclass(type(item), type)]
+    return _referents(value)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -149,7 +157,7 @@ def _library_of(cls: type) -> str:
     return library_of(cls.__module__) if type(cls.__module__) is str else ""
 
 
-class _Walk:
+class Walk:
     def __init__(self, snapshot: Snapshot, reach: Iterable[int] = ()) -> None:
         self.snapshot = snapshot
         self.seen: set[int] = set()
@@ -224,7 +232,7 @@ class _Walk:
         except Exception:
             return None
 
-    def _meet(self, key: int, place: _Place) -> None:
+    def _meet(self, key: int, place: Place) -> None:
         """What two items of a sample share is not there once for each item, so it is left out of the sum."""
         is_item = place.weight != 1
         if key not in self.seen and (is_item or place.item >= 0):
@@ -235,7 +243,7 @@ class _Walk:
                 self.weights[first] = 0
         self.seen.add(key)
 
-    def _weigh(self, payload: Payload, place: _Place) -> float:
+    def _weigh(self, payload: Payload, place: Place) -> float:
         """A view adds only a buffer that is new."""
         key = -payload.buffer  # since a buffer may be an object too
         counts = key not in self.seen or (place.path and "view" not in payload.traits)
@@ -243,7 +251,7 @@ class _Walk:
             self._meet(key, place)
         return payload.header_bytes + (payload.buffer_bytes if counts else 0)
 
-    def _visit(self, place: _Place, value: Any) -> tuple[Entry, list[_Child]] | None:
+    def _visit(self, place: Place, value: Any) -> tuple[Entry, list[_Child]] | None:
         """None for what has been seen before."""
         cls = type(value)
         entry, identity, children = Entry(cls.__name__, place.owner, 0, place.library, self.in_library), id(value), []
@@ -261,7 +269,7 @@ class _Walk:
             self._meet(identity, place)
         return (entry, children) if is_new else None
 
-    def _below(self, place: _Place, value: Any, entry: Entry, children: list[_Child]) -> Iterator[tuple[_Place, Any]]:
+    def _below(self, place: Place, value: Any, entry: Entry, children: list[_Child]) -> Iterator[tuple[Place, Any]]:
         cls = value if issubclass(type(value), type) else type(value)
         sampled = bool(entry.length and not children[0][0])
         weight = (entry.length or 1) / len(children) if sampled else 1.0
@@ -269,9 +277,7 @@ class _Walk:
             path = place.path + label if place.path and not sampled else ""
             is_inside = not label and entry.length is None and cls.__module__ != "builtins"  # an object written in C
             owner = (cls.__name__, _library_of(cls)) if label[:1] == "." or is_inside else (place.owner, place.library)
-            below = _Place(
-                path, *owner, len(self.sizes) - 1, weight, place.depth + 1, -1 if sampled else self.items[-1]
-            )
+            below = Place(path, *owner, len(self.sizes) - 1, weight, place.depth + 1, -1 if sampled else self.items[-1])
             yield below, self._set_down(path, child)
 
     def _add_up(self, named: dict[int, Entry], traits: dict[int, frozenset[str]]) -> None:
@@ -291,10 +297,10 @@ class _Walk:
         del self.sizes[:], self.parents[:], self.weights[:], self.items[:]
         self.sampled.clear()
         self._begin_stage()
-        queue: deque[tuple[_Place, Any]] = deque()
+        queue: deque[tuple[Place, Any]] = deque()
         for path, value, library in roots:
             if id(type(value)) not in _ATOMS:
-                queue.append((_Place(path, "", library), self._set_down(path, value)))
+                queue.append((Place(path, "", library), self._set_down(path, value)))
             value = None
             if len(queue) >= MAX_QUEUED or not (path or self._may_go_on()):
                 break
@@ -335,7 +341,7 @@ class _Walk:
 
 def link_size(links: list[Any]) -> float:
     """What one link of a chain holds by itself. The first takes what all share, and the last stands for the rest."""
-    walk, sizes = _Walk(Snapshot()), []
+    walk, sizes = Walk(Snapshot()), []
     for link, following in zip(links, links[1:]):
         walk.seen.add(id(following))
         walk.seen.discard(id(link))
@@ -346,7 +352,7 @@ def link_size(links: list[Any]) -> float:
 def take_snapshot(with_libraries: bool, package: str = "", reach: Iterable[int] = ()) -> Snapshot:
     """`package` is the only library whose modules are worth a look, and `reach` that of the snapshot before."""
     snapshot = Snapshot()
-    walk = _Walk(snapshot, reach)
+    walk = Walk(snapshot, reach)
     walk.run(user_roots(), MAX_NODES)
     if with_libraries:
         walk.in_library = True

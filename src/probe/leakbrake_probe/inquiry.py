@@ -25,6 +25,7 @@ from . import (
 )
 from .cause import Cause, Location, Span, size
 from .effort import Interrupted, pause
+from .gpu_history import GpuHistory
 from .heap import Entry, take_snapshot
 from .measured import PILES, Measured
 from .source import Source
@@ -34,6 +35,7 @@ SNAPSHOT_ROOM = 24 << 20
 MIN_SNAPSHOT_S = 1.5
 FIRST_WAIT_S = 2.0
 SAMPLE_EVERY_S = 0.005
+MIN_SNAPSHOTS = 3  # to tell growth from chance
 MAX_SNAPSHOTS_KEPT = 4
 CONVINCING_SHARE = 0.4
 MIN_SHARE = 0.04
@@ -53,6 +55,7 @@ class Inquiry:
         self.profile = Profile()
         self.source = Source(self.profile.seen)
         self.measured = Measured(given, self.source)
+        self.gpu_history = GpuHistory()
         self.snapshots: list[dict[str, Entry]] = []
         self.reach: list[int] = []
         self.callers: dict[str, Location] = {}
@@ -84,6 +87,10 @@ class Inquiry:
         self.profile.sample()
         with counters.in_framework:
             self._observe()
+            if self.on_gpu:
+                with self._trying("PyTorch's history"):
+                    self.gpu_history.observe(self.span)
+                    self.measured.take(self.gpu_history.cause(self.rate))
         self.profile.skip()
 
     @contextlib.contextmanager
@@ -92,6 +99,10 @@ class Inquiry:
             yield
         except Exception as error:
             self.failures.setdefault(rule, f"{error!r:.200}")
+
+    def close(self) -> None:
+        with self._trying("PyTorch's history"), counters.in_framework:
+            self.gpu_history.close()
 
     def notes(self) -> list[str]:
         notes = [f"tf.data's {buffer}" for buffer in self.buffers]
@@ -181,13 +192,13 @@ class Inquiry:
             measured.cause.locations = [*measured.lines[:2], *made, *measured.lines[2:]]
         if measured.is_native:
             return measured.as_native()
-        if measured.has_tables:
+        if measured.has_tables or measured.cause:
             return measured.cause and (others.uncollected(self.source) or measured.cause)
         span = self.span
         grown = size(self.rate * span.seconds)
         summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
         if self.on_gpu:
-            advice = "Try torch.cuda.memory._record_memory_history(), or compute-sanitizer --leak-check full."
+            advice = "Look for a library that allocates by itself, with compute-sanitizer --leak-check full."
             return Cause("unknown", summary + ".", advice)
         lines = others.allocating_lines(self.profile, self.source)
         summary += "; the size rose while these lines ran." if lines else "."
@@ -212,8 +223,10 @@ class Inquiry:
             self._sample_until(min(self.snapshoted.seconds + self.wait_s, 0.85 * self.seconds))
             self._take_snapshot()
             self.wait_s *= 1.3
-            final = self.span.seconds >= 0.85 * self.seconds
-            cause = self._from_snapshots(final) if final or len(self.snapshots) >= 3 else None
+            has_enough = len(self.snapshots) >= MIN_SNAPSHOTS
+            # On a busy machine a snapshot takes seconds. Only a job that is running short cannot wait for them.
+            final = self.span.seconds >= 0.85 * self.seconds and (has_enough or self.seconds < 3 * FIRST_WAIT_S)
+            cause = self._from_snapshots(final) if final or has_enough else None
             if cause or final:
                 return cause or self._from_stacks() or self._without_holder()
 

@@ -10,7 +10,6 @@ from .cause import Cause, Location
 from .source import Source, locations
 
 MAIN_SHARE = 0.5
-PARTIAL = " This is a partial cause: most of the growth is elsewhere."
 PILES = ("descriptors", "processes", "shared_memory", "threads")
 # What these allocate nearly always belongs to a Python object, even if the search has not found it.
 _ARRAY_MAKERS = ("PIL", "cv2", "jax", "keras", "numpy", "pandas", "polars", "pyarrow", "scipy", "tensorflow", "torch")
@@ -29,14 +28,34 @@ class Measured:
         self.has_tables = bool(given)
         self.package: str = given.get("package", "")
         self.native_library: str = given.get("native_library", "")
+        self.amount: str = given.get("amount", "")  # "90% of the growth (2 MiB per step)"
+        self.source = source
         self.cause: Cause | None = None
         if found:
-            self.cause = Cause(found["kind"], found["summary"], found["advice"], lines(found["locations"]))
-            self.cause.holder, self.cause.library = found["holder"], found["library"]
-            self.cause.share = found["explained_share"]
-        self.kind = self.cause.kind if self.cause else ""
-        self.lines = self.cause.locations if self.cause else []
-        source.seen.update(self.lines + lines(given.get("stack", [])))
+            self.take(
+                Cause(
+                    found["kind"],
+                    found["summary"],
+                    found["advice"],
+                    lines(found["locations"]),
+                    holder=found["holder"],
+                    library=found["library"],
+                    share=found["explained_share"],
+                )
+            )
+        source.seen.update(lines(given.get("stack", [])))
+
+    def take(self, cause: Cause | None) -> None:
+        self.cause = cause
+        self.source.seen.update(self.lines)
+
+    @property
+    def kind(self) -> str:
+        return self.cause.kind if self.cause else ""
+
+    @property
+    def lines(self) -> list[Location]:
+        return self.cause.locations if self.cause else []
 
     @property
     def clues(self) -> set[str]:
@@ -60,16 +79,16 @@ class Measured:
 
     def kept_by(self, small: Cause) -> Cause | None:
         """For a container that grows with the measured memory, but is small itself."""
-        if not self.cause:
-            return None
+        if not self.cause or not self.amount:
+            return self.cause
         joined = replace(self.cause, holder=small.holder, locations=[*small.locations[:1], *self.lines])
         if self.kind == "fragmentation":
-            joined.summary = self.cause.summary.replace(" This line makes the largest blocks.", "")
-            joined.summary += f" The small blocks may be those of {small.holder}, which grows."
+            joined.summary = f"{self.amount} is freed heap that small blocks pin."
+            joined.summary += f" They may be those of {small.holder}, which grows."
             return joined
         joined.kind = small.kind
         joined.summary = f"{small.holder} keeps gaining objects of {self.package}. "
-        joined.summary += self.cause.summary.replace("on this line", "on the last line")
+        joined.summary += f"{self.amount} is allocated on the last line, and is still held."
         joined.locations = joined.locations[:2]
         joined.advice = f"Close or drop each once it has been used, or keep only the latest few in {small.holder}."
         return joined
@@ -83,8 +102,6 @@ class Measured:
             # What a rule finds may be allocated on many lines, so a small share of the first says nothing about it.
             if found.share is None and (self.cause.share or 0) >= MAIN_SHARE:
                 found.share = self.cause.share
-        if found.share is not None and found.share < MAIN_SHARE and PARTIAL not in found.summary:
-            found.summary += PARTIAL
         return found
 
     def pile(self, source: Source) -> Cause | None:

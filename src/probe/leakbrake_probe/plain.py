@@ -8,7 +8,7 @@ import os
 import sys
 from _thread import start_new_thread
 
-from . import REPORT_EVERY_S, Link, collector, silence, sleep, turn
+from . import REPORT_EVERY_S, Link, collector, no_recorder, silence, sleep, turn
 
 RECONNECT_S = 2.0
 
@@ -63,7 +63,7 @@ def _converse(link: SocketLink) -> None:
         question = link.receive(wait_s)
         collector.hold()
         try:
-            wait_s = turn.take(link, question)
+            wait_s = turn.take(link, question, no_recorder)
         finally:
             collector.release()
 

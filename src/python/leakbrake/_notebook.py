@@ -9,12 +9,13 @@ import threading
 import time
 from typing import Any
 
-from . import _job, _link, _panel
+from . import _job, _link, _panel, _top
 
 # A cell must not wait for a daemon that has hung.
 CELL_PATIENCE_S = 2
 RETRY_S = 2
 SHOWN = {"leak", "runaway", "escalate", "resolved", "cause", "interrupt", "pause", "terminate", "alert", "warning"}
+SHOWN |= {"allocation_failed", "worker_died", "kernel_kill"}
 
 _session: Session | None = None
 _flags_given: list[str] = []  # so that %reload_ext keeps the limit
@@ -59,6 +60,8 @@ class Session:
     def name_place(self, path: str) -> str:
         """IPython compiles each cell under a made-up file name."""
         number = getattr(self.shell.compile, "_filename_map", {}).get(path)
+        if number is None and os.path.basename(os.path.dirname(path)).startswith("ipykernel_"):
+            return "An earlier cell"
         return f"Cell In[{number}]" if number is not None else path
 
     def show(self, view: dict[str, Any], error: BaseException | None = None) -> None:
@@ -94,13 +97,30 @@ class Session:
                     with contextlib.suppress(Exception):
                         _link.command("env")  # it starts a private daemon that has died
 
+    def answer(self, command: str, *flags: str) -> str:
+        if flags and (command == "why" or flags[-1].removeprefix("--at=") not in ("now", "peak")):
+            raise ValueError("write %leakbrake why, %leakbrake top, or %leakbrake top --at peak")
+        view = _link.command("why", str(self.job.id)) if command == "why" else {}
+        if view.get("cause") and not view["cause"]["is_past"]:
+            return _top.describe_cause(view["cause"], self.name_place)
+        top = _top.describe(_link.command("top", *flags, str(self.job.id)), self.name_place)
+        return f"Nothing in this kernel is growing now.\n{top}" if view else top
+
     def magic(self, line: str) -> None:
-        """%leakbrake [OPTIONS]: change the kernel's options, as with --limit 8G, and show where it stands."""
+        """%leakbrake [OPTIONS]: change the kernel's options, as with --limit 8G, and show where it stands.
+
+        %leakbrake top [--at peak]: show what holds its memory.
+        %leakbrake why: look into what grows.
+        """
         from IPython.core.error import UsageError
 
         try:
             flags = shlex.split(line, comments=True)
+            if flags[:1] in (["top"], ["why"]):
+                print(self.answer(*flags))
+                return
             if {"-h", "--help"} & set(flags):
+                print("Usage: %leakbrake top [--at peak]\n       %leakbrake why")
                 print(_link.usage("set").replace("leakbrake set", "%leakbrake").replace(" JOB", ""))
                 return
             view = _link.command("set", *flags, str(self.job.id)) if flags else self.job.show()

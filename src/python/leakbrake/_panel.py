@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import csv
+import linecache
 import traceback
 from collections.abc import Callable
 from html import escape
@@ -33,10 +34,11 @@ def cause_from_interrupt(error: BaseException, is_cell: Callable[[str], bool]) -
     }
 
 
-def _places(cause: dict[str, Any], name_place: Callable[[str], str]) -> list[str]:
+def places_of(cause: dict[str, Any], name_place: Callable[[str], str]) -> list[str]:
     places = []
     for location, source in zip(cause["locations"], cause["sources"]):
         text = "".join(source["lines"][location["line"] - source["first_line"] :][:1]).strip()
+        text = text or linecache.getline(location["file"], location["line"]).strip()
         places.append(f"{name_place(location['file'])}, line {location['line']}:  {text}")
     return places
 
@@ -83,7 +85,7 @@ def render(
     name_place: Callable[[str], str],
 ) -> dict[str, str]:
     said = [f"This kernel {event['message']}." for event in events if event["kind"] != "cause"]
-    places = _places(cause, name_place) if cause else []
+    places = places_of(cause, name_place) if cause else []
     notes = [text for text in (cause["summary"], cause["advice"]) if text] if cause else []
     if any(event["kind"] == "interrupt" for event in events):
         notes.append(

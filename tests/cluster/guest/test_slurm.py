@@ -111,6 +111,17 @@ def test_a_user_alone_gets_a_warning_a_checkpoint_and_a_requeue():
     assert "went on after the requeue" in output.read_text() and oom_kills() == kills
 
 
+def test_a_kill_at_slurms_limit_is_explained_and_can_be_read_outside_the_allocation():
+    sh("systemctl stop leakbrake.socket leakbrake.service")
+    start_slurm()
+    job, output = submit("srun leakbrake run --name doomed --on-limit alert -- python3 train.py 0.05")
+    until(lambda: finished(job), patience=LONG)
+    as_ann = {"user": "ann", "cwd": "/home/ann", "env": {"PATH": "/usr/bin:/bin", "HOME": "/home/ann"}}
+    for text in (output.read_text(), sh("leakbrake why doomed", **as_ann)):
+        assert re.search("doomed ran out of memory .* limit of 250 MiB of its Slurm allocation", text), text
+        assert "train.py:5   kept.append" in text, text
+
+
 RANK = """import signal, sys, time
 signal.signal(signal.SIGUSR1, lambda *_: print("saved", file=sys.stderr, flush=True))
 kept, start = [], time.monotonic()
