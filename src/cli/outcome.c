@@ -4,13 +4,13 @@
 
 #include "cli/breakdown.h"
 #include "cli/cause.h"
-#include "record/record.h"
+#include "record/post_mortem.h"
 
 /* With less than this share of its peak left at the end, a job had let go of most of it. */
 #define MIN_END_SHARE 0.5
 
 Text outcome_describe(const json_t *job, bool is_read_now) {
-    CLEANUP(record_destroy) Record *record = record_from_store(job);
+    CLEANUP(record_destroy) Record *record = post_mortem_complete(record_from_store(job));
     CLEANUP(outcome_destroy) Outcome *given = fields_from_json(&outcome_schema, json_object_get(job, "outcome"));
     const Outcome *outcome = given ?: record ? record->outcome : NULL;
     return outcome ? outcome_sentence(outcome, json_get_text(job, "name"), json_get_number(job, "started_unix_s"),

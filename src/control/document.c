@@ -5,6 +5,7 @@
 
 #include "guard/figures.h"
 #include "proc/machine.h"
+#include "record/post_mortem.h"
 
 #define MAX_MEMBERS 64 /* their descendants are found again through them */
 
@@ -64,7 +65,7 @@ char *document_write(const Job *job) {
 }
 
 Record *document_read_record(const json_t *document) {
-    return record_from_store(json_object_get(document, "job"));
+    return post_mortem_complete(record_from_store(json_object_get(document, "job")));
 }
 
 void document_read_live(const json_t *document, SavedLive *ret) {

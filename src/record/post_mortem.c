@@ -199,6 +199,15 @@ Outcome *post_mortem(const Record *record, const Figures *last, double at_unix_s
     return outcome;
 }
 
+Record *post_mortem_complete(Record *record) {
+    if (record && !record->outcome && (record->state == JOB_FINISHED || record_has_status(record)))
+        record->outcome =
+            post_mortem(record, &record->figures,
+                        isnan(record->finished_unix_s) ? record->started_unix_s + record->figures.elapsed_s
+                                                       : record->finished_unix_s);
+    return record;
+}
+
 void post_mortem_of_unwatched(Record *record) {
     if (record->outcome)
         return;

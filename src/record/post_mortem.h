@@ -9,5 +9,8 @@
 /* `last` has the job's last figures. */
 Outcome *post_mortem(const Record *record, const Figures *last, double at_unix_s);
 
+/* Gives the record of an earlier release its outcome, if it has ended. `record` may be NULL, and is returned. */
+Record *post_mortem_complete(Record *record);
+
 /* For a job that was running when it was last stored. */
 void post_mortem_of_unwatched(Record *record);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "record/post_mortem.h"
 
 #define MAX_EVENTS 200
 #define MAX_EARLIER_CAUSES 8
@@ -125,9 +124,6 @@ Record *record_from_store(const json_t *object) {
         event->kind = (int)event->kind == ENUM_NONE ? EVENT_WARNING : event->kind;
     if (!record->id[0] || !record->name || (int)record->state == ENUM_NONE || !json_is_object(record->settings))
         record_destroy(&record);
-    else if (!record->outcome &&
-             (record->state == JOB_FINISHED || record_has_status(record))) /* an earlier release's */
-        record->outcome = post_mortem(record, &record->figures, fmin(record->finished_unix_s, clock_unix_s()));
     return record;
 }
 

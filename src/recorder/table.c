@@ -19,6 +19,7 @@ __attribute__((aligned(4096))) uint8_t table_filter[1 << TABLE_FILTER_BITS];
 static Table *table;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner;
+static bool *is_owner; /* in a page that the kernel empties for a child; NULL before Linux 4.14 */
 static bool is_frozen;
 static double shared_bytes; /* of all live samples */
 static uint64_t random_state = 1;
@@ -34,10 +35,23 @@ static uint32_t now_tick(void) {
     return (uint32_t)(now.tv_sec * TABLE_TICKS_PER_S + now.tv_nsec / (1000000000 / TABLE_TICKS_PER_S)) + 1;
 }
 
+static void mark_owner(void) {
+    static bool has_tried;
+    if (!has_tried) {
+        void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        is_owner = page != MAP_FAILED && madvise(page, 1, MADV_WIPEONFORK) == 0 ? page : NULL;
+    }
+    has_tried = true;
+    if (is_owner)
+        *is_owner = true;
+}
+
 bool table_start(void) {
     Table *fresh = mmap(table, sizeof *table, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | (table ? MAP_FIXED : 0), -1, 0);
     owner = 0;
+    if (is_owner)
+        *is_owner = false;
     if (fresh == MAP_FAILED)
         return false;
     if (table)
@@ -51,6 +65,7 @@ bool table_start(void) {
     shared_bytes = 0;
     is_frozen = false;
     owner = getpid();
+    mark_owner();
     return true;
 }
 
@@ -65,9 +80,10 @@ static void advance(uint32_t tick) {
     table->highs.tick = tick;
 }
 
-/* The PID tells a child of vfork or clone, for which no handler has run, and that must not write its parent's table. */
+/* A child of a raw clone has run no handler, and must not write its parent's table. A system call to find that out
+ * would be a third of the recorder's cost. */
 Table *table_lock(void) {
-    if (thread.is_inside || getpid() != owner)
+    if (thread.is_inside || (is_owner ? !*is_owner : getpid() != owner))
         return NULL;
     thread.is_inside = true;
     pthread_mutex_lock(&lock);
@@ -243,7 +259,8 @@ static void add_at(const TablePlace *place, NewSample sample) {
 
 void table_add(NewSample sample) {
     int saved_errno = errno;
-    if (!thread.is_muted && table_lock()) {
+    /* A child of vfork shares our heap, but not our descriptors. */
+    if (!thread.is_muted && (sample.kind <= KIND_SHARED || getpid() == owner) && table_lock()) {
         TablePlace place = {.thread_start = thread.start, .caller = find_caller(sample.caller), .kind = sample.kind};
         place_take_stack(table, &place);
         add_at(&place, sample);

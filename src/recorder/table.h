@@ -12,7 +12,7 @@
 #define TABLE_FILTER_BITS 16
 
 /* How many samples have each hash, so that most calls of free() need one load to know that theirs is none. */
-extern uint8_t table_filter[1 << TABLE_FILTER_BITS];
+extern __attribute__((visibility("hidden"))) uint8_t table_filter[1 << TABLE_FILTER_BITS];
 
 static inline unsigned table_hash(uint64_t key) {
     return (unsigned)(key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_FILTER_BITS));

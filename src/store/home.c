@@ -86,7 +86,7 @@ static void prune(const char *id, const JobFileName *kept, const Retention *rete
 static Record *stored_record(const char *id) {
     AUTO_FREE char *text = store_read_document(home.store, id);
     json_auto_t *document = text ? json_loads(text, 0, NULL) : NULL;
-    return record_from_store(json_object_get(document, "job"));
+    return post_mortem_complete(record_from_store(json_object_get(document, "job")));
 }
 
 static int write_file(const JobFile *file, const Retention *retention) {

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "record/post_mortem.h"
 #include "store/database.h"
 
 #define DOCUMENTS_OF(ids) "SELECT document FROM jobs WHERE id IN (" ids ")"
@@ -52,7 +53,7 @@ static void read_records(Store *store, const Query *query, const char *left_out,
     int r = SQLITE_ERROR;
     while (statement && (r = sqlite3_step(statement)) == SQLITE_ROW) {
         json_auto_t *document = json_loads((const char *)sqlite3_column_text(statement, 0) ?: "", 0, NULL);
-        Record *record = record_from_store(json_object_get(document, "job"));
+        Record *record = post_mortem_complete(record_from_store(json_object_get(document, "job")));
         if (record && record->state == JOB_FINISHED)
             list_append(&stored->records, record);
         else

@@ -31,6 +31,8 @@ def answer(name, *arguments):
         pair_ns = ctypes.CDLL("./pairs.so").pair_ns
         pair_ns.restype = ctypes.c_double
         return pair_ns(*map(int, arguments))
+    if name == "record":
+        return int(not sys.modules["leakbrake_probe"]._start_recorder())
     began = time.process_time()
     {"steps": steps, "operations": operations}[name]()
     return time.process_time() - began

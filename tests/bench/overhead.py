@@ -1,4 +1,8 @@
-"""What the recorder costs a job. Whole runs differ by more than that, so processes take turns at short bursts."""
+"""What the recorder costs a job.
+
+The machine's speed varies by more than that, so a job and a plain process take turns at short bursts. Two plain
+processes differ by as much too, so the job is measured before and after its recorder starts.
+"""
 
 import socket
 import subprocess
@@ -8,7 +12,7 @@ from statistics import median
 from harness import LEAKBRAKE, MIB, SOURCE, framework_python, python
 
 HERE = SOURCE / "tests/bench"
-ROUNDS, BURSTS, PEER_BURSTS = 5, 60, 10
+ROUNDS, BURSTS, PEER_BURSTS = 5, 80, 10
 TARGETS = {"steps": ("a PyTorch step", 0.01), "operations": ("small NumPy operations", 0.05)}
 # It fills the table with far more samples than that has room for.
 FILLS = """
@@ -56,9 +60,11 @@ def recorder(site, report):
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / "pairs.c", "-o", site.directory / "pairs.so"], check=True)
     found = {work: [] for work in TARGETS}
     for _ in range(ROUNDS):
-        plain, ours = Worker(site), Worker(site, [LEAKBRAKE, "run", "--"])
+        plain, ours = Worker(site), Worker(site, [LEAKBRAKE, "run", "--no-recorder", "--"])
+        before = {work: median(ratios(ours, plain, work, BURSTS)) for work in TARGETS}
+        assert ours("record")
         for work in TARGETS:
-            found[work].append(median(ratios(ours, plain, work, BURSTS)) - 1)
+            found[work].append(median(ratios(ours, plain, work, BURSTS)) / before[work] - 1)
     for work, (what, most) in TARGETS.items():
         figure = f"{median(found[work]):+.1%} ({min(found[work]):+.1%} to {max(found[work]):+.1%})"
         report(f"the recorder's cost in {what}", figure, median(found[work]) <= most)
