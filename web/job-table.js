@@ -134,13 +134,10 @@ export function viewFinished(jobs, filter) {
         "td.outcome",
         null,
         badge(stateOf(job)),
-        known(end) &&
-          h(
-            "small",
-            null,
-            capital(`${job.outcome?.headline.replace(/^was /, "") ?? "ended"}, ${clock(end)}`),
-            `, after ${duration(end - job.started_unix_s)}`,
-          ),
+        job.outcome &&
+          !["success", "out_of_memory"].includes(job.outcome.kind) &&
+          h("small", null, capital(job.outcome.headline.replace(/^was /, ""))),
+        known(end) && h("small", null, `${clock(end)}, after ${duration(end - job.started_unix_s)}`),
       ),
       h("td.verdict", null, badge(verdictOf(job))),
       whereCell(job),

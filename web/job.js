@@ -198,7 +198,12 @@ export function viewJob(job, { charts, sites, linked = false, controls, problem,
     h(
       "header.title",
       null,
-      h("div", null, h("div.named", null, h("h1", null, job.name), job.state !== "finished" && badge(job.state)), viewFacts(job, linked)),
+      h(
+        "div",
+        null,
+        h("div.named", null, h("h1", null, job.name), job.state !== "finished" && badge(job.state)),
+        viewFacts(job, linked),
+      ),
       controls,
     ),
     problem,

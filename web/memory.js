@@ -27,9 +27,12 @@ function nameOf({ kind, locations: [first], library }) {
 /** The colour that a site has in the chart. @param {Site} site @param {Site[]} charted */
 function colourOf(site, charted) {
   const index = charted.findIndex(
-    (other) => other.kind === site.kind && nameOf(other) === nameOf(site) && other.locations[0]?.file === site.locations[0]?.file,
+    (other) =>
+      other.kind === site.kind &&
+      nameOf(other) === nameOf(site) &&
+      other.locations[0]?.file === site.locations[0]?.file,
   );
-  return index < 0 ? "rest" : `c${index}`;
+  return index < 0 ? "remainder" : `c${index}`;
 }
 
 /** @param {SiteHistory} history */
@@ -39,7 +42,9 @@ function viewChart({ sites, rows }) {
   const top = 1.05 * KIB * Math.max(...rows.map(([, total]) => Number(total)), 1);
   /** @param {number[]} kibs */
   const area = (kibs) => {
-    const edge = kibs.map((kib, row) => `${((100 * (times[row] - start)) / span).toFixed(2)},${(100 - (100 * KIB * kib) / top).toFixed(2)}`);
+    const edge = kibs.map(
+      (kib, row) => `${((100 * (times[row] - start)) / span).toFixed(2)},${(100 - (100 * KIB * kib) / top).toFixed(2)}`,
+    );
     return `0,100 ${edge.join(" ")} 100,100`;
   };
   // Each layer reaches down to the axis, and the lower ones are drawn over it.
@@ -49,32 +54,38 @@ function viewChart({ sites, rows }) {
   });
   const label = `Memory over time, stacked by its largest sites: ${sites.map(nameOf).join(", ")}`;
   return h(
-    "figure.stack",
+    "figure.layers",
     null,
     h(
       "div.field",
       null,
-      valueTicks("bytes", top, CHART_PIXELS).map(({ v, label }) => h("span.level", { style: { bottom: percent(v / top) } }, label)),
+      valueTicks("bytes", top, CHART_PIXELS).map((tick) =>
+        h("span.level", { style: { bottom: percent(tick.v / top) } }, tick.label),
+      ),
       h(
         "svg",
         { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
-        h("polygon.rest", { points: area(rows.map(([, total]) => Number(total))) }),
+        h("polygon.remainder", { points: area(rows.map(([, total]) => Number(total))) }),
         layers.toReversed(),
       ),
     ),
-    h("div.times", null, TIME_MARKS.map((share) => h("span", null, duration(start + share * span)))),
+    h(
+      "div.times",
+      null,
+      TIME_MARKS.map((share) => h("span", null, duration(start + share * span))),
+    ),
     h(
       "figcaption",
       null,
       sites.map((site, index) => h("span.key", { class: `c${index}` }, nameOf(site))),
-      h("span.key.rest", null, "The rest"),
+      h("span.key.remainder", null, "The rest"),
     ),
   );
 }
 
 /** @param {string} colour @param {number} bytes @param {number} total @param {Child} what @param {Child} [notes] */
 function viewRow(colour, bytes, total, what, notes) {
-  const share = h("span.share", { "aria-hidden": "true" }, h("span", { style: { width: percent(bytes / total) } }));
+  const share = h("span.portion", { "aria-hidden": "true" }, h("span", { style: { width: percent(bytes / total) } }));
   return h("li", { class: colour }, h("div", null, h("strong", null, size(bytes)), share), h("div", null, what, notes));
 }
 
@@ -86,7 +97,10 @@ function viewNotes(job, { kind, locations: [first, ...callers], holder, library,
     first && library && `through ${library}`,
     known(processes) && processes > 1 && `in ${processes} processes`,
   );
-  return [notes.length > 0 && h("small", null, notes), callers.map((place) => h("small", null, "called from ", viewLine(job, place)))];
+  return [
+    notes.length > 0 && h("small", null, notes),
+    callers.map((place) => h("small", null, "called from ", viewLine(job, place))),
+  ];
 }
 
 /** @param {Job} job @param {string} title @param {Breakdown} breakdown @param {Site[]} charted */
@@ -104,8 +118,14 @@ function viewBreakdown(job, title, breakdown, charted) {
         const what = site.locations.length > 0 ? viewLine(job, site.locations[0]) : nameOf(site);
         return viewRow(colourOf(site, charted), site.bytes, total, what, viewNotes(job, site));
       }),
-      smaller.length > 0 && viewRow("rest", smaller.reduce((sum, site) => sum + site.bytes, 0), total, `Smaller sites (${smaller.length})`),
-      viewRow("rest", unattributed, total, "Not attributed"),
+      smaller.length > 0 &&
+        viewRow(
+          "remainder",
+          smaller.reduce((sum, site) => sum + site.bytes, 0),
+          total,
+          `Smaller sites (${smaller.length})`,
+        ),
+      viewRow("remainder", unattributed, total, "Not attributed"),
     ),
   );
 }

@@ -17,7 +17,7 @@ async function expectDeath(page) {
   for (const title of ["At the peak", "At the end"]) {
     const sites = region(page, title).getByRole("listitem");
     await expect(sites.nth(0)).toContainText(/1\d\d MiBtrain.py:5 cache.append/);
-    await expect(sites.nth(1)).toContainText("80 MiBtrain.py:2 model = b\"x\" * (80 << 20) # <b>the model</b>");
+    await expect(sites.nth(1)).toContainText('80 MiBtrain.py:2 model = b"x" * (80 << 20) # <b>the model</b>');
   }
 }
 
@@ -25,7 +25,7 @@ test("a death is explained on the overview, the job's page and its report", asyn
   const { id } = await site.run("", ["python3", site.write("train.py", DIES)]);
   await site.waitFor(id, (job) => job.state === "finished" && job.source_lines?.[`${site.directory}/train.py:7`]);
   await page.goto(await site.link());
-  await expect(row(page, "train.py")).toContainText(/Out of memoryRan out of memory.*train.py:7/);
+  await expect(row(page, "train.py")).toContainText(/Out of memory.*, after .*train.py:7/);
   await page.getByRole("link", { name: "train.py" }).click();
   await expectDeath(page);
   await page.goto(`file://${site.write("report.html", await site.call("export", id, "--html"))}`);

@@ -1,26 +1,29 @@
 """CPython's own tests give the same results under `run`, while the job is asked for its cause again and again.
 
-Debian has them in libpython3.X-testsuite. PYTHON_WITH_TESTS names another Python that has its `test` package.
+conda-forge has the Pythons, and Debian their tests. No release of Debian has 3.12, so that runs those of 3.11. A test
+that does not fit its Python fails in both runs.
 """
 
 import contextlib
-import os
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from harness import SOURCE, framework_python
 
-PYTHON = os.environ.get("PYTHON_WITH_TESTS", "/usr/bin/python3")
+SUITES = {"3.9": "3.9", "3.11": "3.11", "3.12": "3.11", "3.14": "3.14", "3.14t": "3.14"}
 MODULES = "threading thread fork1 wait4 signal subprocess gc sys os multiprocessing_fork"
 # These see the probe, and docs/causes.md says so.
 SEE_THE_PROBE = (
     "test_get_count",  # counts the objects that an inquiry makes
     "test_pass_fds_redirected",  # lists all descriptors, and finds its socket
 )
+# That test of 3.9.2 never ends on a later 3.9.
+OPTIONS = ["--timeout", "600", "--ignore", "test_recursionlimit_fatalerror"]
 
 
-def command(module, results):
-    return [PYTHON, "-m", "test", "--timeout", "600", "--junit-xml", results, f"test_{module}"]
+def command(version, module, results):
+    return [framework_python(f"python{version}"), "-m", "test", *OPTIONS, "--junit-xml", results, f"test_{module}"]
 
 
 def outcomes(results):
@@ -31,13 +34,16 @@ def outcomes(results):
 
 
 @pytest.mark.parametrize("module", MODULES.split())
-def test_the_results_are_the_same(site, module):
+@pytest.mark.parametrize("version", SUITES)
+def test_the_results_are_the_same(site, version, module):
+    site.env["PYTHONPATH"] = subprocess.check_output([SOURCE / "tests/cpython/suites", SUITES[version]], text=True).strip()
     results = [site.directory / name for name in ("plain.xml", "watched.xml")]
-    plain, run = site.start(*command(module, results[0])), site.run("", command(module, results[1]))
+    plain, run = site.start(*command(version, module, results[0])), site.run("", command(version, module, results[1]))
     while run.poll() is None:
         site.call("why", run.job_id)
         with contextlib.suppress(subprocess.TimeoutExpired):
             run.wait(0.5)
     plain.finish(900)
     expected, found = map(outcomes, results)
-    assert expected and found == expected, run.out[-6000:] + run.err[-6000:]
+    differing = {name for name in {*expected, *found} if expected.get(name) != found.get(name)}
+    assert len(expected) > 1 and not differing, f"{differing}\n{run.out[-6000:]}{run.err[-6000:]}"
