@@ -269,8 +269,10 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/counters.py \
 	src/probe/leakbrake_probe/effort.py \
 	src/probe/leakbrake_probe/errors.py \
+	src/probe/leakbrake_probe/files.py \
 	src/probe/leakbrake_probe/gpu_history.py \
 	src/probe/leakbrake_probe/heap.py \
+	src/probe/leakbrake_probe/hints.py \
 	src/probe/leakbrake_probe/holders.py \
 	src/probe/leakbrake_probe/imports.py \
 	src/probe/leakbrake_probe/inquiry.py \

@@ -59,6 +59,14 @@ bool link_send(const char *text) {
     return send_with(text, -1);
 }
 
+int link_move_aside(int low) {
+    int high = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, FIRST_FD);
+    if (high < 0)
+        return low;
+    close(low);
+    return high;
+}
+
 bool link_connect(void) {
     /* No number is taken, even for a moment, while there is nobody to connect to. */
     int first = access(daemon_address.sun_path, F_OK) < 0
@@ -66,11 +74,7 @@ bool link_connect(void) {
                     : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (first < 0)
         return false;
-    fd = fcntl(first, F_DUPFD_CLOEXEC, FIRST_FD);
-    if (fd >= 0)
-        close(first);
-    else
-        fd = first;
+    fd = link_move_aside(first);
     fstat(fd, &identity);
     /* Under gVisor, nothing else tells the daemon who we are. */
     struct sockaddr_un own = {.sun_family = AF_UNIX};

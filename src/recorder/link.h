@@ -7,6 +7,9 @@
 
 void link_set_path(const char *path);
 
+/* Gives a descriptor of ours a high number, if there is one. `low` may be -1. */
+int link_move_aside(int low);
+
 /* Returns false if there is no daemon to be had just now. It passes the table, if there is one. */
 bool link_connect(void);
 bool link_is_open(void);

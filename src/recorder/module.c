@@ -129,6 +129,22 @@ static PyObject *note_segment(UNUSED PyObject *self, PyObject *arguments) {
     return note(arguments, KIND_SEGMENT);
 }
 
+/* read_file(path, max_bytes) -> bytes. It keeps the GIL, and the lowest descriptor only for an instant. */
+static PyObject *read_file(UNUSED PyObject *self, PyObject *arguments) {
+    const char *path;
+    int max_bytes;
+    if (!PyArg_ParseTuple(arguments, "yi", &path, &max_bytes))
+        return NULL;
+    int fd = link_move_aside(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    char *bytes = fd < 0 ? NULL : malloc((size_t)max_bytes);
+    ssize_t length = bytes ? read(fd, bytes, (size_t)max_bytes) : -1;
+    PyObject *result = length < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyBytes_FromStringAndSize(bytes, length);
+    free(bytes);
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
 /* line_of(address) -> (file, line) that made the block, or None */
 static PyObject *line_of(UNUSED PyObject *self, PyObject *arguments) {
     unsigned long address;
@@ -159,6 +175,7 @@ PyObject *PyInit_recorder(void) {
         {"send", send_message, METH_VARARGS, NULL},
         {"note_child", note_child, METH_VARARGS, NULL},
         {"note_segment", note_segment, METH_VARARGS, NULL},
+        {"read_file", read_file, METH_VARARGS, NULL},
         {"line_of", line_of, METH_VARARGS, NULL},
         {"address_of", address_of, METH_VARARGS, NULL},
     };

@@ -12,7 +12,7 @@ typedef struct PyMethodDef {
 } PyMethodDef;
 #define METH_VARARGS 1
 
-extern PyObject *PyExc_ImportError;
+extern PyObject *PyExc_ImportError, *PyExc_OSError;
 extern char PyCode_Type[], PyUnicode_Type[], PyBytes_Type[];
 
 int Py_IsInitialized(void);
@@ -27,6 +27,8 @@ PyObject *PyDict_New(void);
 int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
 void PyErr_SetObject(PyObject *type, PyObject *value);
 void PyErr_Clear(void);
+PyObject *PyErr_SetFromErrno(PyObject *type);
+PyObject *PyBytes_FromStringAndSize(const char *bytes, long size);
 double PyFloat_AsDouble(PyObject *number);
 char *PyByteArray_AsString(PyObject *array);
 

@@ -15,11 +15,13 @@ SUITES = {"3.9": "3.9", "3.11": "3.11", "3.12": "3.11", "3.14": "3.14", "3.14t":
 MODULES = "threading thread fork1 wait4 signal subprocess gc sys os multiprocessing_fork"
 # These see the probe, and docs/causes.md says so.
 SEE_THE_PROBE = (
-    "test_get_count",  # counts the objects that an inquiry makes
+    "test_get_count",  # these three count the objects that a search makes
+    "test_get_objects_arguments",
+    "test_getallocatedblocks",
     "test_pass_fds_redirected",  # lists all descriptors, and finds its socket
 )
-# That test of 3.9.2 never ends on a later 3.9.
-OPTIONS = ["--timeout", "600", "--ignore", "test_recursionlimit_fatalerror"]
+# Without leakbrake too, these two never end on conda-forge's builds.
+OPTIONS = ["--timeout", "600", "--ignore", "test_recursionlimit_fatalerror", "--ignore", "test_4_daemon_threads"]
 
 
 def command(version, module, results):
@@ -28,7 +30,7 @@ def command(version, module, results):
 
 def outcomes(results):
     cases = [
-        case for case in ElementTree.parse(results).iter("testcase") if not case.get("name").endswith(SEE_THE_PROBE)
+        case for case in ElementTree.parse(results).iter("testcase") if not case.get("name", "").endswith(SEE_THE_PROBE)
     ]
     return {case.get("name"): {part.tag for part in case} - {"system-out", "system-err"} for case in cases}
 
@@ -36,7 +38,9 @@ def outcomes(results):
 @pytest.mark.parametrize("module", MODULES.split())
 @pytest.mark.parametrize("version", SUITES)
 def test_the_results_are_the_same(site, version, module):
-    site.env["PYTHONPATH"] = subprocess.check_output([SOURCE / "tests/cpython/suites", SUITES[version]], text=True).strip()
+    site.env["PYTHONPATH"] = subprocess.check_output(
+        [SOURCE / "tests/cpython/suites", SUITES[version]], text=True
+    ).strip()
     results = [site.directory / name for name in ("plain.xml", "watched.xml")]
     plain, run = site.start(*command(version, module, results[0])), site.run("", command(version, module, results[1]))
     while run.poll() is None:

@@ -60,3 +60,17 @@ def test_a_search_runs_none_of_the_jobs_code_and_keeps_no_file_open(site):
     site.ok("why", run.job_id)
     (site.directory / "go").touch()
     assert (run.finish(), run.out) == (0, "set() 0\n")
+
+
+def test_a_search_does_not_import_typing_which_dataclasses_would_find_half_done(site):
+    code = """
+        import os, sys, time
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+        print("leakbrake_probe.holders" in sys.modules, "typing" in sys.modules)
+    """
+    run = site.run("", python(code))
+    site.wait_for(run.job_id, lambda job: job["probes"])
+    site.why(run.job_id)
+    (site.directory / "go").touch()
+    assert (run.finish(), run.out) == (0, "True False\n")

@@ -45,7 +45,7 @@ def files(tree):
 
 def binaries(tree):
     found = {path.name: path for path in files(tree) if path.read_bytes().startswith(b"\x7fELF")}
-    assert {"leakbrake", "leakbraked", "libsystemd.so.0", "libcurl.so.4"} <= found.keys()
+    assert {"leakbrake", "leakbraked", "recorder.so", "libsystemd.so.0", "libcurl.so.4"} <= found.keys()
     return found
 
 
@@ -63,13 +63,16 @@ def test_nothing_needs_a_library_from_outside_but_glibcs(tree):
         dynamic = output("readelf", "--dynamic", path)
         needed = re.findall(r"Shared library: \[(.*)\]", dynamic)
         assert needed and [each for each in needed if each not in bundled and not GLIBC.fullmatch(each)] == [], name
-        assert re.findall(r"Library (r\w*path): \[\$ORIGIN[^:]*\]", dynamic) == ["rpath"], name
+        assert re.findall(r"Library (r\w*path): \[\$ORIGIN[^:]*\]", dynamic) == ["rpath"] * (name != "recorder.so"), (
+            name
+        )
 
 
 def test_everything_bundled_has_its_licence(tree):
     (index,) = tree.rglob("licenses/INDEX")
     entries = [email.message_from_string(part) for part in index.read_text().split("\n\n") if part.startswith("Name:")]
-    assert {name for entry in entries for name in entry["Files"].split()} == binaries(tree).keys()
+    others = binaries(tree).keys() - {"recorder.so"}
+    assert {name for entry in entries for name in entry["Files"].split()} == others
     assert "dygraphs" in [entry["Name"] for entry in entries]
     for entry in entries:
         texts = [path for path in files(index.parent / entry["Name"]) if path.name != "recipe.tar.xz"]

@@ -50,6 +50,7 @@ def catches_a_leak(guest):
     assert "Dygraph" in (guest.home / "a.html").read_text()
     (job,) = json.loads(guest.ok("leakbrake", "list", "--all", "--json"))
     assert job["cause"]["locations"][0]["line"] == 4
+    assert json.loads(guest.ok("leakbrake", "top", "--json", job["id"]))["sites"][0]["locations"][0]["line"] == 4
 
 
 def test_the_root_is_bare(guest):

@@ -40,7 +40,10 @@ def check_leak(site, run):
 def test_the_kernel_kills(site, scoped, victim):
     if not scoped:
         site.env["SLURM_JOB_ID"] = "1"
-    run = site.run_script("--on-limit alert", GROWS + ("grow()" if victim == "main" else IN_A_WORKER))
+    # In large steps, since Python between two small ones would thrash for minutes first.
+    run = site.run_script(
+        "--on-limit alert", GROWS.replace("4 << 20", "64 << 20") + ("grow()" if victim == "main" else IN_A_WORKER)
+    )
     assert run.finish() == (-signal.SIGKILL if victim == "main" else 1)
     summary = check_leak(site, run)
     assert ("its worker python3 (PID" if victim == "worker" else ": it was killed by the kernel") in summary, summary

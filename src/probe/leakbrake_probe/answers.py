@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
-import linecache
 import os
 
 from . import Link, counters, holders
 from .cause import Cause
 from .inquiry import Inquiry
+from .source import read_text
 
 # A fork interrupts an inquiry, and the same question is then put again.
 _open: dict[tuple[Link, str], Inquiry] = {}
@@ -19,7 +20,7 @@ def _describe_location(path: str, line: int) -> dict[str, object]:
     """With the lines around it, since the daemon opens no file of a user's."""
     first, lines = max(line - 3, 1), []
     with contextlib.suppress(Exception):
-        lines = [text.rstrip()[:160] for text in linecache.getlines(path)[first - 1 : line + 2]]
+        lines = [text.rstrip()[:160] for text in io.StringIO(read_text(path)).readlines()[first - 1 : line + 2]]
     return {
         "file": path if path.startswith("<") else os.path.abspath(path),
         "line": line,

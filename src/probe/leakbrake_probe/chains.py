@@ -6,12 +6,12 @@ import ast
 import re
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from .cause import Cause, Span, size
 from .containers import adding_lines, spoken
 from .effort import pause
 from .heap import Entry, Snapshot, link_size
+from .hints import Any
 from .roots import user_roots
 from .source import Source, locations
 

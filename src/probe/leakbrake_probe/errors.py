@@ -10,9 +10,9 @@ import re
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
 
 from .cause import Location
+from .hints import Any
 from .stacks import is_users, variables
 from .tensors import lineage
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from typing import Any
 
 from .cause import Cause, Location, Span, size
 from .effort import pause
+from .hints import Any
 from .stacks import is_users
 from .steps import loaded
 

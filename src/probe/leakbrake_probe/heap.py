@@ -18,11 +18,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
 
 from . import monotonic, tensors
 from .cause import Location
 from .effort import faulted_bytes, pause
+from .hints import Any, NamedTuple
 from .modules import library_of
 from .roots import Root, library_stores, running_library_roots, user_roots
 from .tensors import Payload

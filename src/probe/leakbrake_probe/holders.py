@@ -8,13 +8,13 @@ import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from . import native, tensors
 from .cause import Location
 from .containers import spoken
 from .effort import pause
 from .heap import MAX_NODES, Entry, Place, Snapshot, Walk
+from .hints import Any
 from .roots import Root, user_roots
 from .tensors import Payload
 

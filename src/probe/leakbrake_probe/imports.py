@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 FORK_PATIENCE_S = 2.0
 # All that it takes from the standard library, each after those that it needs itself.
 _STANDARD = """keyword operator reprlib heapq collections types functools contextlib enum copyreg re json math array
-    struct ctypes resource weakref copy warnings importlib ast opcode dis token tokenize linecache inspect dataclasses
-    typing""".split()
+    struct ctypes resource weakref copy warnings importlib ast opcode dis token tokenize linecache inspect
+    dataclasses""".split()
 
 # A fork in the middle of one of our imports would leave the child with half a module, perhaps one that it needs.
 lock = allocate_lock()

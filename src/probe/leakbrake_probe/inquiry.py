@@ -6,7 +6,6 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from . import (
     REPORT_EVERY_S,
@@ -27,6 +26,7 @@ from .cause import Cause, Location, Span, size
 from .effort import Interrupted, pause
 from .gpu_history import GpuHistory
 from .heap import Entry, take_snapshot
+from .hints import Any
 from .measured import PILES, Measured
 from .source import Source
 from .stacks import Profile, resident_bytes

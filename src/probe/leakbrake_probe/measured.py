@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
 
 from .cause import Cause, Location
+from .hints import Any
 from .source import Source, locations
 
 MAIN_SHARE = 0.5

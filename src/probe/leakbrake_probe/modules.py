@@ -6,8 +6,8 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from typing import Any
 
+from .hints import Any
 from .stacks import is_users, outward, threads
 from .steps import namespace
 

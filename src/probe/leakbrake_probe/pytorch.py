@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import operator
 from collections.abc import Iterator
-from typing import Any
 
 from .cause import Cause, Span
 from .containers import in_own_function, path_key, path_names, spoken
 from .effort import pause
 from .heap import Snapshot
+from .hints import Any
 from .source import Site, Source, locations
 from .steps import loaded
 

@@ -7,9 +7,9 @@ import functools
 import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 from .cause import Location
+from .hints import Any
 from .modules import users_modules
 from .stacks import is_users, outward, threads, user_lines, variables
 from .steps import namespace

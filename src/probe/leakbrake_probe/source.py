@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import io
 import linecache
 import re
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from . import silence
+from . import files, silence
 from .cause import Location
 from .effort import pause
 from .modules import users_modules
@@ -95,22 +96,23 @@ def _cells() -> list[str]:
     return [path for path, entry in reversed(entries) if entry[1:2] == (None,) and "ipykernel" in path]
 
 
-def _read(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         if path == "<string>":
             arguments: list[str] = getattr(sys, "orig_argv", [])
             return arguments[arguments.index("-c") + 1]
         if path in _cells():
             return "".join(linecache.getlines(path))
-        with tokenize.open(path) as file:
-            return file.read(_LARGEST_FILE)
+        data = files.read(path, _LARGEST_FILE)
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        return io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
     except (OSError, ValueError, SyntaxError):
         return ""
 
 
 def _pieces(path: str) -> Iterator[tuple[range, str]]:
     """The lines and the text of each."""
-    text, first = _read(path), 1
+    text, first = read_text(path), 1
     for piece in _DEFINITION.split(text) if len(text) > _LONG_FILE else [text]:
         yield range(first, first + piece.count("\n") + (not piece.endswith("\n"))), piece
         first += piece.count("\n")

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from itertools import chain
 from operator import methodcaller
 from types import FrameType
-from typing import Any, NamedTuple
 
-from . import get_ident
+from . import files, get_ident
 from .cause import Location
 from .collector import has_gil
+from .hints import Any, NamedTuple
 
 ctypes: Any = None
 if sys.version_info[:2] == (3, 12):
@@ -43,8 +43,7 @@ def is_users(path: str) -> bool:
 
 
 def resident_bytes(with_shared: bool = False) -> int:
-    with open("/proc/self/statm", "rb") as file:
-        pages = file.read().split()
+    pages = files.read("/proc/self/statm", 256).split()
     return (int(pages[1]) - (0 if with_shared else int(pages[2]))) * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -135,8 +134,8 @@ def user_lines(innermost: FrameType) -> Iterator[Location]:
 
 def _page_faults(thread: int) -> int | None:
     known = getattr(sys.modules.get("threading"), "_active", {})
-    with contextlib.suppress(OSError, KeyError), open(f"/proc/self/task/{known[thread].native_id}/stat", "rb") as file:
-        return int(file.read().rpartition(b")")[2].split()[7])
+    with contextlib.suppress(OSError, KeyError):
+        return int(files.read(f"/proc/self/task/{known[thread].native_id}/stat", 1024).rpartition(b")")[2].split()[7])
     return None
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import Any, NamedTuple
 
 from . import native
+from .hints import Any, NamedTuple
 
 _TRAITS = {
     "tensorflow.Graph": "tf_graph",

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from .cause import Cause, size
 from .containers import path_names
 from .heap import Snapshot
+from .hints import Any
 from .source import Source, locations
 from .steps import loaded
 

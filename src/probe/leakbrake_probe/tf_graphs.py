@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from .cause import Cause, Location, Span, size
 from .containers import path_names, spoken
 from .heap import Snapshot
+from .hints import Any
 from .source import Source, locations
 from .stacks import is_users, outward, threads, variables
 from .steps import loaded
