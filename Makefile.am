@@ -383,7 +383,9 @@ WITH_BUILD = LEAKBRAKE_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1
 PYTEST = $(WITH_BUILD) $(TEST_PYTHON) -m pytest -q -p no:cacheprovider $(TESTFLAGS)
 # Most tests wait on real jobs, so more run side by side than there are cores.
 TEST_JOBS = 5
-PARALLEL_PYTEST = $(PYTEST) -n $(TEST_JOBS) --dist loadgroup
+# loadgroup hands them out one at a time, so the long ones spread. Debian 11's xdist is too old for it.
+PARALLEL_PYTEST = $(PYTEST) -n $(TEST_JOBS) \
+	$$($(TEST_PYTHON) -m pytest --help | grep -q loadgroup && echo --dist loadgroup)
 GUEST_PYTEST = $(WITH_BUILD) $(srcdir)/tests/vm/in-guest python3 -m pytest -q -p no:cacheprovider $(TESTFLAGS)
 WITH_SLURM = VM_MORE_PACKAGES=slurmctld,slurmd,slurm-client,munge,iproute2
 WITH_CGROUP_V1 = VM_KERNEL_OPTIONS=systemd.unified_cgroup_hierarchy=0

@@ -78,7 +78,7 @@ def bundle_libraries(tree: Path, directories: list[Path], tools: Tools) -> list[
     if needed := tools.needed(recorder):
         sys.exit(f"the recorder needs {needed}, and a job may have only glibc")
     tools.check_glibc(recorder)
-    output_of(tools.strip, "--strip-unneeded", recorder)
+    tools.relocate(recorder, "$ORIGIN")
     originals = []
     files = [tree / "bin" / name for name in PROGRAMS]
     for file in files:  # it grows

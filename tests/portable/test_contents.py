@@ -63,9 +63,7 @@ def test_nothing_needs_a_library_from_outside_but_glibcs(tree):
         dynamic = output("readelf", "--dynamic", path)
         needed = re.findall(r"Shared library: \[(.*)\]", dynamic)
         assert needed and [each for each in needed if each not in bundled and not GLIBC.fullmatch(each)] == [], name
-        assert re.findall(r"Library (r\w*path): \[\$ORIGIN[^:]*\]", dynamic) == ["rpath"] * (name != "recorder.so"), (
-            name
-        )
+        assert re.findall(r"Library (r\w*path): \[\$ORIGIN[^:]*\]", dynamic) == ["rpath"], name
 
 
 def test_everything_bundled_has_its_licence(tree):
