@@ -118,7 +118,7 @@ static void keep_body(Request *request, const char *data, size_t size) {
 
 static enum MHD_Result take_head(Client *client, const char *method, const char *url) {
     Request *request = &client->request;
-    if (wire_has_too_many_headers(client->connection)) {
+    if (wire_has_too_many_headers(client->connection, url)) {
         request->status = MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE;
         request->response = must(MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
         return answer(client);

@@ -16,9 +16,16 @@ int64_t wire_body_size(struct MHD_Connection *connection) {
     return size > HTTP_MAX_BODY || find_header(connection, "Transfer-Encoding") ? HTTP_MAX_BODY : (int64_t)size;
 }
 
-bool wire_has_too_many_headers(struct MHD_Connection *connection) {
-    const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
-    return info && info->header_size > HTTP_MAX_HEADERS;
+static enum MHD_Result add_size(void *sum, UNUSED enum MHD_ValueKind kind, const char *key, const char *value) {
+    *(size_t *)sum += strlen(key) + strlen(": ") + strlen(value ?: "") + strlen("\r\n");
+    return MHD_YES;
+}
+
+/* The library has a figure of its own, but that is wrong in Debian 11's. */
+bool wire_has_too_many_headers(struct MHD_Connection *connection, const char *url) {
+    size_t size = strlen(url);
+    MHD_get_connection_values(connection, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, add_size, &size);
+    return size > HTTP_MAX_HEADERS;
 }
 
 static void put_part(FILE *out, HeadPart part, const char *text) {

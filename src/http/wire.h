@@ -8,7 +8,7 @@
 /* The most that the request's body can have; 0 if there is none. */
 int64_t wire_body_size(struct MHD_Connection *connection);
 
-bool wire_has_too_many_headers(struct MHD_Connection *connection);
+bool wire_has_too_many_headers(struct MHD_Connection *connection, const char *url);
 
 void wire_send_head(Channel *channel, uint64_t id, struct MHD_Connection *connection, const char *method,
                     const char *url);

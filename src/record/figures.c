@@ -2,16 +2,17 @@
 
 #include "record/options.h"
 
-#define NAMES(...)                                                                                                     \
-    .names = (const char *const[]) {                                                                                   \
-        __VA_ARGS__, NULL                                                                                              \
-    }
+static const char *const source_names[] = {"kernel", "driver", "framework", NULL};
+static const char *const unit_names[] = {"bytes", "count", NULL};
+static const char *const method_names[] = {"cgroup", "signals", NULL};
+static const char *const throttle_names[] = {"freezer", "signals", NULL};
+static const char *const tracking_names[] = {"complete", "best_effort", NULL};
 
 static const Field resource_fields[] = {
     FIELD(ResourceFigures, kind, FIELD_ENUM, .names = resource_kind_names),
     FIELD(ResourceFigures, device, FIELD_CHARS),
-    FIELD(ResourceFigures, source, FIELD_ENUM, .is_optional = true, NAMES("kernel", "driver", "framework")),
-    FIELD(ResourceFigures, unit, FIELD_ENUM, NAMES("bytes", "count")),
+    FIELD(ResourceFigures, source, FIELD_ENUM, .is_optional = true, .names = source_names),
+    FIELD(ResourceFigures, unit, FIELD_ENUM, .names = unit_names),
     FIELD(ResourceFigures, verdict, FIELD_ENUM, .names = verdict_names),
     FIELD(ResourceFigures, shape, FIELD_CHARS),
     FIELD(ResourceFigures, used, FIELD_WHOLE),
@@ -61,10 +62,10 @@ static const Field option_fields[] = {
 static const Schema options_schema = SCHEMA(OptionsInEffect, option_fields);
 
 static const Field brake_fields[] = {
-    FIELD(BrakeFigures, method, FIELD_ENUM, NAMES("cgroup", "signals")),
-    FIELD(BrakeFigures, throttle, FIELD_ENUM, NAMES("freezer", "signals")),
+    FIELD(BrakeFigures, method, FIELD_ENUM, .names = method_names),
+    FIELD(BrakeFigures, throttle, FIELD_ENUM, .names = throttle_names),
     FIELD(BrakeFigures, no_throttle_reason, FIELD_TEXT),
-    FIELD(BrakeFigures, tracking, FIELD_ENUM, NAMES("complete", "best_effort")),
+    FIELD(BrakeFigures, tracking, FIELD_ENUM, .names = tracking_names),
     FIELD(BrakeFigures, inexact_processes, FIELD_INT),
 };
 static const Schema brakes_schema = SCHEMA(BrakeFigures, brake_fields);
