@@ -12,12 +12,12 @@ RACE = """
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
-#include "sample/census.h"
+#include "proc/process_list.h"
 
 static void *take(UNUSED void *context) {
     for (int round = 0; round < 100; round++) {
-        AUTO_FREE Census *census = must(census_take());
-        const CensusEntry *self = census_find(census, getpid());
+        AUTO_FREE ProcessList *list = must(process_list_take());
+        const ListedProcess *self = process_list_find(list, getpid());
         if (!self || self->parent != getppid() || self->uid != getuid() || self->held < 64 << 20 ||
             self->held > 128 << 20 || !self->start_ticks || strcmp(self->name, "race") != 0)
             abort();
