@@ -41,6 +41,7 @@ while not os.environ.get("SLURM_RESTART_COUNT"):
 print("went on after the requeue")
 """
 LONG = 600
+ANNS = {"PATH": "/usr/bin:/bin", "HOME": "/home/ann"}
 
 
 def sh(command, **options):
@@ -71,9 +72,7 @@ def node():
 
 def submit(script, more="--mem=250M"):
     options = f"--parsable {more} --requeue --open-mode=append"
-    job = sh(
-        f"sbatch {options}", input=f"#!/bin/sh\n{script}\n", user="ann", cwd="/home/ann", env={"PATH": "/usr/bin:/bin"}
-    )
+    job = sh(f"sbatch {options}", input=f"#!/bin/sh\n{script}\n", user="ann", cwd="/home/ann", env=ANNS)
     return job.strip(), Path(f"/home/ann/slurm-{job.strip()}.out")
 
 
@@ -116,8 +115,7 @@ def test_a_kill_at_slurms_limit_is_explained_and_can_be_read_outside_the_allocat
     start_slurm()
     job, output = submit("srun leakbrake run --name doomed --on-limit alert -- python3 train.py 0.05")
     until(lambda: finished(job), patience=LONG)
-    as_ann = {"user": "ann", "cwd": "/home/ann", "env": {"PATH": "/usr/bin:/bin", "HOME": "/home/ann"}}
-    for text in (output.read_text(), sh("leakbrake why doomed", **as_ann)):
+    for text in (output.read_text(), sh("leakbrake why doomed", user="ann", env=ANNS)):
         assert re.search("doomed ran out of memory .* limit of 250 MiB of its Slurm allocation", text), text
         assert "train.py:5   kept.append" in text, text
 
