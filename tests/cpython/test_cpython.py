@@ -20,8 +20,9 @@ SEE_THE_PROBE = (
     "test_getallocatedblocks",
     "test_pass_fds_redirected",  # lists all descriptors, and finds its socket
 )
-# Without leakbrake too, these two never end on conda-forge's builds.
-OPTIONS = ["--timeout", "600", "--ignore", "test_recursionlimit_fatalerror", "--ignore", "test_4_daemon_threads"]
+# Without leakbrake too, these never end on conda-forge's builds.
+ENDLESS = ("test_recursionlimit_fatalerror", "test_4_daemon_threads", "test_shared_next")
+OPTIONS = ["--timeout", "600", *(f"--ignore={name}" for name in ENDLESS)]
 
 
 def command(version, module, results):
