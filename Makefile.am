@@ -252,6 +252,7 @@ recorder_so_SOURCES = \
 	src/recorder/patch.c src/recorder/patch.h \
 	src/recorder/place.c src/recorder/place.h \
 	src/recorder/python.h \
+	src/recorder/stacks.c src/recorder/stacks.h \
 	src/recorder/table.c src/recorder/table.h \
 	src/recorder/thread.c src/recorder/thread.h \
 	src/recorder/upkeep.c src/recorder/upkeep.h

@@ -10,6 +10,7 @@
 #include "recorder/hooks.h"
 #include "recorder/link.h"
 #include "recorder/place.h"
+#include "recorder/stacks.h"
 #include "recorder/table.h"
 #include "recorder/thread.h"
 #include "recorder/upkeep.h"
@@ -176,6 +177,7 @@ PyObject *PyInit_recorder(void) {
         {"note_child", note_child, METH_VARARGS, NULL},
         {"note_segment", note_segment, METH_VARARGS, NULL},
         {"read_file", read_file, METH_VARARGS, NULL},
+        {"stacks", stacks_take, METH_VARARGS, NULL},
         {"line_of", line_of, METH_VARARGS, NULL},
         {"address_of", address_of, METH_VARARGS, NULL},
     };

@@ -25,6 +25,9 @@ PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
 PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
 PyObject *PyDict_New(void);
 int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
+int PyDict_Next(PyObject *dict, long *position, PyObject **key, PyObject **value);
+PyObject *PyList_New(long size);
+int PyList_Append(PyObject *list, PyObject *item);
 void PyErr_SetObject(PyObject *type, PyObject *value);
 void PyErr_Clear(void);
 PyObject *PyErr_SetFromErrno(PyObject *type);
@@ -34,6 +37,8 @@ char *PyByteArray_AsString(PyObject *array);
 
 PyObject *PyEval_GetFrame(void);
 PyObject *PyFrame_GetBack(PyObject *frame);
+PyObject *PyFrame_GetCode(PyObject *frame);
+int PyFrame_GetLineNumber(PyObject *frame);
 
 int PyGILState_Ensure(void);
 void PyGILState_Release(int state);

@@ -13,7 +13,7 @@ from itertools import chain
 from operator import methodcaller
 from types import FrameType
 
-from . import files, get_ident
+from . import files, get_ident, native
 from .cause import Location
 from .collector import has_gil
 from .hints import Any, NamedTuple
@@ -147,7 +147,23 @@ class _Stack(NamedTuple):
     functions: list[str]
 
 
+def _stacks_without_frames() -> list[_Stack] | None:
+    """None where the frames themselves are needed. The collector is held off, so it cannot run inside the call."""
+    if not native or not has_gil():
+        return None
+    stacks = []
+    for thread, places in native["stacks"](sys._current_frames)[-_MAX_THREADS:]:
+        if any("__autograph_generated" in code.co_filename for code, _ in places):
+            return None
+        if thread != get_ident():
+            lines = [(code.co_filename, line) for code, line in places if line > 0 and is_users(code.co_filename)]
+            stacks.append(_Stack(thread, lines, [code.co_name for code, _ in places]))
+    return stacks
+
+
 def _stacks() -> list[_Stack]:
+    if (stacks := _stacks_without_frames()) is not None:
+        return stacks
     frames = list(_current_frames().items())[-_MAX_THREADS:]
     return [
         _Stack(thread, list(user_lines(frame)), [caller.f_code.co_name for caller in outward(frame)])
