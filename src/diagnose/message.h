@@ -50,29 +50,24 @@ typedef struct FoundHolder {
 /* NAN stands for what it does not say. */
 typedef struct ProbeMessage {
     double step;
-    int rank; /* or -1 */
-    bool is_importing;
     ino_t *shm_inodes; /* of files that it has made */
     size_t shm_inode_count;
-    bool has_handlers, has_own_term_handler;
     uint64_t handlers; /* the signals that its Python handles, as a mask */
-    bool has_gpus;
     FrameworkGpu gpus[PROBE_MAX_GPUS];
     size_t gpu_count;
-    bool is_native; /* its thread is the recorder's, which can trim */
-    bool has_trimmed, is_searching;
     double freed_heap_bytes;
     double own_bytes;      /* that its inquiries have added to the process */
+    double exit_bytes;     /* anonymous, as its interpreter's teardown begins */
     char no_recorder[160]; /* why the recorder is off although it was asked for, or empty */
-    bool wants_peak_explained, has_failed_allocation;
-    double exit_bytes; /* anonymous, as its interpreter's teardown begins */
-    pid_t dead_child;  /* or 0 */
-    int child_signal;
     UncaughtError error;
-    bool has_holders;
     List holders; /* of FoundHolder */
-    bool has_answer;
     Answer answer;
+    int rank;         /* or -1 */
+    pid_t dead_child; /* or 0 */
+    int child_signal;
+    bool is_native; /* its thread is the recorder's, which can trim */
+    bool is_importing, is_searching, wants_peak_explained;
+    bool has_handlers, has_own_term_handler, has_gpus, has_trimmed, has_failed_allocation, has_holders, has_answer;
 } ProbeMessage;
 
 /* False, with nothing to finish, if it is no message of a version that we know. */

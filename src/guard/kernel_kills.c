@@ -112,16 +112,17 @@ bool kernel_kills_check(Job *job, bool is_alive) {
     return true;
 }
 
-/* A cgroup's own count is sure. Without one, a SIGKILL just as the OOM killer ran is taken for its work. */
-static bool was_victim(const Job *job) {
-    const Live *live = job->live;
-    double count = live && live->brake.cgroup >= 0 ? cgroup_oom_kills(live->brake.cgroup) : NAN;
-    return is_noted(job, POST_MORTEM_WINDOW_S) ||
-           (isnan(count) ? has_run_recently() : count > live->kernel_kills->count);
+static bool has_own_count(const Job *job) {
+    return job->live && job->live->brake.cgroup >= 0 && !isnan(cgroup_oom_kills(job->live->brake.cgroup));
 }
 
-static bool gets_event_from_cgroup(const Job *job) {
-    return job->live && job->live->brake.cgroup >= 0 && !isnan(cgroup_oom_kills(job->live->brake.cgroup));
+/* A cgroup's own count is sure, and has its own event. Without one, a SIGKILL just as the OOM killer ran is taken for
+ * its work. */
+static bool was_victim(const Job *job) {
+    if (is_noted(job, POST_MORTEM_WINDOW_S))
+        return true;
+    return has_own_count(job) ? cgroup_oom_kills(job->live->brake.cgroup) > job->live->kernel_kills->count
+                              : has_run_recently();
 }
 
 void kernel_kills_explain_exit(Job *job) {
@@ -129,7 +130,7 @@ void kernel_kills_explain_exit(Job *job) {
     bool is_of_earlier_release = record->had_kernel_kill && !is_noted(job, INFINITY);
     if (!is_of_earlier_release && !was_victim(job))
         return;
-    if (!record->had_kernel_kill && !gets_event_from_cgroup(job))
+    if (!record->had_kernel_kill && !has_own_count(job))
         job_event(job, EVENT_KERNEL_KILL, "was killed by the kernel's OOM killer, %s",
                   has_hard_limit(job) ? "under its hard limit" : "and not by leakbrake");
     note_kill(job, "it was killed");
@@ -146,7 +147,7 @@ bool kernel_kills_explain_worker(Job *job, const char *worker) {
     Text what = {""};
     text_append(&what, "%s was killed", worker);
     const char *text = note_kill(job, what.text);
-    if (!gets_event_from_cgroup(job))
+    if (!has_own_count(job))
         job_event(job, EVENT_KERNEL_KILL, "has lost a process: %s", text);
     return true;
 }

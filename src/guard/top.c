@@ -87,7 +87,7 @@ double top_poll_s(const Job *job) {
                               : INFINITY;
 }
 
-/* `leaving` is NULL, or the one process that counts although it has left. */
+/* Processes that have begun to leave count only for the end, or if they are `leaving`, which may be NULL. */
 static bool read_tables(Job *job, const ProbeLink *leaving, bool is_end) {
     Live *live = job->live;
     Top *top = live->top;
@@ -180,14 +180,10 @@ static double interval_s(const Live *live) {
 }
 
 /* The job has one peak. What that has risen by since the tables were read is not attributed. */
-static void follow_peak(Job *job) {
+static void fit_peak(Job *job) {
     Record *record = job->record;
-    Top *top = job->live->top;
-    double peak = job_memory(job)->peak;
-    top->read_peak = fmin(top->read_peak, peak);
-    if (!record->top_at_peak || record->top_at_peak->total_bytes == floor(peak))
-        return;
-    breakdown_fit(record->top_at_peak, peak);
+    const Top *top = job->live->top;
+    breakdown_fit(record->top_at_peak, job_memory(job)->peak);
     if (top->explains_peak && record->alerts.count == 0 &&
         (!record->cause || strcmp(record->cause->kind, "peak") == 0)) {
         cause_destroy(&record->cause);
@@ -213,8 +209,10 @@ void top_update(Job *job) {
     bool is_whole = has_all_processes(job) && live->footprint.bytes > 0;
     if (is_whole)
         take_figures(job);
-    follow_peak(job);
     double peak = job_memory(job)->peak;
+    top->read_peak = fmin(top->read_peak, peak);
+    if (job->record->top_at_peak && job->record->top_at_peak->total_bytes != floor(peak))
+        fit_peak(job);
     bool is_new_peak = !differs(top->totals.bytes, peak) && differs(peak, top->read_peak);
     bool is_due = top->is_wanted || is_new_peak || live->clock_s - top->asked_s >= interval_s(live);
     if (is_due && top->readings.count == 0 && live->clock_s >= top->rests_until_s) {
@@ -254,21 +252,24 @@ void top_take_message(Job *job, ProbeLink *link, const ProbeMessage *message) {
     note_leaving(job, link, true);
 }
 
+/* One near the peak that explains about as much of it, or more: a process may have brought its table since. */
+static bool is_better_peak(const Job *job, const Breakdown *breakdown) {
+    const Breakdown *known = job->record->top_at_peak;
+    if (!known)
+        return true;
+    double explained = breakdown->total_bytes - breakdown->unattributed_bytes;
+    return breakdown->total_bytes >= (1 - NEW_SHARE) * job->live->top->read_peak &&
+           explained > (1 - NEW_SHARE / 2) * known->total_bytes - known->unattributed_bytes;
+}
+
 static void keep_for_store(Job *job, const Breakdown *breakdown, bool is_end) {
     Record *record = job->record;
     Top *top = job->live->top;
-    const Breakdown *peak = record->top_at_peak;
-    follow_peak(job);
     if (is_end)
         breakdown_set(&record->top_at_end, breakdown, AT_END);
-    /* A later one of the same size is better if a process has brought its table, or a block has been checked, since. */
-    if (!peak || (breakdown->total_bytes >= (1 - NEW_SHARE) * top->read_peak &&
-                  job_memory(job)->peak - breakdown->total_bytes + breakdown->unattributed_bytes <
-                      peak->unattributed_bytes + NEW_SHARE * peak->total_bytes / 2)) {
+    if (is_better_peak(job, breakdown))
         breakdown_set(&record->top_at_peak, breakdown, AT_PEAK);
-        record->top_at_peak->total_bytes = NAN;
-        follow_peak(job);
-    }
+    fit_peak(job);
     if (differs(breakdown->total_bytes, top->saved_bytes) && clock_now_s() - top->saved_s >= interval_s(job->live)) {
         top->saved_s = clock_now_s();
         top->saved_bytes = breakdown->total_bytes;

@@ -54,8 +54,8 @@ static float resident_bytes(uintptr_t address, double size, int *calls) {
     for (size_t first = 0; first < pages; first += stride, ++*calls) {
         unsigned char states[RUN_PAGES] = {0};
         size_t run = pages - first < RUN_PAGES ? pages - first : RUN_PAGES;
-        mincore((void *)(address - address % page + first * page), run * page,
-                states); // NOLINT(performance-no-int-to-ptr)
+        uintptr_t start = address - address % page + first * page;
+        mincore((void *)start, run * page, states); // NOLINT(performance-no-int-to-ptr)
         for (size_t i = 0; i < run; i++)
             resident += states[i] & 1;
         seen += run;
