@@ -107,15 +107,16 @@ def test_items_are_weighed_whole_and_another_functions_variable_is_not_blamed(si
                 outputs.append(1)
         def train():
             outputs = [bytes(100 << 10) for _ in range(30)]
-            print("ready")
             while True:
                 output = b"x" * (100 << 10)
                 outputs.append(output)
                 time.sleep(0.02)
+                if len(outputs) == 230:  # by now the recorder has enough samples to name its line too
+                    print("ready")
         train()
     """
     cause = ask(site, write(site, "train.py", code))[1]["cause"]
-    assert [place["line"] for place in cause["locations"]] == [12, 11] and "of 100 KiB each" in cause["summary"]
+    assert [place["line"] for place in cause["locations"]] == [11, 10] and "of 100 KiB each" in cause["summary"]
 
 
 @pytest.mark.long
