@@ -123,8 +123,9 @@ static Footprint from_processes(const Tree *tree, const Totals *totals, const Ma
     unseen += totals->holders > 1 ? fmin(totals->copied, totals->copyable) : totals->copyable;
     footprint.at_most = clamp(totals->counted + files, footprint.bytes, footprint.bytes + unseen);
     footprint.at_most += scan->shmem_files - files;
-    if (gained > SHMEM_NOISE && has_run) /* it may have written files that it does not map */
-        footprint.at_most += gained;
+    /* It may have written files that it does not map. What another program has freed would hide as much of that. */
+    if (fabs(change) > SHMEM_NOISE && has_run)
+        footprint.at_most += fabs(change);
     return footprint;
 }
 

@@ -3,8 +3,10 @@
 import os
 import shlex
 import socket
+import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from harness import LEAKBRAKE, MIB, SPEED, hog, kinds, leaks_until_told, needs_root, python
@@ -158,6 +160,13 @@ def with_own_shm(site, flags, code):
     return site.start("unshare", "--mount", "sh", "-c", run)
 
 
+def use_up_low_pids():
+    """A number under 1000 in a file's name is not taken for a PID, and PIDs start again after the highest."""
+    highest = int(Path("/proc/sys/kernel/pid_max").read_text())
+    while not 1000 <= int(subprocess.check_output(["sh", "-c", "echo $$"])) < highest - 1000:
+        pass
+
+
 SEGMENTS = """
     import os, time
     from multiprocessing import resource_tracker, shared_memory
@@ -184,7 +193,28 @@ SEGMENTS = """
     ids=["made by Python", "named after it", "memfd"],
 )
 def test_shared_memory_that_nobody_maps_counts_if_it_can_be_tied_to_the_job(bare, make):
+    use_up_low_pids()
     run = with_own_shm(bare, "--limit 80M", SEGMENTS.replace("MAKE", make))
+    assert run.finish() == 124 and "has reached its limit" in run.err
+
+
+def test_shared_memory_that_another_program_frees_hides_none_of_the_jobs(site):
+    code = """
+        import os, time
+        print("ready", flush=True)
+        while not os.path.exists("freed"):
+            sum(range(300_000)), time.sleep(0.03)
+        for step in range(50):
+            os.write(os.memfd_create("a"), bytes(2 << 20))
+        while True:
+            sum(range(300_000)), time.sleep(0.03)
+    """
+    with open(os.memfd_create("other"), "wb") as other:
+        os.posix_fallocate(other.fileno(), 0, 600 << 20)
+        run = site.run("--no-probe --limit 80M", python(code))
+        run.says("ready")
+        site.wait_for(run.job_id, lambda job: job["elapsed_s"] > 2)
+    (site.directory / "freed").touch()
     assert run.finish() == 124 and "has reached its limit" in run.err
 
 
