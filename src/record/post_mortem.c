@@ -61,14 +61,14 @@ static void mention_growth(Evidence *evidence) {
     const ResourceFigures *memory = evidence->memory;
     const Breakdown *end = evidence->signal == SIGKILL ? evidence->record->top_at_end : NULL;
     /* The last look may have come during its teardown. */
-    double held = fmax(memory ? memory->used : NAN, evidence->record->top_at_end ? evidence->record->top_at_end->total_bytes : NAN);
+    double held = fmax(memory ? memory->used : NAN,
+                       evidence->record->top_at_end ? evidence->record->top_at_end->total_bytes : NAN);
     if (memory && memory->rate_per_s > 0)
         text_append(next_clause(evidence), "it held %s, and was growing by %s/h", size_phrase(held).text,
                     size_phrase(3600 * memory->rate_per_s).text);
     else if (end && recent_growth(end) > MIN_SHARE * end->total_bytes)
-        text_append(next_clause(evidence), "it held %s, and had grown by %s in its last %s",
-                    size_phrase(held).text, size_phrase(recent_growth(end)).text,
-                    duration_phrase(end->grown_s).text);
+        text_append(next_clause(evidence), "it held %s, and had grown by %s in its last %s", size_phrase(held).text,
+                    size_phrase(recent_growth(end)).text, duration_phrase(end->grown_s).text);
     else if (memory && held > NEAR_CEILING_SHARE * memory->ceiling)
         text_append(next_clause(evidence), "it held %s of the %s that it could have", size_phrase(held).text,
                     size_phrase(memory->ceiling).text);
