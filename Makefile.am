@@ -1,7 +1,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -DPROBE_DIRECTORY='"$(probedir)"' -DCONFIG_DIRECTORY='"$(configdir)"' \
 	-DRECORDER_DIRECTORY='"$(pkglibexecdir)"' -I$(srcdir)/src \
 	$(SYSTEMD_CFLAGS) $(PROC2_CFLAGS) $(MICROHTTPD_CFLAGS) $(INIH_CFLAGS) \
-	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(CMOCKA_CFLAGS)
+	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(SQLITE_CFLAGS) $(DW_CFLAGS) $(CMOCKA_CFLAGS)
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(WERROR) -fstack-protector-strong $(EXTRA_CFLAGS)
@@ -19,6 +19,7 @@ libleakbrake_a_SOURCES = \
 	src/act/terminate.c src/act/terminate.h \
 	src/act/thawer.c \
 	src/base/assets.h \
+	src/base/attach_files.h \
 	src/base/background.c src/base/background.h \
 	src/base/channel.c src/base/channel.h \
 	src/base/clock.h \
@@ -174,6 +175,7 @@ libdaemon_a_SOURCES = \
 	src/guard/scans.c src/guard/scans.h \
 	src/guard/steps.c src/guard/steps.h \
 	src/guard/suspects.c src/guard/suspects.h \
+	src/guard/symbols.c src/guard/symbols.h \
 	src/guard/top.c src/guard/top.h \
 	src/guard/trim.c src/guard/trim.h \
 	src/guard/unregistered.c src/guard/unregistered.h \
@@ -197,9 +199,18 @@ leakbraked_SOURCES = \
 	src/http/main.c src/http/main.h \
 	src/http/wire.c src/http/wire.h
 
-leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS)
+leakbrake_LDADD = $(COMMON_LIBS) $(CURL_LIBS) $(DW_LIBS) $(IBERTY_LIBS)
 leakbrake_SOURCES = \
 	src/cli/arguments.c src/cli/arguments.h \
+	src/cli/attach/attach.c src/cli/attach/attach.h \
+	src/cli/attach/attacher.c src/cli/attach/attacher.h \
+	src/cli/attach/entry.c src/cli/attach/entry.h \
+	src/cli/attach/image.c src/cli/attach/image.h \
+	src/cli/attach/inject.c src/cli/attach/inject.h \
+	src/cli/attach/interpreter.c src/cli/attach/interpreter.h \
+	src/cli/attach/remote_exec.c src/cli/attach/remote_exec.h \
+	src/cli/attach/staging.c src/cli/attach/staging.h \
+	src/cli/attach/stub.S src/cli/attach/stub.h \
 	src/cli/breakdown.c src/cli/breakdown.h \
 	src/cli/cause.c src/cli/cause.h \
 	src/cli/client.c src/cli/client.h \
@@ -219,8 +230,12 @@ leakbrake_SOURCES = \
 	src/cli/commands/why.c \
 	src/cli/deliver.c src/cli/deliver.h \
 	src/cli/follow.c src/cli/follow.h \
+	src/cli/inspect.c src/cli/inspect.h \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/main.c \
+	src/cli/native/helper.c src/cli/native/helper.h \
+	src/cli/native/programs.c src/cli/native/programs.h \
+	src/cli/native/resolve.c src/cli/native/resolve.h \
 	src/cli/outcome.c src/cli/outcome.h \
 	src/cli/output.c src/cli/output.h \
 	src/cli/pprof.c src/cli/pprof.h \
@@ -239,22 +254,32 @@ leakbrake_SOURCES = \
 	src/cli/source.c src/cli/source.h \
 	src/cli/verdict.c src/cli/verdict.h
 
-# It is loaded into jobs, so it needs only glibc, and never has sanitizers.
-pkglibexec_PROGRAMS = recorder.so
-recorder_so_CFLAGS = $(WARNINGS) $(WERROR) -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-plt
-recorder_so_LDFLAGS = -shared -Wl,-z,now -Wl,-z,nodelete
+# They are loaded into jobs, so they need only glibc, and never have sanitizers.
+pkglibexec_PROGRAMS = recorder.so preload.so
+recorder_so_CFLAGS = $(WARNINGS) $(WERROR) -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-plt \
+	-fasynchronous-unwind-tables
+preload_so_CFLAGS = $(recorder_so_CFLAGS)
+preload_so_LDFLAGS = -shared -Wl,-z,now
+preload_so_SOURCES = src/recorder/shim.c
+recorder_so_LDFLAGS = -shared -static-libgcc -Wl,-z,now -Wl,-z,nodelete -Wl,-soname,leakbrake-recorder.so
 recorder_so_SOURCES = \
+	src/recorder/attach.c src/recorder/attach.h \
 	src/recorder/children.c src/recorder/children.h \
+	src/recorder/clock.h \
 	src/recorder/frames.c src/recorder/frames.h \
 	src/recorder/hooks.c src/recorder/hooks.h \
 	src/recorder/link.c src/recorder/link.h \
 	src/recorder/module.c \
 	src/recorder/patch.c src/recorder/patch.h \
 	src/recorder/place.c src/recorder/place.h \
+	src/recorder/preload.c \
 	src/recorder/python.h \
+	src/recorder/recording.c src/recorder/recording.h \
+	src/recorder/reports.c src/recorder/reports.h \
 	src/recorder/stacks.c src/recorder/stacks.h \
 	src/recorder/table.c src/recorder/table.h \
 	src/recorder/thread.c src/recorder/thread.h \
+	src/recorder/unwind.c src/recorder/unwind.h \
 	src/recorder/upkeep.c src/recorder/upkeep.h
 
 probedir = $(pkgdatadir)/probe
@@ -263,6 +288,8 @@ dist_probe_DATA = src/probe/sitecustomize.py
 dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/__init__.py \
 	src/probe/leakbrake_probe/answers.py \
+	src/probe/leakbrake_probe/attached.py \
+	src/probe/leakbrake_probe/bundle.py \
 	src/probe/leakbrake_probe/cause.py \
 	src/probe/leakbrake_probe/chains.py \
 	src/probe/leakbrake_probe/collector.py \
@@ -285,6 +312,7 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/plain.py \
 	src/probe/leakbrake_probe/process.py \
 	src/probe/leakbrake_probe/pytorch.py \
+	src/probe/leakbrake_probe/remote_script.py \
 	src/probe/leakbrake_probe/roots.py \
 	src/probe/leakbrake_probe/source.py \
 	src/probe/leakbrake_probe/stacks.py \
@@ -292,7 +320,8 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/tensors.py \
 	src/probe/leakbrake_probe/tf_data.py \
 	src/probe/leakbrake_probe/tf_graphs.py \
-	src/probe/leakbrake_probe/turn.py
+	src/probe/leakbrake_probe/turn.py \
+	src/probe/leakbrake_probe/wrappers.py
 
 moduledir = $(pkgdatadir)/python/leakbrake
 dist_module_DATA = \
@@ -314,7 +343,7 @@ dist_grafana_DATA = etc/grafana/fleet.json
 
 # So that the programs find the probe before they are installed. With a dependency on the link itself, each change
 # in its folder would link leakbrake again, under the tests that are using it.
-EXTRA_leakbrake_DEPENDENCIES = stamp-probe recorder.so
+EXTRA_leakbrake_DEPENDENCIES = stamp-probe recorder.so preload.so
 CLEANFILES = $(EXTRA_PROGRAMS) assets.c probe stamp-probe
 stamp-probe:
 	$(AM_V_GEN)ln -sfn $(abs_srcdir)/src/probe probe && touch $@

@@ -7,6 +7,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AM_PROG_AS
 AM_PROG_AR
 AC_PROG_RANLIB
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install pkg-config (Fedora: pkgconf-pkg-config)])])
@@ -26,6 +27,12 @@ LB_NEED([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 LB_NEED([CURL], [libcurl >= 7.66], [libcurl4-openssl-dev], [libcurl-devel])
 LB_NEED([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev], [sqlite-devel])
 LB_NEED([INIH], [inih], [libinih-dev], [inih-devel])
+LB_NEED([DW], [libdw >= 0.176 libelf], [libdw-dev], [elfutils-devel])
+# It has the demanglers of C++ and Rust, and no pkg-config file.
+AC_ARG_VAR([IBERTY_LIBS], [linker flags for libiberty])
+AS_IF([test -z "$IBERTY_LIBS"], [AC_CHECK_LIB([iberty], [cplus_demangle], [IBERTY_LIBS=-liberty], [missing="$missing
+  libiberty: install libiberty-dev (Fedora: binutils-devel)"])])
+AC_CHECK_HEADERS([libiberty/demangle.h], [], [], [#define HAVE_DECL_BASENAME 1])
 AC_ARG_WITH([dygraphs], [AS_HELP_STRING([--with-dygraphs=DIR], [where dygraph.min.js is, if not in /usr/share/javascript/dygraphs])],
             [DYGRAPHS=$withval], [DYGRAPHS=/usr/share/javascript/dygraphs])
 AC_SUBST([DYGRAPHS])

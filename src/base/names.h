@@ -8,6 +8,8 @@
 #define NAME_SIGCHECK "lb-sigcheck"
 #define NAME_THAWER "lb-thawer"
 #define NAME_FOLLOWER "lb-follower"
+#define NAME_ATTACHER "lb-attach"
+#define NAME_SYMBOLS "lb-symbols"
 #define NAME_DELIVER "lb-deliver"
 #define NAME_GPU_HELPER "lb-gpu"
 #define NAME_HTTP "lb-http"

@@ -15,6 +15,8 @@
 /* After the path of the API's socket, these give the ones for step datagrams and for probes. */
 #define PROBE_SOCKET_SUFFIX ".probe"
 #define STEP_SOCKET_SUFFIX ".steps"
+/* A datagram for the steps' socket that brings a probe's connection along. */
+#define PROBE_HANDOVER "1 probe"
 
 typedef struct Path {
     char text[PATH_MAX];

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define TABLE_MAGIC UINT64_C(0x3230626174626c) /* a new layout needs a new one */
+#define TABLE_MAGIC UINT64_C(0x3330626174626c) /* a new layout needs a new one */
 #define TABLE_FILE_NAME "leakbrake-table"
 
 #define TABLE_WAYS 8 /* slots in a bucket, of samples and of sites */
@@ -12,6 +12,7 @@
 #define TABLE_CALLERS 512
 #define TABLE_NAME_BYTES (96 << 10)
 #define TABLE_LINES 4
+#define TABLE_FRAMES 16
 
 /* Times are ticks of CLOCK_MONOTONIC. */
 #define TABLE_TICKS_PER_S 4
@@ -42,7 +43,18 @@ typedef struct TablePlace {
     uint32_t package;             /* the Python package that the innermost of the lines had called */
     uint16_t caller;              /* the native code that asked for it: an index into `callers` */
     uint16_t kind;
+    uint64_t stack_hash; /* of its native frames; 0 if they are not recorded */
 } TablePlace;
+
+/* A call in native code. */
+typedef struct TableFrame {
+    uint32_t object; /* "BUILD_ID:PATH" of the program or library; 0 after the last frame */
+    uint32_t offset; /* of the return address */
+} TableFrame;
+
+typedef struct TableStack {
+    TableFrame frames[TABLE_FRAMES]; /* innermost first */
+} TableStack;
 
 typedef struct TableSite {
     TablePlace place;
@@ -66,6 +78,7 @@ typedef struct TableSample {
 /* The latest request that could not be met. */
 typedef struct TableShortage {
     TablePlace place;
+    TableStack stack;
     double bytes, capacity; /* what was asked for, and the size of the file system if it is shared memory */
     uint32_t tick, count;
 } TableShortage;
@@ -86,10 +99,12 @@ typedef struct __attribute__((aligned(4096))) Table {
     uint64_t keys[TABLE_SAMPLES]; /* an address, or a kind and a number; 0 if the slot is free */
     uint64_t magic;
     uint32_t started_tick, name_bytes;
+    double earlier_bytes;       /* that the process held when it was attached to; otherwise 0 */
     TableShortage failed;       /* an allocation */
     TableShortage overextended; /* a mapping of more shared memory than there was room for; using it all is a SIGBUS */
     TableSample samples[TABLE_SAMPLES];
     TableSite sites[TABLE_SITES];
+    TableStack stacks[TABLE_SITES]; /* of the sites that have a stack_hash */
     TableCaller callers[TABLE_CALLERS];
     TableHighs highs, marks[TABLE_MARKS];
     char names[TABLE_NAME_BYTES];

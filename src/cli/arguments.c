@@ -46,6 +46,8 @@ static const Flag other_flags[] = {
     {"requeue", "N", FLAGS_RUN, "have Slurm requeue it, up to N times, when it is ended for memory", 0},
     {"report", "FILE", FLAGS_RUN, "write the job to FILE as JSON, or as a page if it ends in .html", SETS(report)},
     {"no-probe", NULL, FLAGS_RUN, "do not load the probe that names the leaking line in Python", SETS(no_probe)},
+    {"native", NULL, FLAGS_RUN, "name the function that allocates, also in C, C++ and Rust", SETS(native)},
+    {"attach", NULL, FLAGS_ATTACH, "load the probe into its running Pythons, to name the line", SETS(attach)},
     {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks", SETS(explain_peak)},
     {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings", SETS(quiet)},
     {"fail-on-leak", NULL, FLAGS_GATE, "exit with 120 if memory grew all through the run", SETS(gate.fails_on_leak)},
@@ -180,6 +182,9 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         options[i + 1] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
 
     *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY, .gate.warmup = NAN};
+    ret->typed = must(calloc((size_t)argc + 1, sizeof *ret->typed));
+    for (int i = 0; i < argc; i++)
+        ret->typed[i] = must(strdup(argv[i]));
     for (int code; (code = getopt_long(argc, argv, groups & FLAGS_RUN ? "+:h" : ":h", options, NULL)) >= 0;) {
         if (code == 'h') {
             ret->help = true;
@@ -200,6 +205,9 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
         return error_set(error, -EINVAL, "--warmup needs --fail-on-leak or --max-growth");
     if (ret->explain_peak && json_get_flag(ret->settings, "no_recorder"))
         return error_set(error, -EINVAL, "--explain-peak needs the recorder, which --no-recorder turns off");
+    if ((ret->native || ret->attach) && (ret->no_probe || json_get_flag(ret->settings, "no_recorder")))
+        return error_set(error, -EINVAL, "--%s needs the recorder, which --no-%s turns off",
+                         ret->native ? "native" : "attach", ret->no_probe ? "probe" : "recorder");
     if (gate_is_set(&ret->gate) && ret->restarts > 0)
         return error_set(error, -EINVAL, "--restart would hide from the gate what it is there to find");
     ret->words = argv + optind;
@@ -216,6 +224,8 @@ int arguments_add_defaults(Arguments *arguments, Error *error) {
     json_object_foreach (config->defaults, key, value)
         if (option_find(key, SCOPE_OWNER) && !json_object_get(arguments->settings, key))
             json_object_set(arguments->settings, key, value);
+    if (arguments->native || arguments->attach) /* the command line comes first */
+        json_object_del(arguments->settings, "no_recorder");
     json_array_extend(arguments->receivers, config->receivers);
     return 0;
 }
@@ -223,4 +233,7 @@ int arguments_add_defaults(Arguments *arguments, Error *error) {
 void arguments_finish(Arguments *arguments) {
     json_decref(arguments->settings);
     json_decref(arguments->receivers);
+    for (char **word = arguments->typed; *word; word++)
+        free(*word);
+    free(arguments->typed);
 }

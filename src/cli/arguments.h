@@ -29,6 +29,7 @@ typedef enum FlagGroup {
     FLAGS_ENV = 1 << 13,
     FLAGS_TOP = 1 << 14,
     FLAGS_AT = 1 << 15,
+    FLAGS_ATTACH = 1 << 16,
 } FlagGroup;
 
 typedef struct Arguments {
@@ -36,7 +37,7 @@ typedef struct Arguments {
     JobOptions options;
     const char *checkpoint_command;
     json_t *receivers;
-    bool json, all, quiet, help, no_probe, explain_peak, live, html, pprof, test_notify, tell, recorder;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, pprof, test_notify, tell, recorder, native, attach;
     Gate gate;
     const char *report, *job, *unit, *cgroup, *at;
     int64_t restarts, requeues;
@@ -44,6 +45,7 @@ typedef struct Arguments {
     ReaderOptions table;
     char **words; /* what is not an option; ends with NULL */
     int word_count;
+    char **typed; /* a copy of the whole call, from the subcommand on; ends with NULL */
 } Arguments;
 
 /* `argv[0]` is the subcommand. With FLAGS_RUN, the first word ends the options. */

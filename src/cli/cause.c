@@ -1,6 +1,7 @@
 #include "cli/cause.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "cli/output.h"
@@ -13,8 +14,22 @@ void locations_print(const json_t *locations, const json_t *source_lines, void (
                   .text);
 }
 
+Text native_frames_describe(const json_t *frames, size_t max_count) {
+    Text text = {""};
+    for (size_t i = 0; i < json_array_size(frames) && i < max_count; i++) {
+        const json_t *frame = json_array_get(frames, i);
+        text_append(&text, "%s%s", i > 0 ? " < " : "", json_get_text(frame, "function"));
+        if (*json_get_text(frame, "file"))
+            text_append(&text, " (%s:%.0f)", basename(json_get_text(frame, "file")), json_get_number(frame, "line"));
+    }
+    return text;
+}
+
 void cause_print(const json_t *cause, void (*print)(const char *line)) {
     locations_print(json_object_get(cause, "locations"), NULL, print);
+    Text frames = native_frames_describe(json_object_get(cause, "native_frames"), SIZE_MAX);
+    if (frames.text[0])
+        print(path_format("native frames: %s", frames.text).text);
     if (json_get_flag(cause, "is_past"))
         print(path_format("This growth has since stopped. Its cause was found at %s.",
                           output_clock(json_get_number(cause, "taken_unix_s")).text)

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/text.h"
+
+/* "inner (a.c:3) < outer": each is called by the next. */
+Text native_frames_describe(const json_t *frames, size_t max_count);
 
 /* Hands `print` each line: the places with their source text, then the summary and the advice. */
 void cause_print(const json_t *cause, void (*print)(const char *line));

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,14 +35,13 @@ int detach(int keep_fd) {
     return 0;
 }
 
-static void exec_daemon(const char *directory) {
+static void exec_daemon(const char *directory, char *const *arguments) {
     Path log = path_format("%s/" LOG_NAME, directory), self = path_of_programs();
     struct stat status;
     bool large = stat(log.text, &status) == 0 && status.st_size > MAX_LOG;
     int fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (large ? O_TRUNC : 0), 0600);
     if (fd >= 0)
         dup2(fd, STDERR_FILENO);
-    char *arguments[] = {NAME_DAEMON, "--private", NULL};
     if (chdir("/") == 0) {
         execv(path_format("%s/" NAME_DAEMON, self.text).text, arguments);
         execvp(NAME_DAEMON, arguments);
@@ -53,7 +54,7 @@ static int spawn_daemon(const char *directory, Error *error) {
         return error_set(error, -errno, "cannot start " NAME_DAEMON ": %s", strerror(errno));
     int r = detach(report[1]);
     if (r == 0) {
-        exec_daemon(directory);
+        exec_daemon(directory, (char *[]){NAME_DAEMON, "--private", NULL});
         failure = errno;
         _exit(write(report[1], &failure, sizeof failure) < 0);
     }
@@ -125,6 +126,30 @@ int locate_daemon(Start start, Path *ret_socket, Error *error) {
     *ret_socket = path_format(SYSTEM_RUN_DIRECTORY "/" SOCKET_NAME);
     /* From inside a container, the system's daemon could not tell which processes we mean. */
     return path_listener(ret_socket->text) > 0 ? 0 : locate_private(start, ret_socket, error);
+}
+
+int locate_own_daemon(Path *ret_socket, Error *error) {
+    Path directory;
+    int r = path_private_directory(true, &directory, error);
+    if (r < 0)
+        return r;
+    *ret_socket = path_format("%s/why-%d", directory.text, getpid());
+    pid_t parent = getpid(), daemon = fork();
+    if (daemon == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            file_silence(fd);
+        if (getppid() == parent)
+            exec_daemon(directory.text,
+                        (char *[]){NAME_DAEMON, "--socket", ret_socket->text, "--listen", "none", "--dry-run", NULL});
+        _exit(EXIT_FAILURE);
+    }
+    Path last = path_format("%s" PROBE_SOCKET_SUFFIX, ret_socket->text); /* of its sockets to be made */
+    for (double end_s = clock_now_s() + STARTUP_S; access(last.text, F_OK) < 0 || !path_is_listening(ret_socket->text);
+         clock_sleep(0.003))
+        if (daemon < 0 || waitpid(daemon, NULL, WNOHANG) > 0 || clock_now_s() > end_s)
+            return error_set(error, -EIO, NAME_DAEMON " did not start; see %.200s/" LOG_NAME, directory.text);
+    return 0;
 }
 
 int locate_revive(const Path *socket, Error *error) {

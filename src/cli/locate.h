@@ -12,6 +12,9 @@ typedef enum Start {
 /* -ENOENT if there is no daemon and none was to be started. */
 int locate_daemon(Start start, Path *ret_socket, Error *error);
 
+/* Starts one for this command alone, as a dry run with no store. It ends when we do. */
+int locate_own_daemon(Path *ret_socket, Error *error);
+
 /* Starts the private daemon if that is whose socket this is. For a client that has lost it. */
 int locate_revive(const Path *socket, Error *error);
 

@@ -20,11 +20,13 @@ typedef struct Command {
 static const Command commands[] = {
     {"run", "-- COMMAND...", 1, INT_MAX, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_RUN | FLAGS_GATE | FLAGS_JSON, command_run,
      "Run a command and watch its memory"},
-    {"watch", "PID | --unit NAME | --cgroup PATH", 0, 1, FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_JSON,
-     command_watch, "Watch a running process, unit or cgroup, and print its job's id"},
+    {"watch", "PID | --unit NAME | --cgroup PATH", 0, 1,
+     FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_ATTACH | FLAGS_JSON, command_watch,
+     "Watch a running process, unit or cgroup, and print its job's id"},
     {"list", "", 0, 0, FLAGS_LIST | FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
     {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
-    {"why", "JOB", 1, 1, FLAGS_JSON, command_why, "Ask what grows in a job and on which line, or how it ended"},
+    {"why", "JOB | PID", 1, 1, FLAGS_ATTACH | FLAGS_JSON, command_why,
+     "Ask what grows in a job or a process and on which line, or how it ended"},
     {"top", "JOB", 1, 1, FLAGS_TOP | FLAGS_AT | FLAGS_JSON, command_top,
      "Show which lines and variables hold a job's memory"},
     {"trim", "JOB", 1, 1, FLAGS_JSON, command_trim, "Have a job give its freed heap back to the system"},
@@ -54,7 +56,7 @@ static void print_overview(FILE *out) {
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
-    fputs("\nA JOB is an id or a name. `leakbrake COMMAND --help` lists a command's options.\n", out);
+    fputs("\nA JOB is an id, a name or a PID. `leakbrake COMMAND --help` lists a command's options.\n", out);
 }
 
 static int call(const Command *command, int argc, char **argv, Error *error) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/paths.h"
+#include "record/cause.h"
 
 /* The numbers of the fields that are used. */
 enum {
@@ -59,7 +60,7 @@ static uint64_t write_string(Profile *profile, const char *text) {
     return profile->strings++;
 }
 
-/* The recorder knows lines and no functions, so each line is a function of its own. */
+/* Of Python, the recorder knows lines and no functions, so each line is a function of its own. */
 static void add_frame(Profile *profile, Buffer *sample, const char *name, const char *file, uint64_t line_number) {
     uint64_t id = ++profile->frames;
     Buffer function = {0}, line = {0}, location = {0};
@@ -84,7 +85,14 @@ static void write_sample(Profile *profile, Buffer *sample, double bytes) {
 static void write_site(Profile *profile, const json_t *site) {
     const json_t *locations = json_object_get(site, "locations");
     Buffer sample = {0};
-    for (size_t i = 0; i < json_array_size(locations) && i < 3; i++) {
+    const json_t *frames = json_object_get(site, "native_frames");
+    for (size_t i = 0; i < json_array_size(frames) && i < NATIVE_MAX_FRAMES; i++) {
+        const json_t *frame = json_array_get(frames, i);
+        add_frame(profile, &sample, json_get_text(frame, "function"), json_get_text(frame, "file"),
+                  (uint64_t)fmax(json_get_number(frame, "line"), 0));
+    }
+    bool is_python = !*json_get_text(site, "function");
+    for (size_t i = 0; is_python && i < json_array_size(locations) && i < CAUSE_MAX_LOCATIONS; i++) {
         const char *file = json_get_text(json_array_get(locations, i), "file");
         double line = fmax(json_get_number(json_array_get(locations, i), "line"), 0);
         add_frame(profile, &sample, path_format("%s:%.0f", basename(file), line).text, file, (uint64_t)line);

@@ -9,14 +9,18 @@
 
 #define MAX_SOURCE (16 << 20)
 
-/* The job chose the path, so only Python that is our own, or that anybody may read, is shown. */
+static bool is_source(const char *path) {
+    static const char *const suffixes[] = {".py", ".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".rs"};
+    return text_find(strrchr(path, '.') ?: "", suffixes, COUNT_OF(suffixes)) >= 0;
+}
+
+/* The job chose the path, so only source code that is our own, or that anybody may read, is shown. */
 static Text read_line(const Location *location, double unchanged_since_unix_s) {
     Text text = {""};
     struct stat status;
     const char *path = location->file ?: "";
-    if (strcmp(strrchr(path, '.') ?: "", ".py") != 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        status.st_size > MAX_SOURCE || (double)status.st_mtime > unchanged_since_unix_s ||
-        !(status.st_uid == geteuid() || (status.st_mode & S_IROTH)))
+    if (!is_source(path) || stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_SOURCE ||
+        (double)status.st_mtime > unchanged_since_unix_s || !(status.st_uid == geteuid() || (status.st_mode & S_IROTH)))
         return text;
     AUTO_FCLOSE FILE *file = fopen(path, "re");
     AUTO_FREE char *source = NULL;

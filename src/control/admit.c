@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "control/terms.h"
+#include "guard/inquiry.h"
 #include "guard/live.h"
 #include "proc/roots.h"
 #include "record/naming.h"
@@ -105,6 +106,7 @@ static void describe_run(Record *record, const json_t *run) {
     record->mode = MODE_RUN;
     record->restarts = (int)fmin(fmax(json_get_number(run, "restarts"), 0), INT32_MAX);
     record->probe_offered = json_get_flag(run, "probe");
+    record->is_native = json_get_flag(run, "native");
     if (json_object_get(run, "scope"))
         record->scope = scope_of(json_object_get(run, "scope"));
 }
@@ -168,6 +170,7 @@ int admit_job(Guard *guard, const Caller *caller, json_t *body, json_t *command,
     if (run)
         describe_run(record, run);
     Job *job = *ret = create(guard, record, gids, &target);
+    inquiry_note_no_recorder(job, json_get_text(run, "no_recorder"));
     Text changes = terms_apply(guard, job);
     double limit = job_memory(job)->limit;
     if (json_object_get(settings, "limit") && limit < limit_resolve(options.limit, job_total_memory(job)))

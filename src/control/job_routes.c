@@ -11,6 +11,7 @@
 #include "guard/holders.h"
 #include "guard/inquiry.h"
 #include "guard/steps.h"
+#include "guard/symbols.h"
 #include "guard/top.h"
 #include "guard/trim.h"
 #include "record/source_lines.h"
@@ -231,4 +232,17 @@ int route_take_source_lines(Call *call) {
     job_touch(call->job);
     call->reply->json = json_incref(call->job->record->source_lines);
     return 0;
+}
+
+int route_list_stacks(Call *call) {
+    call->reply->json = json_pack("{s:o}", "stacks", symbols_list_unknown(call->job));
+    return 0;
+}
+
+int route_take_symbols(Call *call) {
+    if (call->job->live) {
+        inquiry_note_no_recorder(call->job, json_get_text(call->request->body, "no_recorder"));
+        symbols_take_names(call->job, json_object_get(call->request->body, "frames"));
+    }
+    return route_list_stacks(call);
 }

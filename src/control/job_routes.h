@@ -20,3 +20,5 @@ int route_trim_job(Call *call);
 int route_get_top(Call *call);
 int route_get_sites(Call *call);
 int route_take_source_lines(Call *call);
+int route_list_stacks(Call *call);
+int route_take_symbols(Call *call);

@@ -136,6 +136,8 @@ static const struct Endpoint {
     {"POST", "api/v1/jobs/*/top", route_get_top, KNOWN},
     {"GET", "api/v1/jobs/*/sites", route_get_sites, KNOWN},
     {"POST", "api/v1/jobs/*/source_lines", route_take_source_lines, KNOWN},
+    {"GET", "api/v1/jobs/*/symbols", route_list_stacks, KNOWN},
+    {"POST", "api/v1/jobs/*/symbols", route_take_symbols, KNOWN},
     {"POST", "api/v1/jobs/*/pause", route_pause_job, KNOWN},
     {"POST", "api/v1/jobs/*/resume", route_resume_job, KNOWN},
     {"POST", "api/v1/jobs/*/stop", route_stop_job, KNOWN},

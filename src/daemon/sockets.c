@@ -87,7 +87,7 @@ int sockets_open(Sockets *sockets, Api *api, const Settings *settings, Error *er
         return error_set(error, -EIO, "the HTTP server did not start");
 
     fd = open_unix(sockets, 1, STEP_SOCKET_SUFFIX, SOCK_DGRAM, error);
-    if (fd < 0 || steps_listen(guard, fd) < 0)
+    if (fd < 0 || steps_listen(guard, fd, probes_take_over) < 0)
         log_line("steps cannot be sent as datagrams: %s", fd < 0 ? error->text : "out of memory");
     fd = open_unix(sockets, 2, PROBE_SOCKET_SUFFIX, SOCK_SEQPACKET, error);
     if (fd < 0 || probes_listen(guard, fd) < 0)

@@ -52,14 +52,17 @@ static void describe(HeldSite *site, const Table *table, const TablePlace *place
         snprintf(package, sizeof package, "%.*s", (int)strcspn(strchr(installed, '/') + 1, "/."),
                  strchr(installed, '/') + 1);
     snprintf(site->library, sizeof site->library, "%s", table_library_name(package, native_path) ?: "");
+    site->is_of_package = *package != '\0';
     copy_lines(site->lines, table, place);
 }
 
-/* What has no line of the user's is told apart by its library. */
+/* What has no line of the user's is told apart by its library, and outside a Python package by its native frames. */
 static bool is_same(const HeldSite *a, const HeldSite *b) {
     if (a->is_shared != b->is_shared || a->lines[0].line != b->lines[0].line)
         return false;
-    return a->lines[0].line ? strcmp(a->lines[0].file, b->lines[0].file) == 0 : strcmp(a->library, b->library) == 0;
+    return a->lines[0].line
+               ? strcmp(a->lines[0].file, b->lines[0].file) == 0
+               : strcmp(a->library, b->library) == 0 && (a->is_of_package || native_is_same(&a->native, &b->native));
 }
 
 /* In a full list it takes the place of the smallest. */
@@ -90,6 +93,7 @@ static void take_shortage(Shortage *latest, const Table *table, const TableShort
         return;
     *latest = (Shortage){.at_s = at_s, .bytes = shortage->bytes, .capacity = shortage->capacity};
     copy_lines(latest->lines, table, &shortage->place);
+    table_copy_stack(&latest->native, table, &shortage->stack, TABLE_FRAMES);
 }
 
 /* Several processes may map the same shared memory. It goes to the first, which is usually the one that made it. */
@@ -107,18 +111,24 @@ void held_add_table(const Table *table, const HeldQuestion *question, Held *held
         add_sample(&of_site[sample->site], sample);
         add_sample(table->sites[sample->site].place.kind == KIND_SHARED ? &shared : &private, sample);
     }
-    held->freed_heap_bytes += fmin(hand_out(&private, question->anonymous_bytes), question->freed_heap_bytes);
+    double rest = hand_out(&private, question->anonymous_bytes), freed = fmin(rest, question->freed_heap_bytes);
+    held->freed_heap_bytes += freed;
+    held->earlier_bytes += fmin(rest - freed, table_bounded(table->earlier_bytes));
     held->shared_bytes =
         question->shared_bytes - hand_out(&shared, fmax(question->shared_bytes - held->shared_bytes, 0));
+    double bytes[TABLE_SITES] = {0};
+    for (size_t i = 0; i < TABLE_SITES; i++)
+        for (Certainty certainty = 0; certainty < CERTAINTIES; certainty++)
+            bytes[i] +=
+                of_site[i].of[certainty] * (table->sites[i].place.kind == KIND_SHARED ? shared : private).of[certainty];
+    size_t depth = table_choose_depth(table, bytes);
     HeldSite part = {.processes = 1, .last_table = held->tables};
     for (size_t i = 0; i < TABLE_SITES; i++) {
-        part.is_shared = table->sites[i].place.kind == KIND_SHARED;
-        part.bytes = 0;
-        for (Certainty certainty = 0; certainty < CERTAINTIES; certainty++)
-            part.bytes += of_site[i].of[certainty] * (part.is_shared ? shared : private).of[certainty];
-        if (part.bytes < MIN_SITE_BYTES)
+        if (bytes[i] < MIN_SITE_BYTES)
             continue;
-        part.largest_part = part.bytes;
+        part.is_shared = table->sites[i].place.kind == KIND_SHARED;
+        part.largest_part = part.bytes = bytes[i];
+        table_copy_site_stack(&part.native, table, i, depth);
         describe(&part, table, &table->sites[i].place);
         merge(held, &part);
     }
@@ -139,6 +149,16 @@ size_t held_finish(Held *held) {
     return offsetof(Held, sites) + held->count * sizeof(HeldSite);
 }
 
+void held_regroup(Held *held) {
+    uint32_t count = held->count;
+    held->count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        HeldSite part = held->sites[i];
+        part.last_table = 0; /* the same processes have both parts */
+        merge(held, &part);
+    }
+}
+
 static void check_lines(SourceLine lines[static HELD_MAX_LINES]) {
     for (size_t i = 0; i < HELD_MAX_LINES; i++)
         source_line_check(&lines[i]);
@@ -149,6 +169,7 @@ static void check_shortage(Shortage *shortage) {
     shortage->bytes = table_bounded(shortage->bytes);
     shortage->capacity = table_bounded(shortage->capacity);
     check_lines(shortage->lines);
+    native_check(&shortage->native);
 }
 
 void held_check(Held *held) {
@@ -156,11 +177,13 @@ void held_check(Held *held) {
     check_shortage(&held->overextended);
     held->freed_heap_bytes = table_bounded(held->freed_heap_bytes);
     held->shared_bytes = table_bounded(held->shared_bytes);
+    held->earlier_bytes = table_bounded(held->earlier_bytes);
     held->count = held->count < HELD_MAX_SITES ? held->count : HELD_MAX_SITES;
     for (HeldSite *site = held->sites; site < held->sites + held->count; site++) {
         site->bytes = table_bounded(site->bytes);
         site->processes = site->processes <= INT16_MAX ? site->processes : 1;
         site->library[sizeof site->library - 1] = '\0';
         check_lines(site->lines);
+        native_check(&site->native);
     }
 }

@@ -17,14 +17,16 @@ typedef struct HeldQuestion {
 typedef struct HeldSite {
     double bytes, largest_part;
     uint32_t processes, last_table;
-    uint32_t is_shared;
+    uint32_t is_shared, is_of_package;
     char library[64];
+    Native native;
     SourceLine lines[HELD_MAX_LINES];
 } HeldSite;
 
 typedef struct Shortage {
     double at_s; /* of CLOCK_MONOTONIC; 0 if there has been none */
     double bytes, capacity;
+    Native native;
     SourceLine lines[HELD_MAX_LINES];
 } Shortage;
 
@@ -32,6 +34,7 @@ typedef struct Shortage {
 typedef struct Held {
     Shortage failed, overextended; /* the latest of any process; base/table_layout.h explains them */
     double freed_heap_bytes, shared_bytes;
+    double earlier_bytes; /* of the rest, what its processes can have held since before an attach */
     uint32_t tables, count;
     HeldSite sites[HELD_GATHERED_SITES];
 } Held;
@@ -40,6 +43,9 @@ void held_add_table(const Table *table, const HeldQuestion *question, Held *held
 
 /* Puts the largest sites first, and drops the rest. Returns how many of the struct's bytes are then in use. */
 size_t held_finish(Held *held);
+
+/* Joins the sites that have turned out to be the same, now that their stacks have names. */
+void held_regroup(Held *held);
 
 /* For one that comes from the reader: it ends every string, and bounds every number. */
 void held_check(Held *held);

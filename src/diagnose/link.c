@@ -18,6 +18,7 @@
 #define MAX_MESSAGE (32 << 10)
 #define MAX_MESSAGES_PER_S 500
 #define ADDRESS_PREFIX "leakbrake-probe-"
+#define MAX_STRAYS 8
 #define MAX_ROOM_BYTES 1e18
 
 struct ProbeLink {
@@ -76,6 +77,7 @@ int link_accept(sd_event_source *listener, bool trusts_peer, struct ucred *ret_p
 
 static void remember(ProbeLink *link, const ProbeMessage *message) {
     link->facts.is_native |= message->is_native;
+    link->facts.is_table_only = (link->facts.is_table_only || message->is_table_only) && !link->facts.is_native;
     if (!isnan(message->freed_heap_bytes))
         link->facts.freed_heap_bytes = message->freed_heap_bytes;
     if (!isnan(message->own_bytes))
@@ -96,7 +98,29 @@ static void close_stray(void *fd) {
     close((int)(intptr_t)fd);
 }
 
-static void do_nothing(UNUSED void *context) {
+static unsigned strays; /* that are being closed */
+
+static void count_stray(UNUSED void *context) {
+    strays--;
+}
+
+bool link_has_room_for_strays(void) {
+    return strays < MAX_STRAYS;
+}
+
+void link_close_stray(int fd) {
+    if (background_run(close_stray, count_stray, (void *)(intptr_t)fd) < 0) // NOLINT(performance-no-int-to-ptr)
+        close(fd);
+    else
+        strays++;
+}
+
+bool link_check_passed(int fd, struct ucred *ret_peer) {
+    int domain = 0, type = 0;
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
+    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return domain == AF_UNIX && type == SOCK_SEQPACKET && !process_fd_is_scarce(fd) &&
+           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret_peer, &(socklen_t){sizeof *ret_peer}) == 0;
 }
 
 /* Only a memfd has seals, so nothing that is done with it can wait. Closing anything else might. */
@@ -105,8 +129,7 @@ static bool take_table(ProbeLink *link, int fd) {
     int seals = fcntl(fd, F_GET_SEALS);
     struct stat status;
     if (seals < 0) {
-        if (background_run(close_stray, do_nothing, (void *)(intptr_t)fd) < 0) // NOLINT(performance-no-int-to-ptr)
-            close(fd);
+        link_close_stray(fd);
         return false;
     }
     if ((seals & fixed_size) != fixed_size || fstat(fd, &status) < 0 || status.st_size != sizeof(Table) ||

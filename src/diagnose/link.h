@@ -28,6 +28,13 @@ typedef struct Question {
  */
 int link_accept(sd_event_source *listener, bool trusts_peer, struct ucred *ret_peer);
 
+/* Whether a descriptor that was passed to us is a connection like those. */
+bool link_check_passed(int fd, struct ucred *ret_peer);
+
+/* Closing a stranger's descriptor may block, so it is done in the background, and only a few are taken at a time. */
+void link_close_stray(int fd);
+bool link_has_room_for_strays(void);
+
 /* Takes over `fd`. NULL on failure. */
 ProbeLink *link_create(sd_event *loop, int fd, pid_t pid, const LinkHandlers *handlers, void *context);
 void link_destroy(ProbeLink *link);
@@ -42,7 +49,7 @@ int link_ask_holders(const ProbeLink *link);
 
 /* What it has passed or said so far. */
 typedef struct LinkFacts {
-    bool is_native;
+    bool is_native, is_table_only;
     int table; /* a sealed memfd of the table's size, or -1 */
     ino_t table_inode;
     double freed_heap_bytes, own_bytes;

@@ -184,6 +184,7 @@ bool probe_message_parse(const char *text, size_t size, ProbeMessage *ret) {
                           .has_own_term_handler = json_get_flag(given, "own_term_handler"),
                           .has_answer = json_object_get(given, "cause") != NULL};
     ret->is_native = json_get_flag(given, "native");
+    ret->is_table_only = json_get_flag(given, "table_only");
     ret->has_trimmed = json_get_flag(given, "trimmed");
     ret->is_searching = json_get_flag(given, "searching");
     ret->freed_heap_bytes = bytes_under(given, "freed_heap_bytes");

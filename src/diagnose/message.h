@@ -65,7 +65,8 @@ typedef struct ProbeMessage {
     int rank;         /* or -1 */
     pid_t dead_child; /* or 0 */
     int child_signal;
-    bool is_native; /* its thread is the recorder's, which can trim */
+    bool is_native;     /* its thread is the recorder's, which can trim */
+    bool is_table_only; /* it has no thread, and takes no question */
     bool is_importing, is_searching, wants_peak_explained;
     bool has_handlers, has_own_term_handler, has_gpus, has_trimmed, has_failed_allocation, has_holders, has_answer;
 } ProbeMessage;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/paths.h"
 #include "proc/process.h"
 #include "record/options.h"
 
@@ -61,23 +62,33 @@ static bool parse(char *text, double *ret_number) {
     return true;
 }
 
-int step_receive(int fd, struct ucred *ret_sender, double *ret_number) {
+int step_receive(int fd, struct ucred *ret_sender, double *ret_number, int *ret_passed) {
     char text[64];
-    /* Room for the credentials alone, so that the kernel drops any descriptors that are sent along. */
+    /* The kernel drops any descriptors for which there is no room. */
+    const size_t of_sender = CMSG_SPACE(sizeof(struct ucred));
     union {
         struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(struct ucred))];
+        char space[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(int))];
     } control;
     struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1},
                              .msg_iovlen = 1,
                              .msg_control = &control,
-                             .msg_controllen = sizeof control};
+                             .msg_controllen = of_sender + (ret_passed ? CMSG_LEN(sizeof(int)) : 0)};
     ssize_t length = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (length < 0)
         return -errno;
-    if (message.msg_controllen == 0 || control.header.cmsg_type != SCM_CREDENTIALS || (message.msg_flags & MSG_TRUNC))
-        return 0;
-    memcpy(ret_sender, control.space + CMSG_LEN(0), sizeof *ret_sender);
+    bool has_sender = false;
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        has_sender = has_sender || part->cmsg_type == SCM_CREDENTIALS;
+        if (part->cmsg_type == SCM_CREDENTIALS)
+            memcpy(ret_sender, CMSG_DATA(part), sizeof *ret_sender);
+        else if (part->cmsg_type == SCM_RIGHTS && ret_passed)
+            memcpy(ret_passed, CMSG_DATA(part), sizeof *ret_passed);
+    }
+    if (!has_sender || (message.msg_flags & MSG_TRUNC))
+        return DATAGRAM_OTHER;
     text[length] = '\0';
-    return parse(text, ret_number);
+    return strcmp(text, PROBE_HANDOVER) == 0 ? DATAGRAM_PROBE
+           : parse(text, ret_number)         ? DATAGRAM_STEP
+                                             : DATAGRAM_OTHER;
 }

@@ -14,6 +14,8 @@ StepCount *step_count_create(void);
 double step_count_from_job(StepCount *count, double steps, pid_t sender, double number);
 double step_count_from_probe(StepCount *count, double steps, pid_t sender, double number);
 
-/* Reads one datagram: "1 step" or "1 step N", where the 1 is the version. Returns 1 for a step, 0 for anything else,
- * and a negative errno if there is none. */
-int step_receive(int fd, struct ucred *ret_sender, double *ret_number);
+enum { DATAGRAM_OTHER, DATAGRAM_STEP, DATAGRAM_PROBE };
+
+/* Reads one datagram: "1 step", "1 step N" or "1 probe", where the 1 is the version. Returns which it is, or a negative
+ * errno if there is none. `ret_passed` may be NULL, and gets a descriptor if one came along. */
+int step_receive(int fd, struct ucred *ret_sender, double *ret_number, int *ret_passed);

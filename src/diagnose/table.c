@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-static void describe(Site *site, const Table *table, const TablePlace *place, double grown) {
+static void describe(Site *site, const Table *table, size_t index, size_t depth, double grown) {
+    const TablePlace *place = &table->sites[index].place;
+    table_copy_site_stack(&site->native, table, index, depth);
     site->kind = place->kind <= KIND_SHARED ? KIND_MALLOC : place->kind;
     site->grown = site->largest_part = grown;
     for (size_t i = 0; i < TABLE_LINES; i++)
@@ -13,12 +15,13 @@ static void describe(Site *site, const Table *table, const TablePlace *place, do
     table_copy_library(site->library, sizeof site->library, table, place);
 }
 
-/* What has no line of the user's is told apart by its package and library. */
+/* What has no line of the user's is told apart by its package and library, or else by its native frames. */
 static bool is_same(const Site *a, const Site *b) {
     if (a->kind != b->kind || a->lines[0].line != b->lines[0].line)
         return false;
     return a->lines[0].line ? strcmp(a->lines[0].file, b->lines[0].file) == 0
-                            : strcmp(a->package, b->package) == 0 && strcmp(a->library, b->library) == 0;
+                            : strcmp(a->package, b->package) == 0 && strcmp(a->library, b->library) == 0 &&
+                                  (*a->package || native_is_same(&a->native, &b->native));
 }
 
 /* In a full list it takes the place of the smallest of its kind, or else of the smallest in bytes. */
@@ -77,7 +80,8 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
         return;
     double from_s = (fmax(mark->tick, table->started_tick) - 1) / TABLE_TICKS_PER_S, young[TABLE_SITES] = {0};
     growth->from_s = growth->from_s > 0 ? fmin(growth->from_s, from_s) : from_s;
-    if (mark->has_heap && table->highs.has_heap)
+    growth->is_late |= table->earlier_bytes > 0;
+    if (mark->has_heap && table->highs.has_heap && !(mark->tick == 0 && table->earlier_bytes > 0))
         growth->freed_heap_bytes +=
             table_bounded(table->highs.heap - mark->heap - table_bounded(table->highs.heap_in_use - mark->heap_in_use));
     for (size_t i = 0; i < TABLE_SAMPLES; i++) {
@@ -85,18 +89,29 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
         if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick)
             young[sample->site] += resident_amount(sample, table->sites[sample->site].place.kind);
     }
+    for (size_t i = 0; i < TABLE_SITES; i++)
+        young[i] = fmin(young[i], table_bounded(table_bounded(table->highs.of_site[i]) - mark->of_site[i]));
+    size_t depth = table_choose_depth(table, young);
     Site part;
     for (size_t i = 0; i < TABLE_SITES; i++) {
         const TableSite *site = &table->sites[i];
-        double high = table_bounded(table->highs.of_site[i]),
-               grown = fmin(young[i], table_bounded(high - mark->of_site[i]));
-        if (site->place.kind == KIND_MALLOC && site->used_tick >= mark->tick && site->place.lines[0].file &&
-            high > growth->busiest.grown)
-            describe(&growth->busiest, table, &site->place, high);
+        double high = table_bounded(table->highs.of_site[i]), grown = young[i];
+        if (site->place.kind == KIND_MALLOC && site->used_tick >= mark->tick &&
+            (site->place.lines[0].file || site->place.stack_hash) && high > growth->busiest.grown)
+            describe(&growth->busiest, table, i, depth, high);
         if (!(grown > 0) || site->place.kind >= KIND_COUNT)
             continue;
-        describe(&part, table, &site->place, grown);
+        describe(&part, table, i, depth, grown);
         growth->grown_bytes += part.kind == KIND_MALLOC ? grown : 0;
+        merge(growth, &part);
+    }
+}
+
+void table_regroup(TableGrowth *growth) {
+    size_t count = growth->count;
+    growth->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        Site part = growth->sites[i];
         merge(growth, &part);
     }
 }
@@ -106,6 +121,7 @@ static void check_site(Site *site) {
     for (size_t i = 0; i < TABLE_LINES; i++)
         source_line_check(&site->lines[i]);
     source_line_check(&site->thread_start);
+    native_check(&site->native);
     site->package[sizeof site->package - 1] = site->library[sizeof site->library - 1] = '\0';
 }
 

@@ -16,6 +16,7 @@ typedef struct Site {
     double grown, largest_part;
     SourceLine lines[TABLE_LINES], thread_start;
     char package[64], library[512];
+    Native native;
 } Site;
 
 /* All zero before the first table. */
@@ -24,6 +25,7 @@ typedef struct TableGrowth {
     double grown_bytes;      /* of all sites, also those beyond the list */
     double freed_heap_bytes; /* how much more of malloc's heap is free */
     Site busiest;            /* the line with the largest blocks that come and go */
+    uint32_t is_late;        /* some table began with an attach, so it has not seen the start of a rise */
     size_t count;
     Site sites[GROWTH_MAX_SITES];
 } TableGrowth;
@@ -32,6 +34,9 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
 
 /* For one that comes from the reader: it ends every string, and bounds every number. */
 void table_growth_check(TableGrowth *growth);
+
+/* Joins the sites that have turned out to be the same, now that their stacks have names. */
+void table_regroup(TableGrowth *growth);
 
 /* The site of that kind that has grown most, apart from `except`; or NULL. */
 const Site *table_largest_site(const TableGrowth *growth, TableKind kind, const Site *except);

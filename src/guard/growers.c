@@ -74,7 +74,7 @@ ProbeLink *growers_choose_probe(const Job *job, const Resource *subject, double 
     ProbeLink *chosen = NULL;
     FOR_EACH_ITEM (ProbeLink, probe, &live->probes) {
         double growth = growth_of(job, tree_find(&live->tree, link_pid(probe)), subject);
-        if (growth > chosen_growth) {
+        if (growth > chosen_growth && !link_facts(probe)->is_table_only) {
             chosen = probe;
             chosen_growth = growth;
         }

@@ -37,7 +37,8 @@ void holders_ask(Job *job) {
     Live *live = job->live;
     ProbeLink *largest = NULL;
     FOR_EACH_ITEM (ProbeLink, link, &live->probes)
-        if (!largest || link_process(link)->footprint_bytes > link_process(largest)->footprint_bytes)
+        if (!link_facts(link)->is_table_only &&
+            (!largest || link_process(link)->footprint_bytes > link_process(largest)->footprint_bytes))
             largest = link;
     bool has_room = !(resource_cap(job_memory(job)) - job_memory(job)->used < MIN_ROOM_BYTES);
     if (!largest || !has_room || job->record->state != JOB_RUNNING || live->suspended || holders_are_awaited(job) ||

@@ -19,6 +19,7 @@ typedef struct Identity {
     int rank;
     char run[128];
     Role role;
+    bool is_python;
 } Identity;
 
 typedef struct IdentityTask {
@@ -55,11 +56,12 @@ static void read_identity(Identity *identity) {
 }
 
 /* A worker that multiprocessing or joblib spawns is another Python, with one of their modules among its arguments. */
-static Role read_role(pid_t pid) {
+static Role read_role(pid_t pid, bool *ret_is_python) {
     static const char *const marks[] = {"from multiprocessing.", "loky.backend"};
     char arguments[1024];
     ssize_t length =
         file_read_at(AT_FDCWD, path_format("%s/%d/cmdline", proc_root, pid).text, arguments, sizeof arguments);
+    *ret_is_python = length > 0 && strstr(basename(arguments), "python"); /* also of a script that starts with #! */
     for (size_t i = 0; length > 0 && i < COUNT_OF(marks); i++)
         if (memmem(arguments, (size_t)length, marks[i], strlen(marks[i])))
             return ROLE_PYTHON_WORKER;
@@ -70,7 +72,7 @@ static void read_identities(void *context) {
     IdentityTask *task = context;
     for (Identity *identity = task->identities; identity < task->identities + task->count; identity++) {
         read_identity(identity);
-        identity->role = read_role(identity->pid);
+        identity->role = read_role(identity->pid, &identity->is_python);
     }
 }
 
@@ -83,6 +85,7 @@ static void take_identities(void *context) {
         if (!member || member->process.stat.start_ticks != identity->start_ticks)
             continue;
         member->role = identity->role;
+        job->record->has_python |= identity->is_python || text_starts_with(member->process.stat.name, "python");
         if (identity->rank < 0)
             continue;
         tree_set_rank(&live->tree, member, identity->rank);
@@ -102,7 +105,8 @@ void identify_members(Guard *guard, Job *job) {
         return;
     FOR_EACH_MEMBER (member, &live->tree) {
         const Process *process = &member->process;
-        if (member->is_identified || process->stat.forked || (task && task->count == MAX_AT_ONCE))
+        bool is_copy = process->stat.forked && process->pid != live->tree.main_pid;
+        if (member->is_identified || is_copy || (task && task->count == MAX_AT_ONCE))
             continue;
         member->is_identified = true;
         if (!process_belongs_to(process, job->record->owner_uid))

@@ -149,6 +149,8 @@ static Incident *add_shortage(Job *job, IncidentKind kind, const Shortage *short
         locations_add(&incident->locations, shortage->lines[i].file, shortage->lines[i].line);
     Text text = {""};
     text_append(&text, lead, size_phrase(shortage->bytes).text);
+    if (shortage->native.function[0])
+        text_append(&text, " in %s", shortage->native.function);
     append_place(&text, &incident->locations);
     text_append(&text, "%s", rest);
     field_set_text(&incident->text, text.text);

@@ -33,6 +33,9 @@
 #define AGAIN_S 60.0
 #define MAX_TRIES 4
 
+/* After an attach, the tables need this long to show a leak. */
+#define MIN_RECORDED_S 8.0
+
 #define KEPT_OUT_S 3.0
 /* For the spread in the size of what fills a bounded store. */
 #define PLATEAU_MARGIN 1.25
@@ -56,6 +59,7 @@ typedef struct Inquiry {
     double found_s;
     bool has_explained_action;
     double explained_peak;
+    double attached_s;  /* when the first probe came, unless `run` started the job */
     double no_python_t; /* when the job last had none */
     bool is_settled;    /* a probe has connected, or the owner has been told that none did */
 } Inquiry;
@@ -84,6 +88,23 @@ bool inquiry_is_searching(const Job *job) {
 
 void inquiry_expect_probes(Job *job) {
     job->live->inquiry->is_settled = true;
+}
+
+void inquiry_add_probe(Job *job) {
+    if (job->live->probes.count == 1 && job->record->mode != MODE_RUN)
+        job->live->inquiry->attached_s = clock_now_s();
+    if (!job->record->is_native) /* there, a program without Python connects too */
+        inquiry_expect_probes(job);
+}
+
+void inquiry_note_no_recorder(Job *job, const char *reason) {
+    if (!*reason || job->record->no_recorder)
+        return;
+    char text[256];
+    text_copy_utf8(text, sizeof text, reason);
+    field_set_text(&job->record->no_recorder, text);
+    job_event(job, EVENT_WARNING, "runs without the recorder, so a cause %s: %s",
+              job->record->is_native ? "cannot be measured" : "can be searched for but not measured", text);
 }
 
 void inquiry_begin_segment(Job *job) {
@@ -190,7 +211,8 @@ void inquiry_take_growth(Job *job, const TableGrowth *growth) {
         return;
     Inquiry *inquiry = job->live->inquiry;
     inquiry->reading_until_s = 0;
-    Observed observed = growers_observe(job, inquiry->subject, inquiry->is_about_rise, growth->from_s);
+    Observed observed =
+        growers_observe(job, inquiry->subject, inquiry->is_about_rise && !growth->is_late, growth->from_s);
     CLEANUP(cause_destroy) Cause *cause = measured_cause(growth, &observed);
     if (cause && known_cause(job))
         cause_inherit(cause, known_cause(job));
@@ -272,6 +294,8 @@ static bool is_due_for_leak(const Job *job) {
     const Inquiry *inquiry = job->live->inquiry;
     const Cause *cause = job->record->cause;
     bool is_explained = cause && strcmp(cause->kind, "unknown") != 0 && !(cause->explained_share < STRONG_SHARE);
+    if (inquiry->attached_s > 0 && job->live->clock_s - inquiry->attached_s < MIN_RECORDED_S)
+        return false;
     return inquiry->leak_tries == 0 ||
            (!is_explained && inquiry->leak_tries < MAX_TRIES &&
             job->live->clock_s - inquiry->answered_s > ldexp(AGAIN_S, (int)inquiry->leak_tries - 1));
@@ -347,6 +371,8 @@ static void take_answer(Job *job, const Answer *answer) {
     Inquiry *inquiry = job->live->inquiry;
     field_set_json(&job->record->probe_notes, json_incref(answer->notes));
     field_set_json(&job->record->probe_counters, json_incref(answer->counters));
+    if (answer->cause && known_cause(job))
+        cause_inherit_frames(answer->cause, known_cause(job));
     close_inquiry(job, answer->cause);
     estimate_end_search(job);
     job_look_at(job, 0);
@@ -359,11 +385,8 @@ static void take_answer(Job *job, const Answer *answer) {
 
 void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *message) {
     Inquiry *inquiry = job->live->inquiry;
-    if (message->no_recorder[0] && !job->record->no_recorder) {
-        field_set_text(&job->record->no_recorder, message->no_recorder);
-        job_event(job, EVENT_WARNING, "runs without the recorder, so a cause can be searched for but not measured: %s",
-                  message->no_recorder);
-    }
+    inquiry->is_settled |= !link_facts(link)->is_table_only;
+    inquiry_note_no_recorder(job, message->no_recorder);
     if (message->is_searching && link == inquiry->probe) {
         inquiry->deadline_s =
             clamp(clock_now_s() + LATE_S * clock_speed, inquiry->deadline_s, inquiry->last_deadline_s);

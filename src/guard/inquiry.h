@@ -32,8 +32,14 @@ bool inquiry_is_open(const Job *job);
 bool inquiry_is_reading(const Job *job);
 bool inquiry_is_searching(const Job *job);
 
-/* A probe has connected, or soon will, so the owner need not be warned that there is none. */
+/* A probe will soon connect, so the owner need not be warned that there is none. */
 void inquiry_expect_probes(Job *job);
+
+/* Call it when a link has been added. */
+void inquiry_add_probe(Job *job);
+
+/* Tells the owner, once, why a process has no recorder. An empty reason is ignored. */
+void inquiry_note_no_recorder(Job *job, const char *reason);
 
 /* Call it before a link is destroyed. */
 void inquiry_forget_probe(Job *job, const ProbeLink *link);

@@ -53,6 +53,7 @@ typedef struct Live {
     struct Phases *phases;
     struct Scans *scans;
     struct StepCount *steps;
+    struct Symbols *symbols;
     struct Top *top;
     struct Trim *trim;
 } Live;

@@ -23,6 +23,7 @@
 #include "guard/probes.h"
 #include "guard/scans.h"
 #include "guard/steps.h"
+#include "guard/symbols.h"
 #include "guard/top.h"
 #include "guard/trim.h"
 #include "guard/users.h"
@@ -51,6 +52,7 @@ void live_start(Guard *guard, Job *job, const Tree *tree, int brake_cgroup, bool
     phases_start(job);
     scans_start(job);
     steps_start(job);
+    symbols_start(job);
     top_start(job);
     trim_start(job);
     registry_place(&guard->registry, job);
@@ -79,6 +81,7 @@ void live_finish(Guard *guard, Job *job) {
     phases_finish(job);
     scans_finish(job);
     steps_finish(job);
+    symbols_finish(job);
     top_finish(job);
     trim_finish(job);
     json_decref(live->gids);

@@ -16,6 +16,7 @@
 #include "guard/kernel_kills.h"
 #include "guard/measure.h"
 #include "guard/scans.h"
+#include "guard/symbols.h"
 #include "guard/top.h"
 
 #define WAITING_POLL_S 0.1
@@ -60,6 +61,7 @@ bool look_at_job(Guard *guard, Job *job) {
         return true;
     }
     live->look->is_requested = false;
+    double symbols_poll_s = symbols_update(job);
     if (enforce_keeps_holding(job, now_s))
         return true;
     double quota_left =
@@ -82,7 +84,7 @@ bool look_at_job(Guard *guard, Job *job) {
     incidents_update(job, record_has_status(job->record));
     ending_update(job);
     enforce_policy(guard, job);
-    job_look_at(job, fmin(live->due_s, now_s + top_poll_s(job)));
+    job_look_at(job, fmin(live->due_s, now_s + fmin(top_poll_s(job), symbols_poll_s)));
     scans_plan(guard, job, now_s, enforce_after_scan);
     identify_members(guard, job);
     return true;

@@ -81,6 +81,10 @@ double measure_next_sample_s(const Job *job) {
 }
 
 static void leave_out_tables(Live *live) {
+    for (size_t i = 0; live->probes.count == 0 && i < live->tree.count; i++) { /* an attach has ended */
+        live->tree.members[i].process.table_bytes = 0;
+        live->tree.members[i].process.table_inode = 0;
+    }
     FOR_EACH_ITEM (ProbeLink, link, &live->probes) {
         Member *member = link_facts(link)->table >= 0 ? tree_find(&live->tree, link_pid(link)) : NULL;
         if (!member || member->process.table_inode == link_facts(link)->table_inode)

@@ -49,6 +49,11 @@ void measured_note_if_partial(Cause *cause) {
         finish(cause, summary);
 }
 
+static void add_native(Cause *cause, const Site *site) {
+    field_set_text(&cause->function, site->native.function[0] ? site->native.function : NULL);
+    native_frames_set(&cause->native_frames, site->native.frames);
+}
+
 static void add_lines(Cause *cause, const Site *site, size_t count) {
     for (size_t i = 0; i < count; i++)
         cause_add_location(cause, site->lines[i].file, site->lines[i].line);
@@ -65,6 +70,21 @@ static Text pace_of(double bytes, const Observed *observed) {
     return text;
 }
 
+static Cause *of_native_function(const Observed *observed, const Site *site) {
+    Text advice = {""}, summary = {""};
+    text_append(&advice, "%s%s",
+                observed->is_sprint ? "Work in smaller pieces, or keep less of each."
+                                    : "Free what is allocated there once it has been used, or bound what keeps it.",
+                site->lines[0].line ? "" : " A build with -g gets the file and line too.");
+    Cause *cause = begin("native", share_of(site->grown, observed), advice.text);
+    add_lines(cause, site, TABLE_LINES);
+    add_native(cause, site);
+    field_set_text(&cause->library, site->library);
+    text_append(&summary, "%.0f%% of the growth (%s) is allocated by %s, in %s, and is still held.",
+                100 * cause->explained_share, pace_of(site->grown, observed).text, cause->function, cause->library);
+    return finish(cause, summary);
+}
+
 static Cause *of_allocation(const TableGrowth *growth, const Observed *observed, const Site *site) {
     const Site *second = table_largest_site(growth, KIND_MALLOC, site);
     bool has_second =
@@ -77,6 +97,7 @@ static Cause *of_allocation(const TableGrowth *growth, const Observed *observed,
     if (has_second)
         add_lines(cause, second, 1);
     add_lines(cause, site, TABLE_LINES);
+    add_native(cause, site);
     field_set_text(&cause->library, table_library_name(site->package, site->library));
     Text summary = {""};
     text_append(&summary, "%.0f%% of the growth (%s) is allocated %s", 100 * cause->explained_share,
@@ -91,12 +112,17 @@ static Cause *of_allocation(const TableGrowth *growth, const Observed *observed,
 }
 
 static Cause *of_freed_heap(const TableGrowth *growth, const Observed *observed) {
-    Cause *cause = begin(
-        "fragmentation", share_of(growth->freed_heap_bytes, observed),
-        "Keep no small tensor or array from each step: store .item() or .tolist(), or write into one that is made "
-        "beforehand. `leakbrake trim` gives freed heap back, and MALLOC_MMAP_THRESHOLD_=131072 keeps large blocks out "
-        "of it.");
+    Cause *cause =
+        begin("fragmentation", share_of(growth->freed_heap_bytes, observed),
+              growth->busiest.native.function[0] ? "Use the same buffers again, or call malloc_trim() now and then. "
+                                                   "MALLOC_MMAP_THRESHOLD_=131072 keeps large blocks out of the heap."
+                                                 : "Keep no small tensor or array from each step: store .item() or "
+                                                   ".tolist(), or write into one that is made "
+                                                   "beforehand. `leakbrake trim` gives freed heap back, and "
+                                                   "MALLOC_MMAP_THRESHOLD_=131072 keeps large blocks out "
+                                                   "of it.");
     add_lines(cause, &growth->busiest, 1);
+    add_native(cause, &growth->busiest);
     Text summary = {""};
     text_append(&summary,
                 "%.0f%% of the growth (%s) is heap that has been freed, and that malloc cannot use again or give back, "
@@ -183,13 +209,15 @@ Cause *measured_cause(const TableGrowth *growth, const Observed *observed) {
         return of_pile(pile, observed, NAN);
     if (live_share < MAIN_SHARE && threads && threads->grown >= MIN_IDLE_THREADS)
         return of_pile(threads, observed, NAN);
-    return is_notable ? of_allocation(growth, observed, site) : NULL;
+    if (!is_notable)
+        return NULL;
+    return site->native.function[0] ? of_native_function(observed, site) : of_allocation(growth, observed, site);
 }
 
 Cause *measured_nothing(const TableGrowth *growth, const Observed *observed) {
     Cause *cause = begin("unknown", 0,
-                         "Look for a library with an allocator of its own, or for a process without Python. `leakbrake "
-                         "run --restart` gets round it.");
+                         "Look for a library with an allocator of its own, or for a process without Python, which only "
+                         "`leakbrake run --native` records. `run --restart` gets round it.");
     Text summary = {""};
     text_append(&summary,
                 "Nothing that was measured explains the %s of the last %s: live blocks are %.0f%% of it, freed heap "
@@ -226,6 +254,8 @@ Breakdown *measured_breakdown(const Held *held, double total_bytes, double share
         for (size_t i = 0; i < HELD_MAX_LINES; i++)
             locations_add(&site->locations, found->lines[i].file, found->lines[i].line);
         field_set_text(&site->library, found->library[0] ? found->library : NULL);
+        field_set_text(&site->function, found->native.function[0] ? found->native.function : NULL);
+        native_frames_set(&site->native_frames, found->native.frames);
         site->processes = found->processes;
         left -= found->bytes;
     }
@@ -236,6 +266,7 @@ Breakdown *measured_breakdown(const Held *held, double total_bytes, double share
     if (freed >= MIN_BYTES)
         breakdown_add_site(breakdown, SITE_FREED_HEAP, freed);
     breakdown->unrecorded_bytes = fmax(unrecorded_bytes, 0);
+    breakdown->before_attach_bytes = held->earlier_bytes;
     breakdown_fit(breakdown, total_bytes);
     return breakdown;
 }
@@ -250,8 +281,10 @@ Cause *measured_peak(const Breakdown *at_peak) {
         cause_add_location(cause, location->file, location->line);
     field_set_text(&cause->library, largest->library);
     field_set_text(&cause->holder, largest->holder);
+    field_set_text(&cause->function, largest->function);
+    native_frames_set(&cause->native_frames, &largest->native_frames);
     Text summary = {""};
-    text_append(&summary, "Of a peak of %s, this line took %s.", size_phrase(at_peak->total_bytes).text,
-                size_phrase(largest->bytes).text);
+    text_append(&summary, "Of a peak of %s, %s took %s.", size_phrase(at_peak->total_bytes).text,
+                largest->function ?: "this line", size_phrase(largest->bytes).text);
     return finish(cause, summary);
 }

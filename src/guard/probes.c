@@ -32,6 +32,7 @@ static void take_message(ProbeLink *link, ProbeMessage *message, void *context) 
         member->has_own_term_handler = message->has_own_term_handler;
     if (member && message->rank >= 0)
         tree_set_rank(tree, member, message->rank);
+    job->record->has_python |= message->is_native;
     if (message->has_trimmed)
         trim_take_answer(job, link);
     inquiry_take_message(job, link, message);
@@ -57,28 +58,41 @@ static void on_close(ProbeLink *link, void *context) {
         job_look_at(job, 0);
 }
 
-static int on_connection(sd_event_source *source, UNUSED int listening, UNUSED uint32_t events, void *context) {
+/* Takes over `fd`. `job` may be NULL. */
+static void add(Guard *guard, Job *job, int fd, pid_t pid) {
     static const LinkHandlers handlers = {may_speak, take_message, on_close};
+    if (!job || (int64_t)job->account->probes >= guard->config->processes_per_user ||
+        job->live->probes.count == MAX_PROBES_OF_A_JOB) {
+        close(fd);
+        return;
+    }
+    ProbeLink *link = link_create(guard->loop, fd, pid, &handlers, job);
+    if (link) {
+        list_append(&job->live->probes, link);
+        job->account->probes++;
+        inquiry_add_probe(job);
+        top_add_probe(job, link);
+    }
+}
+
+static int on_connection(sd_event_source *source, UNUSED int listening, UNUSED uint32_t events, void *context) {
     Guard *guard = context;
     struct ucred peer;
     int fd = link_accept(source, guard->private, &peer);
     if (fd < 0)
         return 0;
     bool is_taken = account_takes_message(registry_account(&guard->registry, peer.uid), clock_now_s());
-    Job *job = is_taken ? registry_find_process(&guard->registry, peer.pid, NULL) : NULL;
-    if (!job || (int64_t)job->account->probes >= guard->config->processes_per_user ||
-        job->live->probes.count == MAX_PROBES_OF_A_JOB) {
-        close(fd);
-        return 0;
-    }
-    ProbeLink *link = link_create(guard->loop, fd, peer.pid, &handlers, job);
-    if (link) {
-        list_append(&job->live->probes, link);
-        job->account->probes++;
-        inquiry_expect_probes(job);
-        top_add_probe(job, link);
-    }
+    add(guard, is_taken ? registry_find_process(&guard->registry, peer.pid, NULL) : NULL, fd, peer.pid);
     return 0;
+}
+
+void probes_take_over(Guard *guard, int fd, uid_t sender) {
+    struct ucred peer;
+    Job *job = link_check_passed(fd, &peer) ? registry_find_process(&guard->registry, peer.pid, NULL) : NULL;
+    if (job && (sender == 0 || sender == job->record->owner_uid))
+        add(guard, job, fd, peer.pid);
+    else
+        link_close_stray(fd);
 }
 
 int probes_listen(Guard *guard, int fd) {

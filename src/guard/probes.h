@@ -6,6 +6,9 @@
 /* Takes over a listening socket. Only a process of a live job may stay connected. */
 int probes_listen(Guard *guard, int fd);
 
+/* Takes over a connection that lb-attach has accepted for us. Only root or the job's owner may pass one. */
+void probes_take_over(Guard *guard, int fd, uid_t sender);
+
 /* A probe belongs to the innermost job. The outer job's link is closed, and the probe connects again. */
 void probes_take_from_parent(Job *job);
 

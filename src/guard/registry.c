@@ -167,6 +167,11 @@ int registry_find(const Registry *registry, const char *reference, uid_t uid, Jo
                 found = job;
         }
     }
+    int64_t pid;
+    if (!found && integer_parse(reference, 1, INT32_MAX, &pid, error) >= 0) {
+        found = registry_find_process(registry, (pid_t)pid, NULL);
+        found = found && (uid == 0 || uid == found->record->owner_uid) ? found : NULL;
+    }
     if (!found)
         return error_set(error, -ENOENT, "no job has the id or name '%.200s'; `leakbrake list` shows yours", reference);
     *ret = found;

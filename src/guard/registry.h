@@ -49,7 +49,8 @@ void registry_find_inner_jobs(Registry *registry, Job *job);
 /* Undoes all those links, before its live part goes. */
 void registry_unplace(Registry *registry, const Job *job);
 
-/* By id, or else by name, among the jobs that `uid` may see. A name means the live job, or else the latest. */
+/* By id, by name, or else by a PID in it, among the jobs that `uid` may see. A name means the live job, or else the
+ * latest. */
 int registry_find(const Registry *registry, const char *reference, uid_t uid, Job **ret, Error *error);
 
 Job *registry_find_id(const Registry *registry, const char *id);

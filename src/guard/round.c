@@ -5,12 +5,10 @@
 #include "base/clock.h"
 #include "diagnose/reader.h"
 #include "guard/gpus.h"
-#include "guard/incidents.h"
-#include "guard/inquiry.h"
 #include "guard/live.h"
 #include "guard/look.h"
 #include "guard/reserve.h"
-#include "guard/top.h"
+#include "guard/symbols.h"
 
 #define BUDGET_OF_A_USER 0.25
 #define MAX_NEGLECT_S 10.0
@@ -20,15 +18,13 @@ static double next_look_s = INFINITY, next_pool_s = INFINITY;
 static void on_growth(uint64_t key, const TableGrowth *growth, void *registry) {
     Job *job = registry_find_key(registry, key);
     if (job && job->live)
-        inquiry_take_growth(job, growth);
+        symbols_take_growth(job, growth);
 }
 
 static void on_held(uint64_t key, int64_t number, const Held *held, void *registry) {
     Job *job = registry_find_key(registry, key);
-    if (!job || !job->live)
-        return;
-    incidents_take_shortages(job, held);
-    top_take_held(job, number, held);
+    if (job && job->live)
+        symbols_take_held(job, number, held);
 }
 
 void round_start(Guard *guard) {

@@ -3,6 +3,9 @@
 
 #include "guard/guard.h"
 
+/* Takes over a descriptor that came with a datagram from that user, as a probe's connection. */
+typedef void Handover(Guard *guard, int fd, uid_t sender);
+
 void steps_start(Job *job);
 void steps_finish(Job *job);
 
@@ -12,4 +15,4 @@ void steps_count(Job *job, pid_t sender, double step);
 void steps_from_probe(Job *job, pid_t sender, double step);
 
 /* Takes over a datagram socket on which a job's processes send their steps. */
-int steps_listen(Guard *guard, int fd);
+int steps_listen(Guard *guard, int fd, Handover *handover);

@@ -136,12 +136,16 @@ static void close_gaps(Tree *tree) {
             append_member(tree, &tree->members[i]);
 }
 
+/* What `watch` leaves behind waits for its job's end, so no job must wait for it. */
+static bool waits_for_a_job(const Process *process) {
+    return strcmp(process->stat.name, NAME_FOLLOWER) == 0 || strcmp(process->stat.name, NAME_ATTACHER) == 0;
+}
+
 void tree_refresh(Tree *tree) {
     bool has_gaps = false;
     FOR_EACH_MEMBER (member, tree) {
         Process before = member->process;
-        /* A follower that `watch` left behind waits for the job's end, so the job must not wait for it. */
-        bool gone = process_refresh(&member->process) < 0 || strcmp(member->process.stat.name, NAME_FOLLOWER) == 0;
+        bool gone = process_refresh(&member->process) < 0 || waits_for_a_job(&member->process);
         if (before.status.has_memory && (gone || !has_same_memory(&before, &member->process)))
             forget_memory(tree, member);
         else if (!gone)
@@ -174,7 +178,7 @@ static void adopt(Tree *tree, pid_t pid) {
     if (r < 0)
         return;
     bool is_thread = process.status.leader > 0 && process.status.leader != pid;
-    if (!is_thread && process.stat.parent != getpid() && strcmp(process.stat.name, NAME_FOLLOWER) != 0 &&
+    if (!is_thread && process.stat.parent != getpid() && !waits_for_a_job(&process) &&
         (has_parent_in(tree, &process) || (tree->cgroup && cgroup_has_process(&tree->cgroup->path, process.directory))))
         add_member(tree, process);
     else
@@ -264,5 +268,6 @@ size_t tree_count_alive(const Tree *tree) {
 
 bool member_is_ours(const Member *member) {
     const char *name = member->process.stat.name;
-    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_SIGCHECK);
+    return !strcmp(name, NAME_CLIENT) || !strcmp(name, NAME_KEEPER) || !strcmp(name, NAME_SIGCHECK) ||
+           !strcmp(name, NAME_SYMBOLS);
 }

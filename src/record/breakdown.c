@@ -16,6 +16,8 @@ static const Field site_fields[] = {
     FIELD(BreakdownSite, library, FIELD_TEXT),
     FIELD(BreakdownSite, holder, FIELD_TEXT),
     FIELD(BreakdownSite, processes, FIELD_WHOLE),
+    FIELD(BreakdownSite, function, FIELD_TEXT),
+    FIELD(BreakdownSite, native_frames, FIELD_LIST, .schema = &native_frame_schema),
 };
 const Schema breakdown_site_schema = SCHEMA(BreakdownSite, site_fields);
 
@@ -29,6 +31,7 @@ static const Field fields[] = {
     FIELD(Breakdown, total_bytes, FIELD_WHOLE),
     FIELD(Breakdown, unattributed_bytes, FIELD_WHOLE),
     FIELD(Breakdown, unrecorded_bytes, FIELD_WHOLE),
+    FIELD(Breakdown, before_attach_bytes, FIELD_WHOLE),
     FIELD(Breakdown, sites, FIELD_LIST, .schema = &breakdown_site_schema),
     FIELD(Breakdown, holders, FIELD_LIST, .schema = &holder_schema),
 };
@@ -38,6 +41,7 @@ Breakdown *breakdown_create(Moment at, double total_bytes, double taken_unix_s) 
     Breakdown *breakdown = fields_create(&breakdown_schema);
     breakdown->at = at;
     breakdown->taken_unix_s = taken_unix_s;
+    breakdown->before_attach_bytes = 0;
     breakdown->total_bytes = breakdown->unattributed_bytes = breakdown->unrecorded_bytes = floor(total_bytes);
     return breakdown;
 }
@@ -77,6 +81,8 @@ void breakdown_fit(Breakdown *breakdown, double total_bytes) {
         breakdown->unattributed_bytes -= site->bytes;
     }
     breakdown->unrecorded_bytes = fmin(breakdown->unrecorded_bytes, breakdown->unattributed_bytes);
+    breakdown->before_attach_bytes = floor(
+        fmin(fmax(breakdown->before_attach_bytes, 0), breakdown->unattributed_bytes - breakdown->unrecorded_bytes));
 }
 
 static size_t stored_bytes(const Breakdown *breakdown) {
@@ -91,15 +97,18 @@ void breakdown_bound(Breakdown *breakdown) {
 }
 
 const BreakdownSite *breakdown_largest_line(const Breakdown *breakdown) {
-    for (size_t i = 0; breakdown && i < breakdown->sites.count; i++)
-        if (((BreakdownSite *)breakdown->sites.items[i])->locations.count > 0)
-            return breakdown->sites.items[i];
+    for (size_t i = 0; breakdown && i < breakdown->sites.count; i++) {
+        const BreakdownSite *site = breakdown->sites.items[i];
+        if (site->locations.count > 0 || site->function)
+            return site;
+    }
     return NULL;
 }
 
 bool breakdown_is_same_site(const BreakdownSite *a, const BreakdownSite *b) {
     if (a->kind != b->kind || (a->locations.count > 0) != (b->locations.count > 0))
         return false;
-    return a->locations.count > 0 ? locations_have(&(List){a->locations.items, 1}, b->locations.items[0])
-                                  : strcmp(a->library ?: "", b->library ?: "") == 0;
+    return a->locations.count > 0
+               ? locations_have(&(List){a->locations.items, 1}, b->locations.items[0])
+               : strcmp(a->library ?: "", b->library ?: "") == 0 && strcmp(a->function ?: "", b->function ?: "") == 0;
 }

@@ -13,6 +13,8 @@ typedef struct BreakdownSite {
     List locations;     /* the line that allocates, and then its callers */
     char *library, *holder;
     double processes;
+    char *function; /* these two are as in a cause */
+    List native_frames;
 } BreakdownSite;
 
 /* A variable, with all that hangs below it. */
@@ -25,9 +27,10 @@ typedef struct Breakdown {
     Moment at;
     double taken_unix_s, grown_s;
     double total_bytes, unattributed_bytes;
-    double unrecorded_bytes; /* the part of the remainder that is in processes without the recorder */
-    List sites;              /* of BreakdownSite, the largest first */
-    List holders;            /* of Holder, if the job had just been searched */
+    double unrecorded_bytes;    /* the part of the remainder that is in processes without the recorder */
+    double before_attach_bytes; /* and the part that was there before `--attach` began to record */
+    List sites;                 /* of BreakdownSite, the largest first */
+    List holders;               /* of Holder, if the job had just been searched */
 } Breakdown;
 
 extern const char *const moment_names[];
@@ -49,7 +52,7 @@ void breakdown_fit(Breakdown *breakdown, double total_bytes);
 /* Moves the smallest sites into the remainder until it takes little room in the store. */
 void breakdown_bound(Breakdown *breakdown);
 
-/* The largest site that has a line, or NULL. `breakdown` may be NULL. */
+/* The largest site that has a line or a function, or NULL. `breakdown` may be NULL. */
 const BreakdownSite *breakdown_largest_line(const Breakdown *breakdown);
 
 bool breakdown_is_same_site(const BreakdownSite *a, const BreakdownSite *b);

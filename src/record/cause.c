@@ -8,6 +8,14 @@ const Schema location_schema = SCHEMA(Location, location_fields);
 static const Field excerpt_fields[] = {FIELD(Excerpt, first_line, FIELD_INT), FIELD(Excerpt, lines, FIELD_JSON)};
 const Schema excerpt_schema = SCHEMA(Excerpt, excerpt_fields);
 
+static const Field native_frame_fields[] = {
+    FIELD(NativeFrame, function, FIELD_TEXT),
+    FIELD(NativeFrame, library, FIELD_TEXT),
+    FIELD(NativeFrame, file, FIELD_TEXT),
+    FIELD(NativeFrame, line, FIELD_INT),
+};
+const Schema native_frame_schema = SCHEMA(NativeFrame, native_frame_fields);
+
 static const Field cause_fields[] = {
     FIELD(Cause, kind, FIELD_CHARS),
     FIELD(Cause, summary, FIELD_TEXT),
@@ -17,6 +25,8 @@ static const Field cause_fields[] = {
     FIELD(Cause, explained_share, FIELD_FIGURE),
     FIELD(Cause, holder, FIELD_TEXT),
     FIELD(Cause, library, FIELD_TEXT),
+    FIELD(Cause, function, FIELD_TEXT),
+    FIELD(Cause, native_frames, FIELD_LIST, .schema = &native_frame_schema),
     FIELD(Cause, taken_unix_s, FIELD_FIGURE),
     FIELD(Cause, is_past, FIELD_FLAG),
 };
@@ -71,7 +81,7 @@ void cause_add_location(Cause *cause, const char *file, int line) {
 }
 
 bool cause_has_same_locations(const Cause *a, const Cause *b) {
-    if (!a || !b || a->locations.count != b->locations.count)
+    if (!a || !b || a->locations.count != b->locations.count || strcmp(a->function ?: "", b->function ?: "") != 0)
         return false;
     for (size_t i = 0; i < a->locations.count; i++)
         if (!is_same(a->locations.items[i], b->locations.items[i]))
@@ -90,4 +100,20 @@ void cause_inherit(Cause *cause, const Cause *earlier) {
                 field_set_text(&cause->advice, earlier->advice);
         }
     }
+}
+
+void native_frames_set(List *list, const List *frames) {
+    fields_list_finish(&native_frame_schema, list);
+    for (size_t i = 0; frames && i < frames->count; i++)
+        list_append(list, fields_copy(&native_frame_schema, frames->items[i]));
+}
+
+void cause_inherit_frames(Cause *cause, const Cause *measured) {
+    bool is_same_place = cause->locations.count == 0 && measured->locations.count == 0;
+    FOR_EACH_ITEM (Location, location, &measured->locations)
+        is_same_place = is_same_place || locations_have(&cause->locations, location);
+    if (!is_same_place)
+        return;
+    field_set_text(&cause->function, measured->function);
+    native_frames_set(&cause->native_frames, &measured->native_frames);
 }

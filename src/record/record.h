@@ -52,7 +52,7 @@ typedef struct Record {
     bool has_checked_gpu_release;
     double gpu_unreleased_bytes;
 
-    bool probe_offered;
+    bool probe_offered, is_native, has_python;
     char *no_recorder; /* why the recorder could not start, or NULL */
     json_t *probe_notes, *probe_counters;
     Cause *cause;

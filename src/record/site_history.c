@@ -33,8 +33,9 @@ static size_t find_site(const List *sites, const BreakdownSite *site) {
 }
 
 static BreakdownSite *make_title(const BreakdownSite *site) {
-    BreakdownSite title = {site->kind,    site->bytes, NAN, {site->locations.items, site->locations.count > 0},
-                           site->library, NULL,        NAN};
+    BreakdownSite title = {
+        site->kind, site->bytes,    NAN, {site->locations.items, site->locations.count > 0}, site->library, NULL,
+        NAN,        site->function, {0}};
     return fields_copy(&breakdown_site_schema, &title);
 }
 

@@ -12,6 +12,7 @@
 #include "recorder/children.h"
 #include "recorder/patch.h"
 #include "recorder/table.h"
+#include "recorder/unwind.h"
 
 /* On average, one in this many bytes is sampled. The gaps vary by half of it, so that they cannot keep step with a
  * loop. */
@@ -38,6 +39,7 @@ static struct {
 } real;
 
 static AddressRange allocator;
+static AfterSample *after_sample;
 
 static THREAD_LOCAL struct {
     int32_t bytes_left; /* until the next sample; 0 or less at a thread's start */
@@ -52,12 +54,24 @@ static int32_t next_gap(void) {
 /* How a block was asked for. */
 typedef enum Call { BY_MALLOC, BY_CALLOC, BY_MMAP, BY_SHARED_MMAP } Call;
 
+void hooks_call_after_sample(AfterSample *call) {
+    __atomic_store_n(&after_sample, call, __ATOMIC_RELAXED);
+}
+
+/* Not from mmap, whose caller may be an allocator that holds its lock. */
+static void note_sample(Call call, double amount, bool has_failed) {
+    AfterSample *after = __atomic_load_n(&after_sample, __ATOMIC_RELAXED);
+    if (after && call <= BY_CALLOC)
+        after(amount, has_failed);
+}
+
 __attribute__((noinline)) static void *sample_block(void *block, size_t size, Call call, const void *caller) {
     static const TableKind kinds[] = {KIND_MALLOC, KIND_MALLOC, KIND_MMAP, KIND_SHARED};
     uintptr_t key = (uintptr_t)block;
     if (!block) {
         if (size > 0) /* realloc frees a block that is to have no size */
             table_note_failure((double)size, caller);
+        note_sample(call, 0, size > 0);
         return NULL;
     }
     if (!sampler.random) {
@@ -72,6 +86,7 @@ __attribute__((noinline)) static void *sample_block(void *block, size_t size, Ca
         table_add((NewSample){key, kinds[call], amount, size >= WHOLE_BYTES, call != BY_MALLOC, caller});
     else /* a sample at this address was freed by some way round our hook */
         table_remove(key);
+    note_sample(call, amount, false);
     return block;
 }
 
@@ -119,7 +134,7 @@ static int hook_posix_memalign(void **ret, size_t alignment, size_t size) {
     if (r == 0)
         made(*ret, size, BY_MALLOC, CALLER);
     else if (r == ENOMEM)
-        table_note_failure((double)size, CALLER);
+        sample_block(NULL, size, BY_MALLOC, CALLER);
     return r;
 }
 
@@ -127,7 +142,7 @@ static int hook_posix_memalign(void **ret, size_t alignment, size_t size) {
 static void mapped_file(void *block, size_t size, int fd, const void *caller) {
     int saved_errno = errno;
     struct statfs space;
-    if (fcntl(fd, F_GET_SEALS) >= 0) {
+    if (!table_is_frozen() && fcntl(fd, F_GET_SEALS) >= 0) {
         if (fstatfs(fd, &space) == 0 && space.f_blocks > 0)
             table_note_mapping((double)size, (double)space.f_blocks * (double)space.f_bsize,
                                (double)space.f_bavail * (double)space.f_bsize);
@@ -230,6 +245,7 @@ static void *start_thread(void *context) {
 
 /* Only a thread that the user's code starts is followed. */
 static int hook_pthread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+    unwind_note_thread();
     TablePlace place = table_take_place();
     ThreadStart *start = place.lines[0].file ? malloc(sizeof *start) : NULL;
     if (!start)

@@ -18,9 +18,27 @@ static struct sockaddr_un daemon_address = {.sun_family = AF_UNIX};
 static int fd = -1;
 static struct stat identity;
 static unsigned generation;
+static bool is_temporary, was_refused;
 
-void link_set_path(const char *path) {
+void link_set_path(const char *path, bool is_of_attach) {
     snprintf(daemon_address.sun_path, sizeof daemon_address.sun_path, "%s", path);
+    is_temporary = is_of_attach;
+    was_refused = false;
+}
+
+const char *link_path(void) {
+    return daemon_address.sun_path;
+}
+
+bool link_is_of_attach(void) {
+    return is_temporary;
+}
+
+/* It is in /tmp, where anybody can take the name once it is free. */
+bool link_is_withdrawn(void) {
+    struct stat status;
+    return is_temporary && (was_refused || lstat(daemon_address.sun_path, &status) < 0 || !S_ISSOCK(status.st_mode) ||
+                            status.st_uid != geteuid());
 }
 
 bool link_is_open(void) {
@@ -67,7 +85,7 @@ int link_move_aside(int low) {
     return high;
 }
 
-bool link_connect(void) {
+bool link_connect(const char *greeting) {
     /* No number is taken, even for a moment, while there is nobody to connect to. */
     int first = access(daemon_address.sun_path, F_OK) < 0
                     ? -1
@@ -81,12 +99,13 @@ bool link_connect(void) {
     snprintf(own.sun_path + 1, sizeof own.sun_path - 1, "leakbrake-probe-%d", getpid());
     (void)!bind(fd, (struct sockaddr *)&own, sizeof own);
     if (connect(fd, (struct sockaddr *)&daemon_address, sizeof daemon_address) < 0) {
+        was_refused = errno == ECONNREFUSED;
         link_close();
         return false;
     }
     generation++;
     int table = table_share();
-    send_with("{\"version\": 1, \"native\": true}", table);
+    send_with(greeting, table);
     if (table >= 0)
         close(table);
     return true;

@@ -1,32 +1,27 @@
 /* What the probe's Python can call. */
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stddef.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "recorder/attach.h"
+#include "recorder/clock.h"
 #include "recorder/frames.h"
-#include "recorder/hooks.h"
 #include "recorder/link.h"
 #include "recorder/place.h"
+#include "recorder/recording.h"
+#include "recorder/reports.h"
 #include "recorder/stacks.h"
 #include "recorder/table.h"
 #include "recorder/thread.h"
-#include "recorder/upkeep.h"
 
+#define EXPORTED __attribute__((visibility("default")))
 #define UNUSED __attribute__((unused))
-
-static bool is_recording;
 
 static PyObject *none(void) {
     return Py_BuildValue("");
-}
-
-static void on_fork_in_child(void) {
-    thread_forget();
-    if (is_recording)
-        table_start();
 }
 
 /* record(version, is_free_threaded, code, line, standard_library, probe) -> what went wrong, or None */
@@ -39,52 +34,27 @@ static PyObject *record(UNUSED PyObject *self, PyObject *arguments) {
     place_start(standard_library, probe);
     if (!frames_start(version, is_free_threaded, code, line))
         return Py_BuildValue("s", "it cannot read the frames of this Python");
-    if (is_recording && table_is_frozen()) { /* the program that embeds Python has started it again */
-        link_close();
-        table_start();
-    }
-    if (is_recording)
-        return none();
-    is_recording = table_start();
-    return is_recording && hooks_install() ? none() : Py_BuildValue("s", "it cannot hook malloc here");
+    double earlier_bytes = link_is_of_attach() ? reports_own_bytes() : 0;
+    void *state = PyEval_SaveThread(); /* with large libraries it takes a while */
+    bool has_started = recording_start(earlier_bytes);
+    PyEval_RestoreThread(state);
+    return has_started ? none() : Py_BuildValue("s", "it cannot hook malloc here");
 }
 
 /* start(socket, tick) */
 static PyObject *start(UNUSED PyObject *self, PyObject *arguments) {
-    static bool has_fork_handler;
     const char *path;
     PyObject *tick;
     if (!PyArg_ParseTuple(arguments, "yO", &path, &tick))
         return NULL;
-    has_fork_handler = has_fork_handler || pthread_atfork(NULL, NULL, on_fork_in_child) == 0;
-    link_set_path(path);
+    link_set_path(path, false);
     thread_start(tick);
     return none();
 }
 
-/* The daemon's last look may be half a second old, and its next will come after the teardown has begun. */
-static void report_exit(void) {
-    char text[128] = "", *at = text;
-    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    (void)!read(fd, text, sizeof text - 1);
-    close(fd);
-    long pages[3]; /* in all, resident, and of those not anonymous */
-    for (size_t i = 0; i < sizeof pages / sizeof *pages; i++)
-        pages[i] = strtol(at, &at, 10);
-    snprintf(text, sizeof text, "{\"version\": 1, \"exit_bytes\": %ld}", (pages[1] - pages[2]) * sysconf(_SC_PAGESIZE));
-    link_send(text);
-}
-
 static PyObject *finish(UNUSED PyObject *self, UNUSED PyObject *arguments) {
     thread_finish();
-    bool is_first = is_recording && !table_is_frozen();
-    for (int i = 0; is_first && i < 2; i++) /* a block is settled by its second check */
-        upkeep_samples();
-    table_freeze();
-    if (is_first)
-        report_exit();
+    recording_finish(true);
     return none();
 }
 
@@ -162,10 +132,37 @@ static PyObject *address_of(UNUSED PyObject *self, PyObject *arguments) {
     return PyArg_ParseTuple(arguments, "Y", &array) ? Py_BuildValue("k", (uintptr_t)PyByteArray_AsString(array)) : NULL;
 }
 
-/* It hands over its functions in an ImportError, and makes no module. A module's definition differs between builds of
- * Python, and this one would turn the GIL on in a free-threaded build. */
-__attribute__((visibility("default"))) PyObject *PyInit_recorder(void);
-PyObject *PyInit_recorder(void) {
+/* These three are for a job in which gevent or a mock has replaced Python's own. */
+static PyObject *monotonic(UNUSED PyObject *self, UNUSED PyObject *arguments) {
+    return Py_BuildValue("d", now_s());
+}
+
+static PyObject *get_ident(UNUSED PyObject *self, UNUSED PyObject *arguments) {
+    return Py_BuildValue("k", (unsigned long)pthread_self());
+}
+
+static PyObject *sleep_for(UNUSED PyObject *self, PyObject *arguments) {
+    double seconds;
+    if (!PyArg_ParseTuple(arguments, "d", &seconds))
+        return NULL;
+    void *state = PyEval_SaveThread();
+    usleep((useconds_t)(seconds * 1e6));
+    PyEval_RestoreThread(state);
+    return none();
+}
+
+EXPORTED void leakbrake_attach(const char *directory, const char *error_path);
+
+/* attach(directory, error_path) */
+static PyObject *attach(UNUSED PyObject *self, PyObject *arguments) {
+    const char *directory, *error_path;
+    if (!PyArg_ParseTuple(arguments, "yy", &directory, &error_path))
+        return NULL;
+    leakbrake_attach(directory, error_path);
+    return none();
+}
+
+static PyObject *list_functions(void) {
     static PyMethodDef methods[] = {
         {"record", record, METH_VARARGS, NULL},
         {"start", start, METH_VARARGS, NULL},
@@ -180,6 +177,10 @@ PyObject *PyInit_recorder(void) {
         {"stacks", stacks_take, METH_VARARGS, NULL},
         {"line_of", line_of, METH_VARARGS, NULL},
         {"address_of", address_of, METH_VARARGS, NULL},
+        {"monotonic", monotonic, METH_VARARGS, NULL},
+        {"get_ident", get_ident, METH_VARARGS, NULL},
+        {"sleep", sleep_for, METH_VARARGS, NULL},
+        {"attach", attach, METH_VARARGS, NULL},
     };
     PyObject *functions = PyDict_New();
     for (size_t i = 0; functions && i < sizeof methods / sizeof *methods; i++) {
@@ -188,6 +189,27 @@ PyObject *PyInit_recorder(void) {
             PyDict_SetItemString(functions, methods[i].name, function);
         Py_DecRef(function);
     }
+    return functions;
+}
+
+/* The injected code calls it, with the GIL, wherever the job happens to be. */
+void leakbrake_attach(const char *directory, const char *error_path) {
+    int saved_errno = errno;
+    PyObject *functions = list_functions();
+    if (functions)
+        attach_start(functions, directory, error_path);
+    Py_DecRef(functions);
+    PyErr_Clear();
+    errno = saved_errno;
+}
+
+/* It hands over its functions in an ImportError, and makes no module. A module's definition differs between builds of
+ * Python, and this one would turn the GIL on in a free-threaded build. */
+EXPORTED PyObject *PyInit_recorder(void);
+PyObject *PyInit_recorder(void) {
+    if (!Py_IsInitialized) /* we were preloaded, and the program has loaded Python since */
+        return NULL;
+    PyObject *functions = list_functions();
     if (functions)
         PyErr_SetObject(PyExc_ImportError, functions);
     Py_DecRef(functions);

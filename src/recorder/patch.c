@@ -3,13 +3,16 @@
  * a new library starts. And each relocation that has been bound already. */
 #include "recorder/patch.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define MAX_OBJECTS 4096
+#define MAX_SETS 8
 
 typedef struct Object {
     uintptr_t base;
@@ -21,6 +24,18 @@ typedef struct Objects {
     size_t count;
     Object all[MAX_OBJECTS]; /* in the order in which the linker searches them */
 } Objects;
+
+/* Patches that go in, or come out, together. */
+typedef struct Task {
+    const Patch *patches;
+    size_t count;
+    AddressRange *ret_definer;
+    bool is_undo;
+} Task;
+
+static Objects known; /* those that were there when the symbols were changed */
+static Task applied[MAX_SETS];
+static size_t applied_count;
 
 static void *at(uintptr_t address) {
     return (void *)address; // NOLINT(performance-no-int-to-ptr)
@@ -101,7 +116,8 @@ static const Object *find_definer(const Objects *objects, const Patch *patch, bo
         Symbols symbols = candidates(object, patch->name);
         for (const ElfW(Sym) *symbol = symbols.first; symbol < symbols.end; symbol++) {
             if (defines(object, symbol, patch->name)) {
-                *patch->original = at(object->base + symbol->st_value);
+                if (at(object->base + symbol->st_value) != patch->hook)
+                    *patch->original = at(object->base + symbol->st_value);
                 *ret_is_plain = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
                 return object;
             }
@@ -110,17 +126,24 @@ static const Object *find_definer(const Objects *objects, const Patch *patch, bo
     return NULL;
 }
 
-static bool patch_symbol(const Object *object, const Patch *patch) {
+static void *before(const Task *task, const Patch *patch) {
+    return task->is_undo ? patch->hook : *patch->original;
+}
+
+static uintptr_t after(const Task *task, const Patch *patch) {
+    return (uintptr_t)(task->is_undo ? *patch->original : patch->hook);
+}
+
+static bool patch_symbol(const Object *object, const Task *task, const Patch *patch) {
     Symbols symbols = candidates(object, patch->name);
     for (ElfW(Sym) *symbol = symbols.first; symbol < symbols.end; symbol++)
-        if (defines(object, symbol, patch->name) && at(object->base + symbol->st_value) == *patch->original &&
-            !write_word(object, &symbol->st_value, (uintptr_t)patch->hook - object->base))
+        if (defines(object, symbol, patch->name) && at(object->base + symbol->st_value) == before(task, patch) &&
+            !write_word(object, &symbol->st_value, after(task, patch) - object->base))
             return false;
     return true;
 }
 
-static bool patch_relocations(const Object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag, const Patch *patches,
-                              size_t count) {
+static bool patch_relocations(const Object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag, const Task *task) {
     const ElfW(Rela) *table = dynamic_pointer(object, table_tag);
     const ElfW(Sym) *symbols = dynamic_pointer(object, DT_SYMTAB);
     size_t length = table ? dynamic_value(object, size_tag) / sizeof *table : 0;
@@ -129,8 +152,8 @@ static bool patch_relocations(const Object *object, ElfW(Sxword) table_tag, ElfW
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
         if (symbol == symbols || (uintptr_t)word % sizeof *word || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
             continue;
-        for (const Patch *patch = patches; patch < patches + count; patch++)
-            if (*word && at(*word) == *patch->original && !write_word(object, word, (uintptr_t)patch->hook))
+        for (const Patch *patch = task->patches; patch < task->patches + task->count; patch++)
+            if (*word && at(*word) == before(task, patch) && !write_word(object, word, after(task, patch)))
                 return false;
     }
     return true;
@@ -146,40 +169,74 @@ static AddressRange extent_of(const Object *object) {
     return range;
 }
 
-static bool patch_objects(const Objects *objects, const Patch *patches, size_t count, AddressRange *ret_definer) {
-    for (const Patch *patch = patches; patch < patches + count; patch++) {
+/* These two are called back with the linker's list locked, so that no library is unloaded meanwhile. Both return -1 on
+ * failure. */
+static int patch_symbols(__attribute__((unused)) struct dl_phdr_info *info, __attribute__((unused)) size_t size,
+                         void *context) {
+    const Task *task = context;
+    known.count = 0;
+    dl_iterate_phdr(add_object, &known);
+    for (const Patch *patch = task->patches; patch < task->patches + task->count; patch++) {
         bool is_plain = true;
-        const Object *definer = find_definer(objects, patch, &is_plain);
-        if (definer && ret_definer && patch == patches)
-            *ret_definer = extent_of(definer);
-        if (!is_plain || (definer && !patch_symbol(definer, patch)))
-            return false;
+        const Object *definer = find_definer(&known, patch, &is_plain);
+        if (definer && task->ret_definer && patch == task->patches)
+            *task->ret_definer = extent_of(definer);
+        if (!is_plain || (definer && !patch_symbol(definer, task, patch)))
+            return -1;
     }
-    for (const Object *object = objects->all; object < objects->all + objects->count; object++) {
-        bool is_ours = find_header(object, PT_LOAD, (const void *)patch_all);
-        if (!is_ours && !(patch_relocations(object, DT_RELA, DT_RELASZ, patches, count) &&
-                          patch_relocations(object, DT_JMPREL, DT_PLTRELSZ, patches, count)))
-            return false;
-    }
-    return true;
+    return 1;
 }
 
-/* Called back with the linker's list locked, so that no library is unloaded meanwhile. */
-typedef struct Task {
-    const Patch *patches;
-    size_t count;
-    AddressRange *ret_definer;
-} Task;
+static int patch_if_known(struct dl_phdr_info *info, __attribute__((unused)) size_t size, void *task) {
+    const Object *object = known.all;
+    while (object < known.all + known.count && object->headers != info->dlpi_phdr)
+        object++;
+    if (object == known.all + known.count || find_header(object, PT_LOAD, (const void *)patch_all))
+        return 0;
+    return patch_relocations(object, DT_RELA, DT_RELASZ, task) &&
+                   patch_relocations(object, DT_JMPREL, DT_PLTRELSZ, task)
+               ? 0
+               : -1;
+}
 
-static int run_locked(__attribute__((unused)) struct dl_phdr_info *info, __attribute__((unused)) size_t size,
-                      void *context) {
-    static Objects objects;
-    const Task *task = context;
-    objects.count = 0;
-    dl_iterate_phdr(add_object, &objects);
-    return patch_objects(&objects, task->patches, task->count, task->ret_definer) ? 1 : -1;
+/* A child would inherit the linker's list locked, for good. */
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void hold_forks(void) {
+    pthread_mutex_lock(&fork_lock);
+}
+
+static void release_forks(void) {
+    pthread_mutex_unlock(&fork_lock);
+}
+
+static bool for_each_object(int (*call)(struct dl_phdr_info *, size_t, void *), Task *task) {
+    static bool has_fork_handler;
+    has_fork_handler = has_fork_handler || pthread_atfork(hold_forks, release_forks, release_forks) == 0;
+    hold_forks();
+    int r = dl_iterate_phdr(call, task);
+    release_forks();
+    return r >= 0;
+}
+
+static bool carry_out(Task task) {
+    if (!for_each_object(patch_symbols, &task))
+        return false;
+    /* dladdr waits for another thread's dlopen. That may still be writing to pages which we would make read-only. */
+    dladdr((const void *)patch_all, &(Dl_info){0});
+    return for_each_object(patch_if_known, &task);
 }
 
 bool patch_all(const Patch *patches, size_t count, AddressRange *ret_definer) {
-    return dl_iterate_phdr(run_locked, &(Task){patches, count, ret_definer}) > 0;
+    size_t index = 0;
+    while (index < applied_count && applied[index].patches != patches)
+        index++;
+    if (index == applied_count && index < MAX_SETS)
+        applied[applied_count++] = (Task){patches, count, NULL, true};
+    return index < MAX_SETS && carry_out((Task){patches, count, ret_definer, false});
+}
+
+void patch_undo_all(void) {
+    while (applied_count > 0)
+        carry_out(applied[--applied_count]);
 }

@@ -22,3 +22,6 @@ typedef struct AddressRange {
 /* In the order given. It stops at the first that fails, but skips a function that nothing defines. `ret_definer` may be
  * NULL, and gets the extent of the library that defines the first. */
 bool patch_all(const Patch *patches, size_t count, AddressRange *ret_definer);
+
+/* The latest first. A pointer to a hook that the job has stored meanwhile goes on working. */
+void patch_undo_all(void);

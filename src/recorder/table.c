@@ -11,8 +11,12 @@
 
 #include "recorder/frames.h"
 #include "recorder/place.h"
+#include "recorder/unwind.h"
 
 #define MAX_CALLER_PROBES 16
+/* With this many sites in use, a new one keeps only its innermost native frames, so that many share it. */
+#define CROWDED_SITES (TABLE_SITES / 2)
+#define CROWDED_FRAMES 4
 
 __attribute__((aligned(4096))) uint8_t table_filter[1 << TABLE_FILTER_BITS];
 
@@ -22,6 +26,7 @@ static pid_t owner;
 static bool *is_owner; /* in a page that the kernel empties for a child; NULL before Linux 4.14 */
 static bool is_frozen;
 static double shared_bytes; /* of all live samples */
+static size_t live_sites;
 static uint64_t random_state = 1;
 
 static THREAD_LOCAL struct {
@@ -46,26 +51,36 @@ static void mark_owner(void) {
         *is_owner = true;
 }
 
-bool table_start(void) {
+bool table_empty(void) {
     Table *fresh = mmap(table, sizeof *table, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | (table ? MAP_FIXED : 0), -1, 0);
-    owner = 0;
-    if (is_owner)
-        *is_owner = false;
     if (fresh == MAP_FAILED)
         return false;
     if (table)
         memset(table_filter, 0, sizeof table_filter);
     table = fresh;
+    place_forget_names();
+    unwind_forget();
+    shared_bytes = 0;
+    live_sites = 0;
+    return true;
+}
+
+bool table_start(double earlier_bytes) {
+    if (owner != getpid()) /* the parent's may have been held at the fork */
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    owner = 0;
+    if (is_owner)
+        *is_owner = false;
+    if (!table_empty())
+        return false;
     table->magic = TABLE_MAGIC;
     table->started_tick = table->highs.tick = now_tick();
-    place_forget_names();
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    table->earlier_bytes = earlier_bytes;
     thread.start = (TableLine){0};
-    shared_bytes = 0;
-    is_frozen = false;
     owner = getpid();
     mark_owner();
+    __atomic_store_n(&is_frozen, false, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -83,7 +98,7 @@ static void advance(uint32_t tick) {
 /* A child of a raw clone has run no handler, and must not write its parent's table. A system call to find that out
  * would be a third of the recorder's cost. */
 Table *table_lock(void) {
-    if (thread.is_inside || (is_owner ? !*is_owner : getpid() != owner))
+    if (thread.is_inside || table_is_frozen() || (is_owner ? !*is_owner : getpid() != owner))
         return NULL;
     thread.is_inside = true;
     pthread_mutex_lock(&lock);
@@ -137,6 +152,7 @@ static size_t find_slot(uint64_t key, size_t first) {
 void table_drop_sample(size_t slot) {
     TableSite *site = &table->sites[table->samples[slot].site];
     site->live = --site->samples > 0 ? site->live - table->samples[slot].amount : 0;
+    live_sites -= site->samples == 0;
     shared_bytes -= site->place.kind == KIND_SHARED ? table->samples[slot].amount : 0;
     table_filter[table_hash(table->keys[slot])]--;
     __atomic_store_n(&table->keys[slot], 0, __ATOMIC_RELAXED);
@@ -145,7 +161,7 @@ void table_drop_sample(size_t slot) {
 static void put_sample(size_t slot, uint64_t key, TableSample sample) {
     TableSite *site = &table->sites[sample.site];
     table->samples[slot] = sample;
-    site->samples++;
+    live_sites += site->samples++ == 0;
     site->live += sample.amount;
     shared_bytes += site->place.kind == KIND_SHARED ? sample.amount : 0;
     if (site->live > table->highs.of_site[sample.site])
@@ -218,13 +234,18 @@ static uint16_t find_caller(const void *address) {
     return 0;
 }
 
+static uint64_t hash_words(const void *bytes, size_t size) {
+    uint64_t hash = 0;
+    for (uint64_t word, at = 0; at < size; at += sizeof word) {
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        hash = (hash ^ hash >> 29 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return hash;
+}
+
 /* A new site takes the slot of the one that has been unused for longest. TABLE_SITES if all have live samples. */
-static size_t find_site(const TablePlace *place) {
-    uint64_t words[sizeof *place / sizeof(uint64_t)], hash = 0;
-    memcpy(words, place, sizeof words);
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        hash = (hash ^ hash >> 29 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    size_t first = (hash >> 40) * TABLE_WAYS % TABLE_SITES, oldest = TABLE_SITES;
+static size_t find_site(const TablePlace *place, bool may_add) {
+    size_t first = (hash_words(place, sizeof *place) >> 40) * TABLE_WAYS % TABLE_SITES, oldest = TABLE_SITES;
     for (size_t i = 0; i < 2 * (size_t)TABLE_WAYS; i++) {
         size_t index = (first + i) % TABLE_SITES;
         const TableSite *site = &table->sites[index];
@@ -233,8 +254,8 @@ static size_t find_site(const TablePlace *place) {
         if (site->samples == 0 && (oldest == TABLE_SITES || site->used_tick < table->sites[oldest].used_tick))
             oldest = index;
     }
-    if (oldest == TABLE_SITES)
-        return oldest;
+    if (oldest == TABLE_SITES || !may_add)
+        return TABLE_SITES;
     for (int mark = 0; table->sites[oldest].used_tick && mark < TABLE_MARKS; mark++)
         table->marks[mark].of_site[oldest] = 0;
     table->highs.of_site[oldest] = 0;
@@ -242,8 +263,42 @@ static size_t find_site(const TablePlace *place) {
     return oldest;
 }
 
-static void add_at(const TablePlace *place, NewSample sample) {
-    size_t slot = find_slot(sample.key, first_slot(sample.key)), site = find_site(place);
+/* `stack` may be NULL. */
+static size_t find_site_with_stack(TablePlace place, const TableStack *stack) {
+    if (!stack || !stack->frames[0].object)
+        return find_site(&place, true);
+    size_t depth = TABLE_FRAMES;
+    place.stack_hash = hash_words(stack, sizeof *stack);
+    size_t site = find_site(&place, live_sites < CROWDED_SITES);
+    if (site == TABLE_SITES) {
+        depth = CROWDED_FRAMES;
+        place.stack_hash = hash_words(stack, depth * sizeof(TableFrame));
+        site = find_site(&place, true);
+    }
+    if (site < TABLE_SITES && !table->sites[site].used_tick) {
+        table->stacks[site] = (TableStack){0};
+        memcpy(&table->stacks[site], stack, depth * sizeof(TableFrame));
+    }
+    return site;
+}
+
+/* Not inlined, so that only a new stack needs room for a trace. */
+__attribute__((noinline)) static const TableStack *unwind_unlocked(const void *caller, const void *position) {
+    Trace trace;
+    pthread_mutex_unlock(&lock);
+    unwind_take(caller, &trace);
+    pthread_mutex_lock(&lock);
+    return unwind_remember(table, &trace, caller, position);
+}
+
+/* NULL if native frames are not recorded. It may let go of the lock meanwhile. */
+static const TableStack *take_native_stack(const void *caller) {
+    const void *position = __builtin_frame_address(0);
+    return caller && unwind_is_on() ? unwind_recall(caller, position) ?: unwind_unlocked(caller, position) : NULL;
+}
+
+static void add_at(const TablePlace *place, const TableStack *stack, NewSample sample) {
+    size_t slot = find_slot(sample.key, first_slot(sample.key)), site = find_site_with_stack(*place, stack);
     if (slot < TABLE_SAMPLES)
         table_drop_sample(slot);
     if (site == TABLE_SITES)
@@ -260,10 +315,11 @@ static void add_at(const TablePlace *place, NewSample sample) {
 void table_add(NewSample sample) {
     int saved_errno = errno;
     /* A child of vfork shares our heap, but not our descriptors. */
-    if (!thread.is_muted && (sample.kind <= KIND_SHARED || getpid() == owner) && table_lock()) {
+    if (!thread.is_muted && !table_is_frozen() && (sample.kind <= KIND_SHARED || getpid() == owner) && table_lock()) {
+        const TableStack *stack = take_native_stack(sample.caller);
         TablePlace place = {.thread_start = thread.start, .caller = find_caller(sample.caller), .kind = sample.kind};
         place_take_stack(table, &place);
-        add_at(&place, sample);
+        add_at(&place, stack, sample);
         table_unlock();
     }
     errno = saved_errno;
@@ -283,8 +339,12 @@ void table_remove(uint64_t key) {
 }
 
 static void note_shortage(TableShortage *shortage, double bytes, double capacity, const void *caller) {
+    const TableStack *stack = take_native_stack(caller);
     *shortage =
-        (TableShortage){{.caller = find_caller(caller)}, bytes, capacity, table->highs.tick, shortage->count + 1};
+        (TableShortage){.bytes = bytes, .capacity = capacity, .tick = table->highs.tick, .count = shortage->count + 1};
+    shortage->place.caller = find_caller(caller);
+    if (stack)
+        shortage->stack = *stack;
     place_take_stack(table, &shortage->place);
 }
 
@@ -332,7 +392,7 @@ TablePlace table_take_place(void) {
 void table_enter_thread(const TablePlace *started_at, uint32_t thread_id) {
     thread.start = started_at->lines[0];
     if (table_lock()) {
-        add_at(started_at, (NewSample){table_key(KIND_THREAD, thread_id), KIND_THREAD, .amount = 1});
+        add_at(started_at, NULL, (NewSample){table_key(KIND_THREAD, thread_id), KIND_THREAD, .amount = 1});
         table_unlock();
     }
 }
@@ -344,11 +404,11 @@ void table_mute_thread(void) {
 void table_freeze(void) {
     bool is_locked = table_lock();
     frames_stop();
-    is_frozen = true;
+    __atomic_store_n(&is_frozen, true, __ATOMIC_RELAXED);
     if (is_locked)
         table_unlock();
 }
 
 bool table_is_frozen(void) {
-    return is_frozen;
+    return __atomic_load_n(&is_frozen, __ATOMIC_ACQUIRE);
 }

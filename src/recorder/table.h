@@ -28,7 +28,10 @@ static inline uint64_t table_key(TableKind kind, uint32_t number) {
 }
 
 /* Starts an empty table of this process's own. In a forked child, it takes the place of the parent's. */
-bool table_start(void);
+bool table_start(double earlier_bytes);
+
+/* Gives back the memory of one that is frozen. */
+bool table_empty(void);
 
 /* Moves the table into a new sealed memfd, and returns that, or -1. */
 int table_share(void);

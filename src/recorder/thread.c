@@ -11,43 +11,35 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "recorder/clock.h"
+#include "recorder/hooks.h"
 #include "recorder/link.h"
 #include "recorder/patch.h"
+#include "recorder/recording.h"
+#include "recorder/reports.h"
 #include "recorder/table.h"
 #include "recorder/upkeep.h"
 
 #define POLL_S 0.125
-#define UPKEEP_INTERVAL_S 0.5
-#define RECONNECT_S 2.0
-/* Most forked children are gone, or have called exec, before this. */
-#define FIRST_CONNECT_S 0.25
+#define RETRY_TICK_S 0.5
 #define STOP_PATIENCE_S 2.0
 #define MAX_EXIT_SPINS 1000
 #define MAX_QUESTION (16 << 10)
-/* The daemon hears of freed heap when that has changed by this much. */
-#define FREED_HEAP_STEP (4 << 20)
 /* Python runs a pending call up to 32 times in a row, so this lasts through a few dozen calls in a fork's hooks. */
 #define MAX_DEFERRALS 4000
 
 static struct {
-    PyObject *tick; /* NULL while the probe is off */
+    PyObject *tick;          /* NULL while the probe is off, or has yet to boot */
+    PyObject *(*boot)(void); /* until it has run */
     pthread_t thread;
     pid_t thread_id;
     bool is_running, is_stopping, is_start_pending;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    double poll_s, connect_s, upkeep_s, tick_s; /* when each is due */
-    double told_freed_heap, inherited_freed_heap;
-    uint32_t told_failures;
+    double poll_s, tick_s; /* when each is due */
     int fork_depth, deferrals;
     char question[MAX_QUESTION]; /* until it has been answered */
 } probe;
-
-static double now_s(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static struct timespec in_seconds(clockid_t clock, double seconds) {
     struct timespec time;
@@ -76,27 +68,13 @@ static void call_python(void) {
     int state = PyGILState_Ensure();
     PyObject *result =
         thread_is_stopping() ? NULL : PyObject_CallFunction(probe.tick, "Iy", link_generation(), probe.question);
-    double wait_s = result ? PyFloat_AsDouble(result) : UPKEEP_INTERVAL_S;
+    double wait_s = result ? PyFloat_AsDouble(result) : RETRY_TICK_S;
     Py_DecRef(result);
     PyErr_Clear();
     PyGILState_Release(state);
     probe.tick_s = now_s() + wait_s;
     if (!thread_is_stopping())
         probe.question[0] = '\0';
-}
-
-static void keep_up(void) {
-    char text[80];
-    upkeep_samples();
-    double freed = upkeep_heap(now_s());
-    freed = freed < 0 ? freed : freed > probe.inherited_freed_heap ? freed - probe.inherited_freed_heap : 0;
-    snprintf(text, sizeof text, "{\"version\": 1, \"freed_heap_bytes\": %lld}", (long long)freed);
-    if (freed >= 0 && __builtin_fabs(freed - probe.told_freed_heap) > FREED_HEAP_STEP && link_send(text))
-        probe.told_freed_heap = freed;
-    uint32_t failures = upkeep_failures();
-    if (failures > probe.told_failures && link_send("{\"version\": 1, \"allocation_failed\": true}"))
-        probe.told_failures = failures;
-    probe.upkeep_s = now_s() + UPKEEP_INTERVAL_S;
 }
 
 static void take_question(void) {
@@ -109,19 +87,55 @@ static void take_question(void) {
     }
 }
 
+static void hook_namespaces(void);
+
+static bool is_booting(void) {
+    return __atomic_load_n(&probe.boot, __ATOMIC_ACQUIRE) != NULL;
+}
+
+bool thread_is_on(void) {
+    return is_booting() || __atomic_load_n(&probe.tick, __ATOMIC_ACQUIRE);
+}
+
+static void boot(void) {
+    if (Py_IsInitialized()) {
+        int state = PyGILState_Ensure();
+        probe.tick = probe.boot();
+        PyErr_Clear();
+        PyGILState_Release(state);
+    }
+    if (probe.tick) {
+        hook_namespaces();
+        reports_connect();
+    } else {
+        recording_stop();
+    }
+    __atomic_store_n(&probe.boot, NULL, __ATOMIC_RELEASE);
+}
+
+/* The hooks go first, since they need no GIL. If a fork comes between, this is done again. */
+static void switch_off(void) {
+    recording_stop();
+    link_close();
+    strcpy(probe.question, "1 off");
+    call_python();
+    if (!probe.question[0])
+        __atomic_store_n(&probe.tick, NULL, __ATOMIC_RELEASE);
+}
+
 static void *run(__attribute__((unused)) void *context) {
     __atomic_store_n(&probe.thread_id, (pid_t)syscall(SYS_gettid), __ATOMIC_RELAXED);
     table_mute_thread();
-    while (rest(probe.poll_s - now_s())) {
-        if (!link_is_open() && now_s() >= probe.connect_s) {
-            probe.connect_s = now_s() + RECONNECT_S;
-            probe.told_freed_heap = 0;
-            probe.told_failures = 0;
-            link_connect();
+    upkeep_start();
+    if (is_booting())
+        boot();
+    while (probe.tick && rest(probe.poll_s - now_s())) {
+        if (link_is_withdrawn()) {
+            switch_off();
+        } else {
+            reports_send(true, false);
+            take_question();
         }
-        if (now_s() >= probe.upkeep_s)
-            keep_up();
-        take_question();
         if (link_is_open() && (probe.question[0] || now_s() >= probe.tick_s))
             call_python();
         probe.poll_s = link_is_open() && probe.tick_s < now_s() + POLL_S ? probe.tick_s : now_s() + POLL_S;
@@ -130,7 +144,7 @@ static void *run(__attribute__((unused)) void *context) {
 }
 
 static void create(void) {
-    if (probe.is_running || !probe.tick)
+    if (probe.is_running || !thread_is_on())
         return;
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -197,13 +211,23 @@ static int start_when_safe(__attribute__((unused)) void *context) {
 }
 
 static void start_soon(void) {
-    if (!probe.is_running && probe.tick && !probe.is_start_pending)
+    if (!probe.is_running && thread_is_on() && !probe.is_start_pending)
         probe.is_start_pending = Py_AddPendingCall(start_when_safe, NULL) == 0;
+}
+
+/* A child would be left with half of our modules, and their locks. */
+static void wait_for_boot(void) {
+    void *state = PyEval_SaveThread();
+    for (double until_s = now_s() + STOP_PATIENCE_S; is_booting() && now_s() < until_s;)
+        nanosleep(&(struct timespec){0, 1000000}, NULL);
+    PyEval_RestoreThread(state);
 }
 
 void thread_before_fork(void) {
     if (has_only_our_thread())
         join_without_gil();
+    else if (probe.is_running && is_booting())
+        wait_for_boot();
     probe.fork_depth = stack_depth();
     probe.deferrals = 0;
 }
@@ -212,15 +236,13 @@ void thread_after_fork(void) {
     start_soon();
 }
 
-void thread_forget(void) {
+static void on_fork_in_child(void) {
     probe.is_running = probe.is_start_pending = false;
+    probe.boot = NULL;
     probe.question[0] = '\0';
-    probe.connect_s = now_s() + FIRST_CONNECT_S;
     probe.poll_s = now_s() + POLL_S;
     probe.tick_s = 0;
-    probe.inherited_freed_heap += probe.told_freed_heap;
-    probe.told_freed_heap = 0;
-    link_close();
+    reports_forget();
 }
 
 static int (*real_unshare)(int), (*real_setns)(int, int);
@@ -252,17 +274,42 @@ static int hook_setns(int fd, int type) {
     return come_back(real_setns(fd, type));
 }
 
-void thread_start(PyObject *tick) {
+static void hook_namespaces(void) {
     static const Patch patches[] = {{"unshare", (void *)hook_unshare, (void **)&real_unshare},
                                     {"setns", (void *)hook_setns, (void **)&real_setns}};
-    if (!real_unshare)
-        patch_all(patches, sizeof patches / sizeof *patches, NULL);
-    Py_IncRef(tick);
-    probe.tick = tick;
+    patch_all(patches, sizeof patches / sizeof *patches, NULL);
+}
+
+static void prepare(void) {
+    static bool has_fork_handler;
+    has_fork_handler = has_fork_handler || pthread_atfork(NULL, NULL, on_fork_in_child) == 0;
+    hooks_call_after_sample(NULL);
     probe.poll_s = now_s() + POLL_S;
     probe.is_start_pending = false;
-    if (!link_is_open() && !link_connect())
-        probe.connect_s = now_s() + RECONNECT_S;
+}
+
+void thread_start(PyObject *tick) {
+    prepare();
+    hook_namespaces();
+    Py_IncRef(tick);
+    probe.tick = tick;
+    reports_connect();
+    create();
+}
+
+void thread_boot(PyObject *(*boot_probe)(void), bool may_be_forking) {
+    join(); /* one that has switched itself off */
+    prepare();
+    probe.boot = boot_probe;
+    probe.deferrals = 0;
+    probe.fork_depth = stack_depth() - 1;
+    if (may_be_forking)
+        start_soon();
+    else
+        create();
+}
+
+void thread_wake(void) {
     create();
 }
 

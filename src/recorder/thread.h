@@ -5,10 +5,17 @@
 
 #include "recorder/python.h"
 
-/* The first four need the GIL. */
+/* All but the last two need the GIL. */
 
 /* `tick` is called with the link's generation and a question or None, and returns the seconds until its next call. */
 void thread_start(PyObject *tick);
+
+/* For an attach: the thread first calls `boot_probe`, which returns the tick, or NULL if it has failed. It switches
+ * everything off again when the link is withdrawn. */
+void thread_boot(PyObject *(*boot_probe)(void), bool may_be_forking);
+
+/* Starts the thread now if it is waiting for a safe point, which a blocked main thread never reaches. */
+void thread_wake(void);
 
 /* For good, or until the next thread_start. */
 void thread_finish(void);
@@ -17,8 +24,7 @@ void thread_finish(void);
 void thread_before_fork(void);
 void thread_after_fork(void);
 
-/* In a child, whoever forked it. */
-void thread_forget(void);
+bool thread_is_on(void);
 
 /* Whether the probe's Python should give up what it is doing. It is asked the same question again later. */
 bool thread_is_stopping(void);

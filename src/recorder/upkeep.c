@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "recorder/clock.h"
 #include "recorder/place.h"
 #include "recorder/table.h"
 
@@ -76,7 +76,7 @@ static bool needs_check(const Table *table, size_t slot) {
 }
 
 /* The system calls are made without the lock, so the slot may have changed meanwhile. Returns how many it made. */
-static int check_slot(Table *table, size_t slot) {
+static int check_slot(Table *table, size_t slot, bool is_regular) {
     int calls = 1;
     if (!table_lock())
         return calls;
@@ -90,8 +90,8 @@ static int check_slot(Table *table, size_t slot) {
         return calls;
     TableSample *now = &table->samples[slot];
     if (table->keys[slot] == key && now->born_tick == sample.born_tick) {
-        now->is_settled = resident <= now->resident;
-        now->resident = now->is_settled ? now->resident : resident; /* pages that were swapped out still count */
+        now->is_settled = is_regular && resident <= now->resident;
+        now->resident = resident > now->resident ? resident : now->resident; /* swapped pages still count */
         if (has_gone)
             table_drop_sample(slot);
     }
@@ -99,17 +99,20 @@ static int check_slot(Table *table, size_t slot) {
     return calls;
 }
 
-void upkeep_samples(void) {
+void upkeep_samples(bool has_thread) {
     static size_t slot;
-    name_callers();
+    if (has_thread)
+        name_callers();
     Table *table = table_lock();
     if (!table)
         return;
     table_unlock();
     for (int seen = 0, calls = 0; seen < TABLE_SAMPLES && calls < MAX_CALLS_AT_ONCE; seen++) {
         slot = (slot + 1) % TABLE_SAMPLES;
-        if (table->keys[slot] && needs_check(table, slot))
-            calls += check_slot(table, slot);
+        /* Without a thread, we are called just as a block has been made, and before it is filled. */
+        if (table->keys[slot] && needs_check(table, slot) &&
+            (has_thread || table->samples[slot].born_tick + 1 < table->highs.tick))
+            calls += check_slot(table, slot, has_thread);
     }
 }
 
@@ -127,22 +130,21 @@ typedef struct HeapInfo {
     size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
 } HeapInfo;
 
-static double thread_cpu_s(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+static HeapInfo (*read_heap)(void);
+
+void upkeep_start(void) {
+    read_heap = read_heap ?: (HeapInfo(*)(void))dlsym(RTLD_DEFAULT, "mallinfo2");
+    dlerror();
 }
 
-double upkeep_heap(double now_s) {
-    static HeapInfo (*read_heap)(void);
+double upkeep_heap(void) {
     static double due_s;
-    if (now_s < due_s)
+    if (now_s() < due_s)
         return -1;
-    read_heap = read_heap ?: (HeapInfo(*)(void))dlsym(RTLD_DEFAULT, "mallinfo2");
-    double start_s = thread_cpu_s();
+    double start_s = seconds_of(CLOCK_THREAD_CPUTIME_ID);
     HeapInfo heap = read_heap ? read_heap() : (HeapInfo){0};
-    double cost_s = thread_cpu_s() - start_s;
-    due_s = !read_heap || cost_s > MAX_HEAP_COST_S ? __builtin_inf() : now_s + HEAP_INTERVAL_S + cost_s / HEAP_BUDGET;
+    double cost_s = seconds_of(CLOCK_THREAD_CPUTIME_ID) - start_s;
+    due_s = !read_heap || cost_s > MAX_HEAP_COST_S ? __builtin_inf() : now_s() + HEAP_INTERVAL_S + cost_s / HEAP_BUDGET;
     Table *table = table_lock();
     if (table) {
         TableHighs *highs = &table->highs;

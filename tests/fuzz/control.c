@@ -114,7 +114,7 @@ void fuzz_datagram(char *text, UNUSED size_t size) {
     for (char *line; (line = strsep(&text, "\n"));) {
         send(pair[1], line, strlen(line), 0);
         double before = steps;
-        if (step_receive(pair[0], &sender, &number) > 0)
+        if (step_receive(pair[0], &sender, &number, NULL) == DATAGRAM_STEP)
             steps = step_count_from_job(count, steps, sender.pid, number);
         assert(steps >= before && isfinite(steps));
     }

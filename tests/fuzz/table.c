@@ -19,10 +19,10 @@ typedef struct __attribute__((packed)) Write {
 static void fill(Table *table, const char *text, size_t size) {
     static const struct {
         size_t start, size;
-    } parts[] = {PART(keys),  PART(samples),
-                 PART(sites), PART(callers),
-                 PART(highs), PART(marks),
-                 PART(names), {offsetof(Table, magic), offsetof(Table, samples) - offsetof(Table, magic)}};
+    } parts[] = {
+        PART(keys),    PART(samples), PART(sites),
+        PART(callers), PART(highs),   PART(marks),
+        PART(names),   PART(stacks),  {offsetof(Table, magic), offsetof(Table, samples) - offsetof(Table, magic)}};
     for (Write write; size >= sizeof write; text += sizeof write, size -= sizeof write) {
         memcpy(&write, text, sizeof write);
         size_t part = write.part % COUNT_OF(parts), last = parts[part].size - sizeof write.bytes;
@@ -44,6 +44,8 @@ static void start(Table *table) {
         table->samples[kind] = (TableSample){.amount = 1e7F, .born_tick = 60, .site = (uint16_t)kind};
         table->sites[kind] = (TableSite){.place = {.lines = {{1, 7}}, .kind = (uint16_t)kind}, .used_tick = 60};
         table->highs.of_site[kind] = 1e7F;
+        table->sites[kind].place.stack_hash = 1;
+        table->stacks[kind].frames[0] = (TableFrame){1, 4096};
     }
 }
 

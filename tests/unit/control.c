@@ -182,8 +182,8 @@ static double datagram(const char *text) {
     assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair), 0);
     setsockopt(pair[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
     send(pair[1], text, strlen(text), 0);
-    int r = step_receive(pair[0], &sender, &step);
-    assert_int_equal(step_receive(pair[0], &sender, &step), -EAGAIN);
+    int r = step_receive(pair[0], &sender, &step, NULL);
+    assert_int_equal(step_receive(pair[0], &sender, &step, NULL), -EAGAIN);
     close(pair[0]);
     close(pair[1]);
     return r > 0 && sender.pid == getpid() ? step : -1;

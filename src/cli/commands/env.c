@@ -17,7 +17,7 @@ int command_env(Arguments *arguments, Error *error) {
                                                     json_text(path_format("%s" PROBE_SOCKET_SUFFIX, socket.text).text),
                                                     "PYTHONPATH", json_text(strchr(python_path.text, '=') + 1)));
     if (json_object_get(variables, "PYTHONPATH"))
-        json_object_set_new(variables, "LEAKBRAKE_LIBRARY", json_text(probe_library().text));
+        json_object_set_new(variables, "LEAKBRAKE_LIBRARY", json_text(probe_library(PROBE_RECORDER).text));
     if (arguments->recorder)
         json_object_set_new(variables, "LEAKBRAKE_RECORDER", json_string("1"));
     const char *name;

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/names.h"
+#include "cli/attach/attach.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
 #include "cli/output.h"
@@ -49,17 +50,50 @@ static int name_target(const Arguments *arguments, Error *error) {
     return json_object_set_new(arguments->settings, "pid", json_integer(pid));
 }
 
+/* For `--attach`: the job that is already watching that very process, or NULL. */
+static json_t *find_watched(const Path *socket, double pid) {
+    json_auto_t *job = NULL;
+    Error ignored;
+    client_call(socket, "GET", client_job_path(path_format("%.0f", pid).text, "").text, NULL, &job, &ignored);
+    bool is_it = json_get_number(job, "pid") == pid && json_text_is(job, "mode", "watch") &&
+                 !json_text_is(job, "state", "finished");
+    if (is_it)
+        log_line("%s is already watched as %s, and keeps its options", json_get_text(job, "name"),
+                 json_get_text(job, "id"));
+    return is_it ? json_incref(job) : NULL;
+}
+
+/* A new job is forgotten if that fails, since the next step may be to register it again as root. */
+static bool attach(const Path *socket, json_t *job, bool is_new, const Arguments *arguments) {
+    Attachment attachment;
+    Error ignored;
+    if (json_get_number(job, "probes") > 0 ||
+        attach_start(&(Follower){.socket = *socket, .job = job}, (pid_t)json_get_number(job, "pid"), true,
+                     arguments->typed, &attachment))
+        return true;
+    if (is_new)
+        client_call(socket, "DELETE", client_job_path(json_get_text(job, "id"), "").text, NULL, NULL, &ignored);
+    return false;
+}
+
 int command_watch(Arguments *arguments, Error *error) {
     Path socket;
     json_auto_t *job = NULL;
     surroundings_label(arguments->settings);
     int r = name_target(arguments, error);
+    double pid = arguments->attach ? json_get_number(arguments->settings, "pid") : NAN;
+    if (r >= 0 && pid > 0 && attach_is_for_root((pid_t)pid, arguments->typed))
+        return EXIT_FAILURE;
     if (r >= 0)
         r = locate_daemon(START_ALWAYS, &socket, error);
-    if (r >= 0)
+    job = r >= 0 && pid > 0 ? find_watched(&socket, pid) : NULL;
+    bool is_new = !job;
+    if (r >= 0 && is_new)
         r = client_call(&socket, "POST", "/api/v1/jobs", arguments->settings, &job, error);
     if (r < 0)
         return r;
+    if (arguments->attach && !attach(&socket, job, is_new, arguments))
+        return EXIT_FAILURE;
 
     size_t index;
     json_t *event;

@@ -14,6 +14,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/follow.h"
+#include "cli/native/helper.h"
+#include "cli/native/programs.h"
 #include "cli/output.h"
 #include "cli/run/probe.h"
 #include "proc/process.h"
@@ -32,6 +34,7 @@ typedef struct Attempt {
     Follower follower;
     AttemptResult result;
     Path python_path;   /* empty if the job gets no probe */
+    Path preload;       /* empty without --native */
     char named_job[16]; /* the id that the keeper has been told */
     bool exited;
     bool impatient;     /* the user asked again after that */
@@ -66,6 +69,10 @@ static json_t *describe_run(const Attempt *attempt, int64_t restarts) {
                                            "keeper_pid", attempt->launch.keeper, "command", naming_bound_command(words),
                                            "scope", scope, "restarts", (json_int_t)restarts, "probe",
                                            attempt->python_path.text[0]));
+    if (attempt->preload.text[0])
+        json_object_update_new(json_object_get(body, "run"),
+                               json_pack("{s:b, s:o}", "native", true, "no_recorder",
+                                         json_text(program_check_command(attempt->arguments->words[0]).text)));
     return body;
 }
 
@@ -90,12 +97,14 @@ static void register_job(Attempt *attempt, int64_t restarts) {
 }
 
 /* A job that is registered again with a new daemon has a new id. */
-static void name_job_to_keeper(Attempt *attempt) {
+static void name_job_to_helpers(Attempt *attempt) {
     const char *id = json_get_text(attempt->follower.job, "id");
     if (attempt->exited || strcmp(id, attempt->named_job) == 0)
         return;
     snprintf(attempt->named_job, sizeof attempt->named_job, "%s", id);
     launch_name_job(&attempt->launch, &attempt->follower.socket, id);
+    if (attempt->preload.text[0])
+        symbols_helper_start(&attempt->follower.socket, attempt->follower.job);
 }
 
 static void announce(const json_t *job) {
@@ -114,9 +123,12 @@ static int start_command(Attempt *attempt, int64_t restarts) {
     Path id = path_format("LEAKBRAKE_JOB=%s", json_get_text(follower->job, "id"));
     Path steps = path_format("LEAKBRAKE_STEP_SOCKET=%s" STEP_SOCKET_SUFFIX, follower->socket.text);
     Path probe = path_format("LEAKBRAKE_PROBE_SOCKET=%s" PROBE_SOCKET_SUFFIX, follower->socket.text);
-    Path library = path_format("LEAKBRAKE_LIBRARY=%s", probe_library().text);
+    Path library = path_format("LEAKBRAKE_LIBRARY=%s", probe_library(PROBE_RECORDER).text);
     bool records = !json_get_flag(json_object_get(follower->job, "options"), "no_recorder");
-    /* The list ends at the first that does not apply. */
+    bool preloads = records && attempt->preload.text[0];
+    /* AddressSanitizer stops a program in which it is not the first library. */
+    Path sanitizer = path_format("ASAN_OPTIONS=verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: "");
+    /* The list ends at the first NULL. */
     const char *variables[] = {count.text,
                                follower->job ? id.text : NULL,
                                steps.text,
@@ -124,7 +136,10 @@ static int start_command(Attempt *attempt, int64_t restarts) {
                                attempt->python_path.text,
                                library.text,
                                records ? "LEAKBRAKE_RECORDER=1" : "LEAKBRAKE_RECORDER=0",
-                               attempt->arguments->explain_peak ? "LEAKBRAKE_EXPLAIN_PEAK=1" : NULL,
+                               attempt->arguments->explain_peak ? "LEAKBRAKE_EXPLAIN_PEAK=1" : "",
+                               preloads ? "LEAKBRAKE_NATIVE=1" : NULL,
+                               attempt->preload.text,
+                               sanitizer.text,
                                NULL};
     return launch_release(&attempt->launch, variables);
 }
@@ -217,7 +232,7 @@ static void wait_once(Attempt *attempt, double seconds) {
     int fds[] = {attempt->relay->signals, attempt->launch.reports};
     follower_wait(&attempt->follower, fds, attempt->launch.reports >= 0 ? 2 : 1, seconds);
     read_reports(attempt);
-    name_job_to_keeper(attempt);
+    name_job_to_helpers(attempt);
     take_signals(attempt);
     reap_inherited_children(attempt);
     attempt->result.was_lost =
@@ -310,8 +325,10 @@ int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_
     if (!arguments->no_probe && !probe_python_path(&attempt.python_path) && restarts == 0)
         log_line("the probe cannot be loaded, so no leaking line can be named: it is not installed, or PYTHONPATH is "
                  "over 4000 bytes");
+    if (arguments->native && !probe_preload(&attempt.preload) && restarts == 0)
+        log_line("--native has no effect: " PROBE_SHIM " is not installed, or its path has a space or a colon in it");
     register_job(&attempt, restarts);
-    name_job_to_keeper(&attempt);
+    name_job_to_helpers(&attempt);
     if (attempt.follower.job && !arguments->quiet)
         announce(attempt.follower.job);
     int failure = start_command(&attempt, restarts);

@@ -14,7 +14,7 @@
 #include "cli/client.h"
 #include "proc/roots.h"
 
-#define MAX_VARIABLES 16384
+#define MAX_VARIABLES 32768
 
 void launch_become_helper(const char *name, int keep_fd) {
     prctl(PR_SET_NAME, name);
@@ -150,7 +150,8 @@ int launch_release(Launch *launch, const char *const *variables) {
     char message[MAX_VARIABLES] = "";
     size_t length = 0;
     for (; *variables && length + strlen(*variables) + 2 < sizeof message; variables++)
-        length += (size_t)snprintf(message + length, sizeof message - length, "%s", *variables) + 1;
+        if (**variables)
+            length += (size_t)snprintf(message + length, sizeof message - length, "%s", *variables) + 1;
     int failure = 0;
     if (send(launch->start_socket, message, length + 1, MSG_NOSIGNAL) > 0)
         recv(launch->start_socket, &failure, sizeof failure, 0); /* a successful exec closes the other end */

@@ -26,8 +26,8 @@ typedef struct Launch {
 /* Forks the keeper and the command's process, which waits before its exec. */
 int launch_prepare(char **command, const Inheritance *inheritance, Launch *ret, Error *error);
 
-/* Lets the command exec, adding `variables` (KEY=VALUE, ending with NULL) to the environment. Returns the errno of
- * exec. */
+/* Lets the command exec, adding `variables` (KEY=VALUE or empty, ending with NULL) to the environment. Returns the
+ * errno of exec. */
 int launch_release(Launch *launch, const char *const *variables);
 
 /* Tells the keeper which job this is, so that it can report the command's status itself if we are killed. */

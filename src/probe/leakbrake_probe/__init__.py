@@ -16,7 +16,7 @@ from _thread import get_ident as get_ident
 from time import monotonic as monotonic  # before gevent or a mock can replace them
 from time import sleep as sleep
 
-from . import collector, imports
+from . import collector, imports, wrappers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ MAX_SHM_INODES = 65536
 native: dict[str, Any] = {}
 # Why the recorder is not running, although it was asked for.
 no_recorder = ""
+# An attach has ended.
+is_off = False
 # Frameworks that came with a fork. Their devices are the parent's, and their threads are gone.
 inherited: set[str] = set()
 inherited_term_handlers: list[object] = []
@@ -130,7 +132,8 @@ def _hook_shared_memory() -> None:
         original_unlink(path)
         _note_segment(path, False)
 
-    _posixshmem.shm_open, _posixshmem.shm_unlink = shm_open, shm_unlink
+    wrappers.put(_posixshmem, "shm_open", shm_open)
+    wrappers.put(_posixshmem, "shm_unlink", shm_unlink)
 
 
 def _hook_subprocess() -> None:
@@ -143,7 +146,9 @@ def _hook_subprocess() -> None:
         native["note_child"](pid, True)
         return pid
 
-    module.fork_exec = fork_exec
+    wrappers.put(module, "fork_exec", fork_exec)
+    if getattr(sys.modules.get("subprocess"), "_fork_exec", None) is original:
+        wrappers.put(sys.modules["subprocess"], "_fork_exec", fork_exec)
 
 
 def _load_library() -> str:
@@ -153,7 +158,7 @@ def _load_library() -> str:
         if path:
             spec: Any = type("Spec", (), {"name": "recorder", "origin": path})
             _imp.create_dynamic(spec)
-    except ImportError as error:
+    except (ImportError, SystemError) as error:
         if type(error.args[0]) is not dict:
             return "this Python cannot load it"
         native.update(error.args[0])
@@ -164,10 +169,7 @@ def _start_recorder() -> str:
     """The library checks its view of Python's frames against this one's code and line."""
     build = 100 * sys.version_info[0] + sys.version_info[1], "t" in sys.abiflags
     folders = map(os.fsencode, (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))))
-    trouble: str = native["record"](*build, _start_recorder.__code__, sys._getframe().f_lineno, *folders) or ""
-    if not trouble:
-        _hook_subprocess()
-    return trouble
+    return native["record"](*build, _start_recorder.__code__, sys._getframe().f_lineno, *folders) or ""
 
 
 def finish() -> None:
@@ -175,7 +177,7 @@ def finish() -> None:
     global _told_error
     native["finish"]()
     error = getattr(sys, "last_value", None)
-    if not isinstance(error, Exception) or _told_error or hasattr(sys, "ps1"):
+    if not isinstance(error, Exception) or _told_error or is_off or hasattr(sys, "ps1"):
         return
     _told_error = True
     try:
@@ -205,6 +207,8 @@ def start() -> None:
     trouble = _load_library()
     if os.environ.get("LEAKBRAKE_RECORDER") == "1":
         no_recorder = trouble or _start_recorder()
+        if not no_recorder:
+            _hook_subprocess()
     _hook_shared_memory()
     _note_inheritance()
     os.register_at_fork(after_in_child=_note_inheritance)

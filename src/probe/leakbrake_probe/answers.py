@@ -43,7 +43,7 @@ def _message(cause: Cause | None, **more: object) -> str:
     return json.dumps({"version": 1, "cause": described, **more}, ensure_ascii=False)
 
 
-def _close() -> None:
+def close() -> None:
     while _open:
         _open.popitem()[1].close()
 
@@ -59,11 +59,11 @@ def answer(question: str, link: Link) -> str:
             words = question.split(maxsplit=7)
             seconds, rate, leaked, room = map(float, words[2:6])
             measured = json.loads(words[7]) if words[7:] else {}
-            _close()
+            close()
             _open[link, question] = Inquiry(link, seconds, rate, leaked, room, words[6:7] == ["gpu"], measured)
         inquiry = _open[link, question]
         text = _message(inquiry.run(), notes=inquiry.notes(), counters=counters.read())
     except Exception as error:
         text = _message(None, notes=[f"the probe failed: {error!r:.200}"])
-    _close()
+    close()
     return text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import FRAMEWORKS
+from . import FRAMEWORKS, wrappers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _count_calls(owner: Any, method: str, source: str) -> None:
         _counts[source] += 1
         return original(*args, **kwargs)
 
-    setattr(owner, method, counted)
+    wrappers.put(owner, method, counted)
 
 
 def _hook_optimizers(module: Any) -> None:

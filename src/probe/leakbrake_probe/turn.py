@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from . import FRAMEWORKS, REPORT_EVERY_S, Link, counters, imports, process, steps
 
@@ -15,6 +16,9 @@ def _greet(link: Link, no_recorder: str) -> None:
         link.send(f'{{"version": 1, "no_recorder": "{no_recorder}"}}')
     if os.environ.get("LEAKBRAKE_EXPLAIN_PEAK"):
         link.send('{"version": 1, "explain_peak": true}')
+    if effort := sys.modules.get(f"{__package__}.effort"):
+        effort.Account.told = 0
+        effort.Account(link).report()
     _greeted = link
 
 

@@ -14,6 +14,8 @@ _WITHOUT_LINE = {"freed_heap": "freed, but kept by malloc", "shared_memory": "sh
 
 def _describe_site(site: dict[str, Any], name_place: Callable[[str], str]) -> str:
     if not site["locations"]:
+        if site.get("function"):
+            return str(site["function"])
         return _WITHOUT_LINE.get(site["kind"]) or f"in {site['library'] or 'Python'}, outside your code"
     file, line = site["locations"][0]["file"], site["locations"][0]["line"]
     holder = f"   (held by {site['holder']})" if site["holder"] else ""
