@@ -438,6 +438,13 @@ check-harmless: $(bin_PROGRAMS)
 check-cpython: $(bin_PROGRAMS)
 	$(PYTEST) $(srcdir)/tests/cpython
 
+ATTACHES = 1000
+check-attach: $(bin_PROGRAMS)
+	LEAKBRAKE_ATTACHES=$(ATTACHES) $(PYTEST) -n 3 $(srcdir)/tests/attach
+
+check-native: $(bin_PROGRAMS)
+	$(PARALLEL_PYTEST) $(srcdir)/tests/native
+
 check-gvisor: $(bin_PROGRAMS)
 	$(PYTEST) $(srcdir)/tests/gvisor
 
@@ -451,9 +458,10 @@ check-simulations: tests/simulate/simulate
 check-frameworks: $(bin_PROGRAMS)
 	$(PYTEST) $(srcdir)/tests/frameworks
 
+BLAME_MODES = run attach
 check-blame: $(bin_PROGRAMS)
-	$(TEST_PYTHON) $(srcdir)/tests/corpus/blame $(abs_builddir)/leakbrake \
-		"$$($(srcdir)/tests/frameworks/environments torch tf jax data)" $(TESTFLAGS)
+	for mode in $(BLAME_MODES); do $(TEST_PYTHON) $(srcdir)/tests/corpus/blame $(abs_builddir)/leakbrake \
+		"$$($(srcdir)/tests/frameworks/environments torch tf jax data)" --mode $$mode $(TESTFLAGS) || exit; done
 
 check-nvml: $(bin_PROGRAMS) tests/jobs/hog
 	$(PYTEST) $(srcdir)/tests/gpu
@@ -507,7 +515,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE check-cpython check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
+.PHONY: FORCE check-attach check-native check-cpython check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -520,7 +528,7 @@ recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
-	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/cpython tests/frameworks tests/gpu tests/gvisor tests/hardware tests/reports tests/harmless tests/install \
+	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/attach tests/native tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/cpython tests/frameworks tests/gpu tests/gvisor tests/hardware tests/reports tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm
 
 dist-hook:

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/output.h"
 #include "cli/source.h"
+#include "record/source_lines.h"
 
 void locations_print(const json_t *locations, const json_t *source_lines, void (*print)(const char *line)) {
     for (size_t i = 0; i < json_array_size(locations); i++)
@@ -25,8 +26,24 @@ Text native_frames_describe(const json_t *frames, size_t max_count) {
     return text;
 }
 
+json_t *cause_source_lines(const json_t *given) {
+    CLEANUP(cause_destroy) Cause *cause = fields_from_json(&cause_schema, given);
+    json_t *lines = json_object();
+    for (size_t i = 0; cause && i < cause->locations.count && i < cause->sources.count; i++) {
+        const Location *location = cause->locations.items[i];
+        const Excerpt *excerpt = cause->sources.items[i];
+        const char *line =
+            json_string_value(json_array_get(excerpt->lines, (size_t)location->line - excerpt->first_line));
+        AUTO_FREE char *key = source_key(location);
+        if (line)
+            json_object_set_new(lines, key, json_string(line + strspn(line, " \t")));
+    }
+    return lines;
+}
+
 void cause_print(const json_t *cause, void (*print)(const char *line)) {
-    locations_print(json_object_get(cause, "locations"), NULL, print);
+    json_auto_t *lines = cause_source_lines(cause);
+    locations_print(json_object_get(cause, "locations"), lines, print);
     Text frames = native_frames_describe(json_object_get(cause, "native_frames"), SIZE_MAX);
     if (frames.text[0])
         print(path_format("native frames: %s", frames.text).text);

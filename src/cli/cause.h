@@ -4,6 +4,10 @@
 #include "base/json.h"
 #include "base/text.h"
 
+/* The text of its lines as the probe read them, by "FILE:LINE". We cannot read a notebook's cell or a container's file.
+ */
+json_t *cause_source_lines(const json_t *cause);
+
 /* "inner (a.c:3) < outer": each is called by the next. */
 Text native_frames_describe(const json_t *frames, size_t max_count);
 

@@ -10,7 +10,7 @@
 #include "recorder/link.h"
 #include "recorder/thread.h"
 
-/* The hooks of a fork call no deeper than this. */
+/* A hook of a fork, and a function or a signal's handler inside it. */
 #define MAX_HOOK_DEPTH 2
 
 static struct {
@@ -73,15 +73,16 @@ static bool follow_forks(PyObject *functions) {
     return is_done;
 }
 
-/* We may have come in among the hooks of a fork, and too late for ours. Python would then warn of our thread. */
-static bool may_be_forking(void) {
+/* We may have come in among the hooks of a fork, and too late for ours. Python would then warn of our thread. Returns
+ * how many frames up the fork is, or 0. */
+static int distance_to_fork(void) {
     PyObject *frame = PyEval_GetFrame(), *word = Py_BuildValue("s", "fork");
-    bool calls_fork = false;
+    int distance = 0;
     Py_IncRef(frame);
-    for (int depth = 0; frame && word && depth < MAX_HOOK_DEPTH && !calls_fork; depth++) {
+    for (int depth = 1; frame && word && depth <= MAX_HOOK_DEPTH; depth++) {
         PyObject *caller = PyFrame_GetBack(frame), *code = caller ? PyFrame_GetCode(caller) : NULL;
         PyObject *names = code ? PyObject_GetAttrString(code, "co_names") : NULL;
-        calls_fork = names && PySequence_Contains(names, word) > 0;
+        distance = names && PySequence_Contains(names, word) > 0 ? depth : distance;
         Py_DecRef(names);
         Py_DecRef(code);
         Py_DecRef(frame);
@@ -89,19 +90,17 @@ static bool may_be_forking(void) {
     }
     Py_DecRef(frame);
     Py_DecRef(word);
-    return calls_fork;
+    return distance;
 }
 
 void attach_start(PyObject *functions, const char *directory, const char *error_path) {
     char socket[ATTACH_MAX_PATH], refusal[256];
     snprintf(socket, sizeof socket, "%s/" ATTACH_SOCKET, directory);
-    if (thread_is_on() && strcmp(socket, link_path()) == 0) {
-        thread_wake();
-        return;
-    }
     if (thread_is_on()) {
         snprintf(refusal, sizeof refusal, "it has a probe already, which reports to %s", link_path());
-        (void)!symlink(refusal, error_path);
+        if (strcmp(socket, link_path()) != 0)
+            (void)!symlink(refusal, error_path);
+        thread_wake(distance_to_fork()); /* one of an earlier attach then switches itself off */
         return;
     }
     link_set_path(socket, true);
@@ -113,5 +112,6 @@ void attach_start(PyObject *functions, const char *directory, const char *error_
     }
     Py_IncRef(next.functions = functions);
     snprintf(next.error_path, sizeof next.error_path, "%s", error_path);
-    thread_boot(boot, may_be_forking());
+    thread_boot(boot);
+    thread_wake(distance_to_fork());
 }

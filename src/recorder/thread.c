@@ -297,20 +297,20 @@ void thread_start(PyObject *tick) {
     create();
 }
 
-void thread_boot(PyObject *(*boot_probe)(void), bool may_be_forking) {
+void thread_boot(PyObject *(*boot_probe)(void)) {
     join(); /* one that has switched itself off */
     prepare();
     probe.boot = boot_probe;
-    probe.deferrals = 0;
-    probe.fork_depth = stack_depth() - 1;
-    if (may_be_forking)
-        start_soon();
-    else
-        create();
 }
 
-void thread_wake(void) {
-    create();
+void thread_wake(int distance_to_fork) {
+    if (distance_to_fork == 0) {
+        create();
+        return;
+    }
+    probe.deferrals = 0;
+    probe.fork_depth = stack_depth() - distance_to_fork;
+    start_soon();
 }
 
 void thread_finish(void) {

@@ -12,10 +12,11 @@ void thread_start(PyObject *tick);
 
 /* For an attach: the thread first calls `boot_probe`, which returns the tick, or NULL if it has failed. It switches
  * everything off again when the link is withdrawn. */
-void thread_boot(PyObject *(*boot_probe)(void), bool may_be_forking);
+void thread_boot(PyObject *(*boot_probe)(void));
 
-/* Starts the thread now if it is waiting for a safe point, which a blocked main thread never reaches. */
-void thread_wake(void);
+/* Starts the thread after thread_boot, or if it is waiting for a safe point that a blocked main thread never reaches.
+ * With a fork that many frames up, it waits until that has returned. */
+void thread_wake(int distance_to_fork);
 
 /* For good, or until the next thread_start. */
 void thread_finish(void);

@@ -13,6 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cost
+import entering
 import history
 import overhead
 from harness import LEAKBRAKE, SOURCE, Site, corpus_job, descendants, framework_python, hog
@@ -156,7 +157,7 @@ def neighbours(_):
 
 def main():
     functions = [*map(of_cost, (cost.many, cost.moving, cost.one, cost.start, cost.loaded, history.history))]
-    functions += [of_cost(overhead.recorder)]
+    functions += map(of_cost, (overhead.recorder, entering.attach, entering.native))
     functions += [replay, probe, overshoot, frameworks, gate, dashboard, neighbours]
     benchmarks = {function.__name__: function for function in (*functions, gpu)}
     results = []

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import MIB, alive, descendants, framework_python, kinds
+from harness import MIB, alive, descendants, framework_python, kinds, until
 
 SCRIPT = Path(__file__).with_name("ranks.py")
 LONG = 600
@@ -35,3 +35,15 @@ def test_the_leaking_rank_is_named_and_the_job_ends_as_a_whole(site, probe):
     assert sorted(map(int, re.findall(r"saved by (\d+)", run.out))) == sorted(rank["pid"] for rank in job["ranks"])
     events = kinds(site.show(run.job_id))
     assert events.index("checkpoint") < events.index("terminate")
+
+
+def test_a_running_job_is_entered_with_all_its_ranks(site):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    site.env.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+    launcher = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    target = site.start(framework_python("torch"), "-m", "torch.distributed.run", *launcher.split(), SCRIPT)
+    until(lambda: len(descendants(target.pid)) == 4, "the ranks and their workers", LONG)
+    job = site.json("why", "--attach", target.pid)
+    assert job["probes"] == 5 and "# LEAK" in SCRIPT.read_text().splitlines()[job["cause"]["locations"][0]["line"] - 1]
+    assert target.poll() is None and len(descendants(target.pid)) == 4

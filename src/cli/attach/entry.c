@@ -16,7 +16,7 @@
 #define CHOOSY_TRIES 10
 /* Before 3.13, Python can overlook a pending call until the next one comes. */
 #define MAX_REQUESTS 3
-#define REQUEST_INTERVAL_S 2.0
+#define REQUEST_INTERVAL_S 1.6
 #define ASLEEP_S 0.3
 #define MAX_STAGINGS 64
 
@@ -114,7 +114,8 @@ static int take_step(Entry *entry, const Process *process, List *stagings) {
     if (entry->staging && staging_take_error(entry->staging, entry->pid, &left)) {
         entry->code = error_set(&entry->reason, -EIO, "was not entered: %s", left.text);
         entry->has_tried_thread = false;
-        if (entry->requests > 1)
+        entry->requests = 1;
+        if (now_s - entry->start_s > RETRY_PATIENCE_S)
             return entry->code;
     }
     if (clock_unix_s() >= entry->deadline_unix_s)

@@ -96,10 +96,12 @@ static void print_memory(const Why *why) {
     Path path = client_job_path(json_get_text(follower->job, "id"), "/top");
     bool has_cause = json_is_object(json_object_get(follower->job, "cause")), is_attached = why->attachment.entered > 0;
     bool searches = !has_cause && json_array_size(json_object_get(follower->job, "probe_notes")) == 0;
+    json_auto_t *lines = cause_source_lines(json_object_get(follower->job, "cause"));
+    json_object_update(lines, json_object_get(follower->job, "source_lines"));
     if (json_get_number(follower->job, "probes") > 0 && (!has_cause || is_attached) &&
         client_call(&follower->socket, searches ? "POST" : "GET", path.text, NULL, &top, &ignored) >= 0 &&
         (is_attached || json_array_size(json_object_get(top, "sites")) > 0))
-        breakdown_print(top, json_object_get(top, "source_lines"), MAX_SITES, output_line);
+        breakdown_print(top, lines, MAX_SITES, output_line);
 }
 
 static void print_answer(const Why *why) {

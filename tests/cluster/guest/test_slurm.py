@@ -177,6 +177,17 @@ def test_the_manuals_limit_is_the_allocations(memory):
     assert "limit 200 MiB" in output.read_text()
 
 
+def test_a_running_task_is_entered_from_outside_its_allocation():
+    sh("systemctl stop leakbrake.socket leakbrake.service")
+    start_slurm()
+    job, _ = submit("srun python3 train.py 0.6")
+    pid = until(lambda: subprocess.getoutput("pgrep -u ann -x python3"), patience=LONG)
+    answer = sh(f"leakbrake why --attach {pid}", user="ann", cwd="/home/ann", env=ANNS)
+    assert "train.py:5   kept.append" in answer and sh(f"squeue -ho %t -j {job}") == "R\n"
+    sh(f"scancel {job}")
+    until(lambda: finished(job), patience=LONG)
+
+
 def test_the_administrators_prolog_registers_every_step():
     sh("systemctl start leakbrake")
     start_slurm(

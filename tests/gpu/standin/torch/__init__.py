@@ -15,7 +15,7 @@ class Tensor:
 
     def __init__(self, size):
         cuda.allocate(size)
-        self.size = size
+        self.size, self.shape = size, (size,)
         cuda.memory.note(id(self), size)
 
     def __del__(self):
@@ -27,6 +27,9 @@ class Tensor:
 
     def element_size(self):
         return 1
+
+    def untyped_storage(self):
+        return types.SimpleNamespace(_cdata=id(self), size=self.numel, element_size=self.element_size)
 
 
 class Module:
