@@ -520,7 +520,7 @@ bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
-	docs/ci.md docs/clusters.md docs/dashboard.md docs/performance.md docs/python.md \
+	docs/attach.md docs/native.md docs/ci.md docs/clusters.md docs/dashboard.md docs/performance.md docs/python.md \
 	docs/gpu.md docs/outcomes.md docs/openapi.yaml docs/operations.md docs/policy.md docs/security.md docs/testing.md
 imagesdir = $(manualdir)/images
 dist_images_DATA = docs/images/leak.png

@@ -103,7 +103,7 @@ paths:
         "201": &job {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
         default: *error
   /api/v1/jobs/{job}:
-    parameters: &named [{name: job, in: path, required: true, schema: {type: string}, description: An id or a name}]
+    parameters: &named [{name: job, in: path, required: true, schema: {type: string}, description: "An id, a name, or a PID in the job"}]
     get:
       summary: One job
       parameters: [{name: after, in: query, schema: {type: integer}, description: Wait up to 20 s for another revision than this}]
@@ -178,6 +178,17 @@ paths:
       responses:
         "200": {description: All that are kept, content: {application/json: {schema: *lines}}}
         default: *error
+  /api/v1/jobs/{job}/symbols:
+    parameters: *named
+    get:
+      summary: Native stacks that have no names yet. Each line is BUILD_ID:PATH, a tab, and return addresses in hexadecimal
+      responses: &stacks
+        "200": {description: Up to 64, content: {application/json: {schema: {type: object, properties: {stacks: {type: array, items: {type: string}}}}}}}
+        default: *error
+    post:
+      summary: Their frames, by stack, as in a cause's native_frames; or no_recorder, with why a process has none
+      requestBody: {content: {application/json: {schema: {type: object, properties: {frames: {type: object}, no_recorder: {type: string}}}}}}
+      responses: *stacks
   /api/v1/jobs/{job}/segment: {parameters: *named, post: {summary: "Judge growth afresh from now on, as at each cell of a notebook", responses: *done}}
   /api/v1/jobs/{job}/checkpointed: {parameters: *named, post: {summary: "The exit_code of the owner's checkpoint command or, with by_handler, of the signal's handler", responses: *done}}
   /api/v1/jobs/{job}/exited: {parameters: *named, post: {summary: The exit_code or signal of the job's command, responses: *done}}
@@ -310,6 +321,9 @@ components:
         uncounted_bytes: {type: integer, description: "Present once it has been warned of files in /dev/shm that may be its own"}
         settings_stale: {type: boolean, description: "Present while it is only watched, because a change may have been lost in a crash"}
         probe_offered: {type: boolean}
+        is_native: {type: boolean, description: It was started with --native}
+        has_python: {type: boolean, description: A Python has been seen in it}
+        no_recorder: {type: string, description: "Present if a process could not get the recorder, with the reason"}
         probes: {type: integer}
         probe_asked: {type: boolean}
         probe_searching: {type: boolean, description: The probe has begun to look for what holds the memory}
@@ -411,6 +425,12 @@ components:
         explained_share: {type: [number, "null"], description: "Of the growth, from 0 to 1"}
         holder: {type: [string, "null"], description: "What keeps the memory, if that was found"}
         library: {type: [string, "null"], description: That allocates it}
+        function: {type: [string, "null"], description: "The native one that allocates it, if no Python line leads there"}
+        native_frames: &frames
+          description: Under --native. The innermost first, without those of allocators and the language's own library
+          type: array
+          maxItems: 5
+          items: {type: object, properties: {function: {type: string}, library: {type: string}, file: {type: [string, "null"]}, line: {type: integer}}}
         taken_unix_s: *figure
         is_past: {type: boolean, description: The growth has stopped since}
         locations:
@@ -448,6 +468,7 @@ components:
         total_bytes: *whole
         unattributed_bytes: *whole
         unrecorded_bytes: {type: [integer, "null"], description: "Of those, what is in processes without the recorder"}
+        before_attach_bytes: {type: [integer, "null"], description: "And what can have been there since before --attach"}
         sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: The largest first}
         holders:
           description: The largest variables, if the job has just been searched
@@ -463,6 +484,8 @@ components:
         grown_bytes: *whole
         locations: *locations
         library: *text
+        function: *text
+        native_frames: *frames
         holder: {type: [string, "null"], description: Null unless a search has found it}
         processes: *whole
     Event:

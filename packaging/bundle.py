@@ -29,8 +29,9 @@ leakbrake is under the MIT licence: see LICENSE. It comes with the following, ea
 The GNU licences that they refer to are in gnu/.
 
 The libraries are the builds of conda-forge or of the distribution, less their debugging symbols, and with other search
-paths and another prefix. conda-forge's recipe for each, with its patches, is in its directory. All are linked
-dynamically, so you can put a build of your own in the place of any file in {libraries}.
+paths and another prefix. conda-forge's recipe for each, with its patches, is in its directory. You can put a build
+of your own in the place of any file in {libraries}. libiberty exists only as a static library: to replace it, build
+leakbrake from its source.
 """
 
 
@@ -74,11 +75,11 @@ class Tools:
 
 def bundle_libraries(tree: Path, directories: list[Path], tools: Tools) -> list[Path]:
     """Copies in all that the programs need but glibc, and returns the originals."""
-    recorder = tree / LIBRARIES / "recorder.so"
-    if needed := tools.needed(recorder):
-        sys.exit(f"the recorder needs {needed}, and a job may have only glibc")
-    tools.check_glibc(recorder)
-    tools.relocate(recorder, "$ORIGIN")
+    for loaded in (tree / LIBRARIES / name for name in ("recorder.so", "preload.so")):
+        if needed := tools.needed(loaded):
+            sys.exit(f"{loaded.name} needs {needed}, and a job may have only glibc")
+        tools.check_glibc(loaded)
+        tools.relocate(loaded, "$ORIGIN")
     originals = []
     files = [tree / "bin" / name for name in PROGRAMS]
     for file in files:  # it grows
@@ -137,14 +138,14 @@ def dygraphs_component(directory: Path) -> Component:
     return Component("dygraphs", version, "MIT", f"npm pack dygraphs@{version}", texts)
 
 
-def write_licences(directory: Path, parts: dict[str, Component], own: Path) -> None:
-    """`parts` has the component of each shipped file."""
+def write_licences(directory: Path, parts: list[tuple[str, Component]], own: Path) -> None:
+    """`parts` has each shipped file with each component in it."""
     (directory / "gnu").mkdir(parents=True)
     shutil.copyfile(own, directory / "LICENSE")
     for path in GNU_LICENCES:
         shutil.copyfile(path, directory / "gnu" / path.name)
     index = INDEX.format(libraries=LIBRARIES)
-    for name, component in sorted({component.name: component for component in parts.values()}.items()):
+    for name, component in sorted({component.name: component for _, component in parts}.items()):
         if not component.texts:
             sys.exit(f"the package of {name} has no licence")
         (directory / name).mkdir()
@@ -153,7 +154,7 @@ def write_licences(directory: Path, parts: dict[str, Component], own: Path) -> N
         if component.recipe:
             with tarfile.open(directory / name / "recipe.tar.xz", "w:xz") as archive:
                 archive.add(component.recipe, "recipe", filter=without_owner)
-        files = " ".join(sorted(file for file, owner in parts.items() if owner.name == name))
+        files = " ".join(sorted(file for file, owner in parts if owner.name == name))
         index += f"\nName: {name}\nVersion: {component.version}\nLicence: {component.licence}\n"
         index += f"Source: {component.source}\nFiles: {files}\n"
     (directory / "INDEX").write_text(index)
@@ -217,10 +218,12 @@ def main() -> None:
         shutil.rmtree(tree / units)
 
     tools = Tools(given.environments / "tools/bin")
-    parts = dict.fromkeys(PROGRAMS, dygraphs_component(given.dygraphs))
+    parts = [(program, dygraphs_component(given.dygraphs)) for program in PROGRAMS]
+    parts.append(("leakbrake", debian_component(given.host_libraries / "libiberty.a", "libiberty", "LGPL-2.0-or-later")))
     for library in bundle_libraries(tree, [given.host_libraries, given.environments / "libraries/lib"], tools):
         is_inih = library.name.startswith("libinih.")
-        parts[library.name] = debian_component(library, "inih", "BSD-3-Clause") if is_inih else conda_component(library)
+        component = debian_component(library, "inih", "BSD-3-Clause") if is_inih else conda_component(library)
+        parts.append((library.name, component))
     write_licences(tree / "share/doc/leakbrake/licenses", parts, given.source / "LICENSE")
 
     version = output_of(tree / "bin/leakbrake", "--version").split()[1]

@@ -9,6 +9,11 @@ export function shortLocation({ file, line }) {
   return `${file.split("/").at(-1)}:${line}`;
 }
 
+/** @param {NativeFrame} frame */
+export function viewFrame({ function: name, file, line }) {
+  return [h("code", null, name), file && ` (${shortLocation({ file, line })})`];
+}
+
 /** @param {Cause} cause @param {number} index */
 function viewSource(cause, index) {
   const { file, line } = cause.locations[index];
@@ -53,6 +58,7 @@ export function viewCause({ cause, probe_notes: notes }) {
         null,
         cause.is_past && h("p.dim", null, "This growth has since stopped."),
         h("p", null, prose(cause.summary)),
+        cause.native_frames?.map((frame, index) => h("p.dim", null, index ? "called by " : "In ", viewFrame(frame))),
         notes?.map((note) => h("p.dim", null, prose(sentence(note)))),
         cause.advice && h("div.fix", null, h("h3", null, "Fix"), h("p", null, prose(cause.advice))),
       ),

@@ -66,7 +66,9 @@ function whyNoCause(job) {
   if (job.probe_asked) return "The probe is looking…";
   if (job.verdict === "steady" || job.verdict === "starting") return null;
   if (job.state === "finished") return "No cause was found";
-  return job.probes ? "No line has been found yet" : "It has no Python probe";
+  if (job.probes) return "No line has been found yet";
+  if (job.no_recorder) return job.no_recorder;
+  return job.has_python === false ? "Naming it needs run --native" : "Naming it needs watch --attach";
 }
 
 /** @param {Job} job */

@@ -1,7 +1,7 @@
 // What holds a job's memory: its largest sites over time, and all of them at the peak and at the end.
 
 import { valueTicks } from "./axes.js";
-import { shortLocation } from "./cause.js";
+import { shortLocation, viewFrame } from "./cause.js";
 import { h } from "./dom.js";
 import { clock, duration, KIB, known, size } from "./format.js";
 import { card, percent, phrases, prose } from "./widgets.js";
@@ -20,8 +20,9 @@ export function viewLine(job, place) {
 }
 
 /** @param {Site} site */
-function nameOf({ kind, locations: [first], library }) {
-  return first ? shortLocation(first) : (WITHOUT_LINE[kind] ?? `In ${library ?? "Python"}, outside your code`);
+function nameOf({ kind, locations: [first], library, function: name }) {
+  if (first) return shortLocation(first);
+  return name ?? WITHOUT_LINE[kind] ?? `In ${library ?? "Python"}, outside your code`;
 }
 
 /** The colour that a site has in the chart. @param {Site} site @param {Site[]} charted */
@@ -90,7 +91,7 @@ function viewRow(colour, bytes, total, what, notes) {
 }
 
 /** @param {Job} job @param {Site} site */
-function viewNotes(job, { kind, locations: [first, ...callers], holder, library, processes }) {
+function viewNotes(job, { kind, locations: [first, ...callers], holder, library, processes, native_frames: frames }) {
   const notes = phrases(
     holder && prose(`held by ${holder}`),
     first && kind === "shared_memory" && "shared memory",
@@ -99,6 +100,7 @@ function viewNotes(job, { kind, locations: [first, ...callers], holder, library,
   );
   return [
     notes.length > 0 && h("small", null, notes),
+    first && frames?.[0] && h("small", null, "in ", viewFrame(frames[0])),
     callers.map((place) => h("small", null, "called from ", viewLine(job, place))),
   ];
 }
@@ -107,6 +109,7 @@ function viewNotes(job, { kind, locations: [first, ...callers], holder, library,
 function viewBreakdown(job, title, breakdown, charted) {
   const { sites, total_bytes: total, unattributed_bytes: unattributed } = breakdown;
   const smaller = sites.slice(MOST_SITES);
+  const earlier = breakdown.before_attach_bytes ?? 0;
   return h(
     "section.breakdown",
     { "aria-label": title },
@@ -125,7 +128,8 @@ function viewBreakdown(job, title, breakdown, charted) {
           total,
           `Smaller sites (${smaller.length})`,
         ),
-      viewRow("remainder", unattributed, total, "Not attributed"),
+      earlier > 0 && viewRow("remainder", earlier, total, "From before the attach"),
+      viewRow("remainder", unattributed - earlier, total, "Not attributed"),
     ),
   );
 }

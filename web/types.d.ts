@@ -33,6 +33,12 @@ interface Place {
   line: number;
 }
 
+interface NativeFrame {
+  function: string;
+  file: string | null;
+  line: number;
+}
+
 interface Outcome {
   kind: string;
   at_unix_s: number;
@@ -49,12 +55,15 @@ interface Site {
   library: string | null;
   holder: string | null;
   processes: Figure;
+  function?: string | null;
+  native_frames?: NativeFrame[];
 }
 
 interface Breakdown {
   taken_unix_s: number;
   total_bytes: number;
   unattributed_bytes: number;
+  before_attach_bytes?: Figure;
   sites: Site[];
 }
 
@@ -67,6 +76,7 @@ interface Cause {
   kind: string;
   summary: string;
   advice: string;
+  native_frames?: NativeFrame[];
   locations: Place[];
   is_past?: boolean;
   sources?: { first_line: number; lines: string[] }[];

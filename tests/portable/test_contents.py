@@ -69,7 +69,7 @@ def test_nothing_needs_a_library_from_outside_but_glibcs(tree):
 def test_everything_bundled_has_its_licence(tree):
     (index,) = tree.rglob("licenses/INDEX")
     entries = [email.message_from_string(part) for part in index.read_text().split("\n\n") if part.startswith("Name:")]
-    others = binaries(tree).keys() - {"recorder.so"}
+    others = binaries(tree).keys() - {"recorder.so", "preload.so"}
     assert {name for entry in entries for name in entry["Files"].split()} == others
     assert "dygraphs" in [entry["Name"] for entry in entries]
     for entry in entries:
