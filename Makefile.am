@@ -44,7 +44,9 @@ libleakbrake_a_SOURCES = \
 	src/base/units.c src/base/units.h \
 	src/config/configuration.c src/config/configuration.h \
 	src/config/entries.c src/config/entries.h \
+	src/detect/clock.c src/detect/clock.h \
 	src/detect/detector.c src/detect/detector.h \
+	src/detect/drift.c src/detect/drift.h \
 	src/detect/forecast.c src/detect/forecast.h \
 	src/detect/history.c src/detect/history.h \
 	src/detect/monitor.c src/detect/monitor.h \
@@ -166,6 +168,7 @@ libdaemon_a_SOURCES = \
 	src/guard/measure.c src/guard/measure.h \
 	src/guard/measured.c src/guard/measured.h \
 	src/guard/phases.c src/guard/phases.h \
+	src/guard/piles.c src/guard/piles.h \
 	src/guard/pool.c src/guard/pool.h \
 	src/guard/probes.c src/guard/probes.h \
 	src/guard/registry.c src/guard/registry.h \
@@ -241,7 +244,11 @@ leakbrake_SOURCES = \
 	src/cli/pprof.c src/cli/pprof.h \
 	src/cli/replay/cells.c src/cli/replay/cells.h \
 	src/cli/replay/chart.c src/cli/replay/chart.h \
+	src/cli/replay/header.c src/cli/replay/header.h \
+	src/cli/replay/marks.c src/cli/replay/marks.h \
 	src/cli/replay/reader.c src/cli/replay/reader.h \
+	src/cli/replay/tool_logs.c src/cli/replay/tool_logs.h \
+	src/cli/replay/options.h \
 	src/cli/replay/replay.c \
 	src/cli/run/attempt.c src/cli/run/attempt.h \
 	src/cli/run/launch.c src/cli/run/launch.h \
@@ -374,7 +381,9 @@ uninstall-hook:
 	rm -rf $(DESTDIR)$(probedir)/__pycache__ $(DESTDIR)$(probepackagedir)/__pycache__ $(DESTDIR)$(moduledir)/__pycache__
 
 check_PROGRAMS = tests/simulate/simulate tests/jobs/hog tests/jobs/tree
-tests_simulate_simulate_SOURCES = tests/simulate/simulate.c src/cli/replay/cells.c src/cli/replay/reader.c
+tests_simulate_simulate_SOURCES = tests/simulate/simulate.c tests/simulate/jobs.c tests/simulate/jobs.h \
+	tests/simulate/peers.c tests/simulate/peers.h src/cli/replay/cells.c src/cli/replay/header.c \
+	src/cli/replay/marks.c src/cli/replay/reader.c src/cli/replay/tool_logs.c
 tests_simulate_simulate_LDADD = $(COMMON_LIBS)
 EXTRA_PROGRAMS = tests/bench/crowd tests/bench/aging
 tests_bench_aging_SOURCES = tests/bench/aging.c
@@ -397,6 +406,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/control.c \
 	tests/unit/detect.c \
 	tests/unit/drm.c \
+	tests/unit/figures.c \
 	tests/unit/fixture.c tests/unit/fixture.h \
 	tests/unit/helper.c \
 	tests/unit/main.c \

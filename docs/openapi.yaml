@@ -518,7 +518,7 @@ components:
         job_id: {type: [string, "null"], description: null for the machine's own}
         job_name: *text
         kind: {enum: [leak, runaway, limit, reserve, out_of_memory]}
-        level: {enum: [warning, urgent, critical], description: It only rises}
+        level: {enum: [info, warning, urgent, critical], description: It only rises}
         resource: *kind
         device: *text
         verdict: *text

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { clock, duration, known, rate, resourceName } from "./format.js";
 import { badge, icon, jobAddress, tone } from "./widgets.js";
 
-const LEVELS = ["critical", "urgent", "warning"];
+const LEVELS = ["critical", "urgent", "warning", "info"];
 /** @type {Record<string, string>} */
 const KINDS = { leak: "is leaking", runaway: "is running away", limit: "has reached its limit" };
 

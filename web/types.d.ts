@@ -139,6 +139,8 @@ interface Brief extends JobBase {
 }
 
 interface Job extends JobBase {
+  has_python?: boolean;
+  no_recorder?: string;
   owner_uid: number;
   processes: number;
   summary: string;

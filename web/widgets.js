@@ -58,6 +58,7 @@ const LOOKS = {
   out_of_memory: ["Out of memory", "dire", "warning"],
   ended: ["Ended", "held", "stop"],
   unknown: ["End unknown", "quiet", "info"],
+  info: ["Info", "quiet", "info"],
   warning: ["Warning", "warn", "bell"],
   urgent: ["Urgent", "bad", "warning"],
   critical: ["Critical", "dire", "bolt"],

@@ -5,7 +5,7 @@ groups:
       # where each change would make a new alert.
       - alert: LeakbrakeJobInTrouble
         expr: >-
-          max by (instance, job_id) (leakbrake_job_alert)
+          max by (instance, job_id) (leakbrake_job_alert > 0)
           * on (instance, job_id) group_left (job_name, user, run) leakbrake_job_info
         labels:
           severity: warning

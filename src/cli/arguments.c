@@ -58,6 +58,7 @@ static const Flag other_flags[] = {
     {"time-unit", "UNIT", FLAGS_TABLE, "ms, s, min or h, if its title does not say", 0},
     {"mem-column", "NAME", FLAGS_TABLE, "the column of memory (default mem_kb)", 0},
     {"mem-unit", "UNIT", FLAGS_TABLE, "B, KiB, MiB or GiB, if its title or cells do not say", 0},
+    {"decimal-mark", "MARK", FLAGS_TABLE, "a point or a comma, if no number shows which", 0},
     {"where", "NAME=VALUE", FLAGS_TABLE, "read only the rows with this value in this column", 0},
     {"all", NULL, FLAGS_ALL, "include what ended more than a day ago", SETS(all)},
     {"job", "JOB", FLAGS_STEP, "the job to count for (default: the one that this command runs in)", SETS(job)},
@@ -126,6 +127,8 @@ static int take_table_flag(ReaderOptions *table, const char *name, char *value, 
         return error_set(error, -EINVAL, "'%.60s' is not one of ns, us, ms, s, min, h", value);
     else if (strcmp(name, "mem-unit") == 0 && (table->memory_unit_bytes = size_unit_bytes(value)) == 0)
         return error_set(error, -EINVAL, "'%.60s' is not one of B, KiB, MiB, GiB, TiB", value);
+    if (strcmp(name, "decimal-mark") == 0 && (value[1] || !strchr(".,", table->decimal_mark = *value)))
+        return error_set(error, -EINVAL, "'%.60s' is not '.' or ','", value);
     if (strcmp(name, "where") != 0)
         return 0;
     table->key_column = strsep(&value, "=");

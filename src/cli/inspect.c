@@ -14,7 +14,7 @@
 /* An attach takes a little memory itself, before this. */
 #define SETTLE_S 1.0
 /* How long it is watched: when it is about to run out, when the daemon has raised an alarm, when its memory has grown,
- * when nothing has, and when only a GPU's memory or its descriptors have, for which the daemon needs a verdict. */
+ * when nothing has, and when it has fallen, as between teeth, or only a GPU's memory or its descriptors have grown. */
 #define URGENT_S 3.0
 #define ALARM_S 9.0
 #define GROWN_S 15.0
@@ -22,6 +22,7 @@
 #define LONGEST_S 60.0
 #define URGENT_ETA_S 45.0
 #define MIN_GROWN_BYTES MIB
+#define MIN_FALL_SHARE 0.1
 #define MIN_GROWN_DESCRIPTORS 3
 
 int inspect_register(Follower *follower, pid_t pid, Error *error) {
@@ -51,10 +52,12 @@ static Seen look_at_series(const Follower *follower, double start_t) {
     return seen;
 }
 
-static double seconds_needed(const json_t *job, const Seen *seen) {
+static double seconds_needed(const json_t *job, const Seen *seen, bool has_fallen) {
     bool is_runaway = json_text_is(job, "verdict", "runaway");
     if (is_runaway || json_text_is(job, "verdict", "leak"))
         return is_runaway || json_get_number(job, "eta_s") < URGENT_ETA_S ? URGENT_S : ALARM_S;
+    if (has_fallen)
+        return LONGEST_S;
     if (seen->host_bytes >= MIN_GROWN_BYTES || json_text_is(job, "verdict", "growing"))
         return GROWN_S;
     return seen->has_other_growth ? LONGEST_S : STILL_S;
@@ -94,11 +97,14 @@ Text inspect_observe(Follower *follower, Attachment *attachment) {
     else
         log_line("watching %s from outside, for about %.0f s", name.text, GROWN_S);
     Seen seen = {.host_bytes = NAN};
-    while (!follower_is_done(follower) && clock_now_s() - start_s < seconds_needed(follower->job, &seen)) {
+    bool has_fallen = false;
+    while (!follower_is_done(follower) && clock_now_s() - start_s < seconds_needed(follower->job, &seen, has_fallen)) {
         clock_sleep(POLL_S);
         attach_take_reports(attachment);
         refresh(follower);
         seen = look_at_series(follower, start_t);
+        has_fallen |=
+            seen.seconds >= ALARM_S && -seen.host_bytes > MIN_FALL_SHARE * json_get_number(follower->job, "peak_bytes");
         if (clock_now_s() - start_s - told_s >= PROGRESS_S && !follower_is_done(follower)) {
             told_s += PROGRESS_S;
             log_line("  %2.0f s: it holds %s", told_s, output_size(follower->job, "mem_bytes").text);

@@ -121,12 +121,12 @@ static void put_resources(Page *page) {
 }
 
 static void put_alerts(Page *page) {
-    begin(page, "job_alert", "gauge", "For each open alert: 1 for warning, 2 for urgent, 3 for critical.");
+    begin(page, "job_alert", "gauge", "For each open alert: 0 for info, 1 for warning, 2 for urgent, 3 for critical.");
     for (const Job **job = page->jobs; *job; job++)
         FOR_EACH_ITEM (Alert, alert, &(*job)->record->alerts)
             if (alert->state == ALERT_OPEN && !alert->muted)
-                PUT(page, alert->level + 1, "job_id", (*job)->record->id, "kind", alert_kind_name(alert->kind),
-                    "resource", resource_kind_name(alert->resource), "device", alert->device.text);
+                PUT(page, alert->level, "job_id", (*job)->record->id, "kind", alert_kind_name(alert->kind), "resource",
+                    resource_kind_name(alert->resource), "device", alert->device.text);
 }
 
 static const char *run_of(const Record *record) {

@@ -52,6 +52,18 @@
 #define SLACK_SWINGS 8
 #define SLACK_PATIENCE 3
 
+/* Drift is looked for from this many times the minimum growth on. A busy heap can creep up in fits and starts for a
+ * quarter of an hour, and by over 100 MiB. So it is proof only if it is very clear of its noise, larger than that, or
+ * hours long. */
+#define DRIFT_GROWTHS 4
+#define CLEAR_DRIFT_OVER_NOISE 15
+#define LARGE_DRIFT_GROWTHS 85
+#define LONG_DRIFT_S (6 * 3600.0)
+/* It takes the place of a window of floors that is this many times shorter. */
+#define DRIFT_OVER_WINDOW 2
+#define PILE_BLOCKS 6
+#define PILE_RATE_ERROR 0.1
+
 /* Growth is sustained if it has lasted a fifth of the job's life, or used a twentieth of the room that is left. */
 #define MIN_SHARE_OF_LIFE 0.2
 #define MIN_SHARE_OF_ROOM 0.05
@@ -123,6 +135,9 @@ static void keep_trend(Trend **slot, const Trend *trend) {
 void detector_finish(Detector *detector) {
     for (int level = 0; level < detector->level_count; level++)
         drop_trends(&detector->findings[level]);
+    drop_trends(&detector->drifting);
+    free(detector->drift);
+    free(detector->pile);
     history_finish(&detector->history);
     free(detector->findings);
     *detector = (Detector){0};
@@ -149,6 +164,14 @@ static bool exceeds_earlier_high(const Detector *detector, const Trend *trend) {
     return !few_teeth && trend->highest > fmax(high, 0) + trend->growth * MIN_NEW_SHARE;
 }
 
+/* Long windows still see growth for a while after it has stopped. */
+static bool has_resumed(const Detector *detector, const Trend *trend) {
+    if (trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t)
+        return true;
+    double before = history_range(&detector->history, trend->start_t, detector->resolved_t).high;
+    return trend->highest > fmax(before, detector->resolved_value) + trend->growth / trend->blocks;
+}
+
 /* VETO_NONE if the trend proves a leak. */
 static Veto veto_of(const Detector *detector, const Trend *trend, double cap) {
     double span = trend_span(trend), room = cap - trend->peak;
@@ -158,9 +181,6 @@ static Veto veto_of(const Detector *detector, const Trend *trend, double cap) {
         (span >= patience * PROOF_S && trend->samples >= patience * PROOF_SAMPLES) || span >= SPARSE_PROOF_S;
 
     bool sustained = span >= MIN_SHARE_OF_LIFE * age_s(detector) || trend->growth >= MIN_SHARE_OF_ROOM * room;
-    /* Long windows still see growth for a while after it has stopped. */
-    bool resumed = trend->start_t - detector->resolved_t > detector->resolved_t - detector->first_t ||
-                   trend->highest > detector->resolved_value + trend->growth / trend->blocks;
     /* Imports and compiling can take longer than any proof, but the first steps show that they were start-up. */
     bool is_start_up = !detector->leak.blocks && trend->steps >= MIN_STEPS &&
                        trend->steps / trend->step_rate < span * MIN_STEPPING_SHARE;
@@ -170,7 +190,7 @@ static Veto veto_of(const Detector *detector, const Trend *trend, double cap) {
         return VETO_START_UP;
     if (!long_enough)
         return span >= PROOF_S && trend->samples >= PROOF_SAMPLES ? VETO_MAY_BE_SLACK : VETO_TOO_SHORT;
-    return !sustained ? VETO_NOT_SUSTAINED : !resumed ? VETO_NOT_RESUMED : VETO_NONE;
+    return !sustained ? VETO_NOT_SUSTAINED : !has_resumed(detector, trend) ? VETO_NOT_RESUMED : VETO_NONE;
 }
 
 static void examine_level(Detector *detector, const Level *level, double cap) {
@@ -198,6 +218,30 @@ static void examine_level(Detector *detector, const Level *level, double cap) {
     }
 }
 
+static void examine_drift(Detector *detector, double cap) {
+    Finding *finding = &detector->drifting;
+    drop_trends(finding);
+    finding->veto = VETO_NONE;
+    DriftLine line = drift_find(detector->drift, DRIFT_GROWTHS * detector->min_growth);
+    Trend trend = line.rate > 0 ? trend_of_drift(&detector->history, &line, detector->now.t) : (Trend){0};
+    if (!trend.blocks || !exceeds_earlier_high(detector, &trend))
+        return;
+    trend.samples = trend_span(&trend) / detector->interval_s;
+    keep_trend(&finding->suspected, &trend);
+    if (detector->leak.blocks)
+        detector->line = line;
+    bool is_clear =
+        line.growth >= fmin(LARGE_DRIFT_GROWTHS * detector->min_growth, CLEAR_DRIFT_OVER_NOISE * line.noise) ||
+        (line.growth >= SLACK_GROWTHS * detector->min_growth && trend_span(&trend) >= LONG_DRIFT_S);
+    if (!line.is_gradual || !is_clear || trend_span(&trend) < SLACK_PATIENCE * PROOF_S)
+        return;
+    finding->veto = veto_of(detector, &trend, cap);
+    if (finding->veto == VETO_NONE) {
+        keep_trend(&finding->proven, &trend);
+        detector->line = line;
+    }
+}
+
 /* A longer window knows the rate better, until a shorter one shows that the rate has changed. */
 static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
     if (!longer || !shorter)
@@ -206,6 +250,12 @@ static const Trend *better_trend(const Trend *shorter, const Trend *longer) {
     bool changed =
         difference > RATE_CHANGE_ERRORS * shorter->rate.error && difference > RATE_CHANGE_SHARE * longer->rate.value;
     return changed && longer->shape != SHAPE_SAWTOOTH && shorter->even ? shorter : longer;
+}
+
+/* Floors know the shape, unless only a short window of them shows growth. */
+static const Trend *with_drift(const Trend *of_floors, const Trend *of_drift) {
+    bool is_longer = of_floors && of_drift && trend_span(of_drift) > DRIFT_OVER_WINDOW * trend_span(of_floors);
+    return is_longer ? better_trend(of_floors, of_drift) : of_floors ?: of_drift;
 }
 
 /* Compares the two halves of the recent past, each long enough to hold a whole stair or tooth of this leak. */
@@ -219,7 +269,8 @@ static bool leak_has_stopped(const Detector *detector) {
     Range old = history_range(&detector->history, t - 2 * half, t - half),
           newer = history_range(&detector->history, t - half, t);
     double min_rise = leak->rate.value * fmin(half, trend_span(leak)) * STOPPED_RATE_SHARE;
-    return newer.low - old.low < min_rise && newer.high - old.high < min_rise && newer.mean - old.mean < min_rise;
+    return newer.low - old.low < min_rise && newer.high - old.high < min_rise && newer.mean - old.mean < min_rise &&
+           (detector->line.rate == 0 || drift_has_stopped(detector->drift, &detector->line));
 }
 
 static double leaked(const Detector *detector) {
@@ -243,11 +294,14 @@ static void update_leak(Detector *detector, const Trend *proof, double block_s, 
     if (!detector->leak.blocks || !is_due(detector, RESOLVE_STRIDE))
         return;
     double remaining = plateau - detector->now.value;
-    bool nearly_level = plateau + fabs(remaining) < cap && remaining < leaked(detector) / LEVEL_PARTS;
+    bool nearly_level = plateau + fabs(remaining) < cap && remaining < leaked(detector) / LEVEL_PARTS &&
+                        detector->leak.shape != SHAPE_DRIFT;
     if (!nearly_level && !leak_has_stopped(detector))
         return;
     detector->leak.blocks = 0;
     detector->resolved_t = t;
+    detector->line = (DriftLine){0};
+    drop_trends(&detector->drifting);
     double high =
         fmax(history_range(&detector->history, t - QUIET_BLOCKS * detector->leak_block_s, t).high, detector->now.value);
     detector->resolved_value = nearly_level ? fmax(high, plateau + fabs(remaining)) : high;
@@ -307,10 +361,11 @@ void detector_poll(Detector *detector, const Sample *sample, double cap) {
         detector->leap_t = sample->t;
     }
     detector->now = *sample;
-    pace_add(&detector->pace, sample->t, sample->value);
+    pace_add(&detector->pace, sample->t - sample->credit_s, sample->value);
     /* A paused job gives no samples, and that is when its limit is raised. */
     Assessment *assessment = &detector->assessment;
-    if (cap != detector->cap && verdict_is_alarm(assessment->verdict) && !isnan(assessment->forecast.eta_s))
+    if (cap != detector->cap && assessment->trend.blocks && isnan(assessment->forecast.plateau) &&
+        !isnan(assessment->forecast.rate_per_s))
         assessment->forecast = forecast_make(&assessment->trend, sample, cap, NAN);
     detector->cap = cap;
     look_for_runaway(detector, cap);
@@ -335,9 +390,27 @@ void detector_expect_plateau(Detector *detector, double plateau, double margin, 
     heed_known_plateau(detector, cap);
 }
 
+void detector_take_pile(Detector *detector, double start_t, double rate) {
+    free(detector->pile);
+    detector->pile = NULL;
+    double span = detector->now.t - start_t;
+    DriftLine line = {start_t, rate, rate * span, PILE_RATE_ERROR * rate * span, true};
+    Trend trend = rate > 0 ? trend_of_drift(&detector->history, &line, detector->now.t) : (Trend){0};
+    /* Where the footprint is calm enough to show it, that has the last word. */
+    bool is_hidden = trend.swing > line.growth / PILE_BLOCKS || detector->assessment.trend.shape == SHAPE_PILE;
+    if (!trend.blocks || !is_hidden || start_t < fmax(detector->excused_until_t, detector->resolved_t))
+        return;
+    trend.shape = SHAPE_PILE;
+    trend.peak_rate = rate;
+    keep_trend(&detector->pile, &trend);
+}
+
 void detector_excuse(Detector *detector) {
     detector->excused_until_t = detector->now.t;
     detector->leak.blocks = 0;
+    detector->line = (DriftLine){0};
+    drop_trends(&detector->drifting);
+    detector_take_pile(detector, 0, 0);
     for (int level = 0; level < detector->level_count; level++) {
         free(detector->findings[level].proven);
         detector->findings[level].proven = NULL;
@@ -357,6 +430,11 @@ static void assess(Detector *detector, double cap) {
         plateau = fmax(plateau, finding->plateau);
         veto = finding->veto ?: veto;
     }
+    const Finding *drifting = &detector->drifting;
+    proof = with_drift(proof, drifting->proven);
+    block_s = isinf(block_s) && proof ? trend_span(proof) / proof->blocks : block_s;
+    if (!proof && detector->leak.blocks && drifting->suspected && detector->leak.shape == SHAPE_DRIFT)
+        detector->leak = *drifting->suspected;
     update_leak(detector, proof, block_s, plateau, cap);
 
     Assessment *assessment = &detector->assessment;
@@ -367,19 +445,20 @@ static void assess(Detector *detector, double cap) {
     const Trend *suspicion = NULL; /* not before now: an alarm that resolves drops them all */
     for (int level = 0; level < detector->level_count; level++)
         suspicion = better_trend(suspicion, detector->findings[level].suspected);
+    suspicion = with_drift(suspicion, drifting->suspected);
     if (suspicion && suspicion->start_t < detector->resolved_t &&
         suspicion->highest <= detector->resolved_value + detector->min_growth)
         suspicion = NULL;
-    const Trend *trend = detector->leak.blocks ? &detector->leak : suspicion;
+    const Trend *trend = detector->leak.blocks ? &detector->leak : detector->pile ?: suspicion;
     if (trend) {
-        assessment->verdict = detector->leak.blocks ? VERDICT_LEAK : VERDICT_GROWING;
+        assessment->verdict = trend == suspicion ? VERDICT_GROWING : VERDICT_LEAK;
         assessment->trend = *trend;
-        assessment->forecast = forecast_make(trend, &detector->now, cap, plateau);
+        assessment->forecast = forecast_make(trend, &detector->now, cap, trend->shape >= SHAPE_DRIFT ? NAN : plateau);
     } else {
         bool starting = assessment->verdict == VERDICT_STARTING &&
                         (age_s(detector) < STARTING_S || detector->history.count < STARTING_SAMPLES);
         assessment->verdict = starting ? VERDICT_STARTING : VERDICT_STEADY;
-        assessment->trend.blocks = 0;
+        assessment->trend = (Trend){0};
         assessment->forecast = forecast_none();
     }
 }
@@ -391,15 +470,18 @@ void detector_idle(Detector *detector, const Sample *sample) {
 }
 
 void detector_sample(Detector *detector, const Sample *sample, double cap) {
+    bool is_after_gap = false;
     if (detector->history.count == 0) {
         detector->first_t = fmin(detector->first_t, sample->t);
+        detector->drift = must(calloc(1, sizeof(Drift)));
     } else {
         double gap = sample->t - history_last_t(&detector->history), usual = detector->interval_s;
+        is_after_gap = gap > MAX_GAP_INTERVALS * usual;
         detector->interval_s =
             usual > 0 ? usual + (fmin(gap, MAX_GAP_INTERVALS * usual) - usual) * INTERVAL_SMOOTHING : gap;
     }
     detector->now = *sample;
-    int levels = history_add(&detector->history, sample);
+    int levels = history_add(&detector->history, sample, is_after_gap);
     if (levels > detector->level_count) {
         detector->findings = must(reallocarray(detector->findings, (size_t)levels, sizeof(Finding)));
         detector->findings[detector->level_count++] = (Finding){.plateau = NAN};
@@ -409,6 +491,8 @@ void detector_sample(Detector *detector, const Sample *sample, double cap) {
         history_read_level(&detector->history, number, &level);
         examine_level(detector, &level, cap);
     }
+    if (drift_add(detector->drift, sample->t, sample->value))
+        examine_drift(detector, cap);
     assess(detector, cap);
     heed_known_plateau(detector, cap);
     detector_poll(detector, sample, cap);

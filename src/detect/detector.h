@@ -64,6 +64,10 @@ typedef struct Detector {
     double known_plateau, plateau_margin; /* from inside the job; NAN if none is known */
     double runaway_t;                     /* when it last looked like one */
 
+    Drift *drift;      /* from the first sample on */
+    Finding drifting;  /* what that last showed */
+    DriftLine line;    /* the latest during the standing alarm, or none */
+    Trend *pile;       /* see detector_take_pile; or NULL */
     Finding *findings; /* one for each level that has a bucket */
     int level_count;
     History history;
@@ -86,6 +90,10 @@ void detector_poll(Detector *detector, const Sample *sample, double cap);
 
 /* What grows is known to stop at `plateau`, give or take `margin`. While that holds and fits, growth is no leak. */
 void detector_expect_plateau(Detector *detector, double plateau, double margin, double cap);
+
+/* Memory from one place has piled up evenly since `start_t`, as seen inside the job. That is a leak even if noise hides
+ * it here, but none to act on. A rate of 0 takes it back. */
+void detector_take_pile(Detector *detector, double start_t, double rate);
 
 /* The growth so far is known to be no leak. It takes back a verdict of `leak`, and a new proof must begin after now. */
 void detector_excuse(Detector *detector);

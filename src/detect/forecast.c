@@ -2,19 +2,24 @@
 
 #include <math.h>
 
-/* However straight the past, the pace of real jobs moves by a quarter with the load and their own phases. */
-#define MIN_UNCERTAINTY 0.25
+/* However straight the past, the pace of real jobs moves by nearly a third with the load and their own phases. */
+#define MIN_UNCERTAINTY 0.3
+/* A later peak may stand higher or lower above the floor than those so far, by this share. */
+#define PEAK_UNCERTAINTY 0.5
 /* The range of the time left spans this many standard errors of the rate, if that is more. */
 #define RANGE_ERRORS 2
 /* At the range's slow end the rate is at least this share of the estimate. At its fast end the acceleration is this
  * factor. */
 #define MIN_SLOWEST_SHARE 0.25
 #define FASTEST_ACCELERATION 1.5
+/* The pace wanders, so a straight line's rate is moved this share of the way to its rate at the end, within a bound. */
+#define RECENT_SHARE 0.3
+#define MAX_RECENT_SHARE 0.08
 /* The peak is extrapolated from the window's end for at most this share of the window. */
 #define MAX_EXTRAPOLATED_SHARE (1.0 / 6)
 
 Forecast forecast_none(void) {
-    return (Forecast){NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    return (Forecast){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 }
 
 static double time_to_cover(double room, double rate, double acceleration) {
@@ -25,15 +30,17 @@ Forecast forecast_make(const Trend *trend, const Sample *now, double cap, double
     Forecast forecast = forecast_none();
     double span = trend_span(trend), rate = trend->rate.value, acceleration = 0;
     if (trend->shape == SHAPE_ACCELERATING) {
-        /* The two rates stand half of the window apart, and the later one a third of it back from its end. */
-        acceleration = (trend->late_rate - trend->early_rate) / (span / 2);
-        rate = trend->late_rate + acceleration * span / 3;
+        acceleration = trend->acceleration;
+        rate += acceleration * span / 2;
     } else if (trend->shape == SHAPE_SLOWING) {
         rate = trend->late_rate;
+    } else {
+        rate += clamp(RECENT_SHARE * trend->acceleration * span / 2, -MAX_RECENT_SHARE * rate, MAX_RECENT_SHARE * rate);
     }
     forecast.rate_per_s = rate;
-    if (trend->steps >= TREND_MIN_STEPS)
-        forecast.per_step = rate / trend->step_rate;
+    bool has_steps = trend_is_over_steps(trend, now);
+    if (has_steps) /* as it was over the window: a job that slows down still leaks the same in each step */
+        forecast.per_step = (trend->shape == SHAPE_ACCELERATING ? rate : trend->rate.value) / trend->step_rate;
 
     /* The rest of the way is doubled, since it is the least certain figure here. */
     double swing = fmax(trend->peak - trend->floor, 0);
@@ -51,10 +58,13 @@ Forecast forecast_make(const Trend *trend, const Sample *now, double cap, double
     double error = fmax(RANGE_ERRORS * trend->rate.error, MIN_UNCERTAINTY * rate);
     double slowest = fmax(fmin(rate - error, fmin(trend->early_rate, trend->late_rate)), MIN_SLOWEST_SHARE * rate);
     double fastest = fmax(rate + error, fmax(trend->early_rate, trend->late_rate));
+    forecast.peak_rate_per_s = rate * faster;
+    forecast.peak = cap - room;
     forecast.eta_s = time_to_cover(room, rate * faster, acceleration);
-    forecast.eta_low_s = time_to_cover(room, fastest * faster, FASTEST_ACCELERATION * acceleration);
-    forecast.eta_high_s = time_to_cover(room, slowest * faster, 0);
-    if (trend->steps >= TREND_MIN_STEPS)
-        forecast.eta_steps = forecast.eta_s * trend->step_rate;
+    forecast.eta_low_s =
+        time_to_cover(room - PEAK_UNCERTAINTY * swing, fastest * faster, FASTEST_ACCELERATION * acceleration);
+    forecast.eta_high_s = time_to_cover(room + PEAK_UNCERTAINTY * swing, slowest * faster, 0);
+    if (has_steps)
+        forecast.eta_steps = forecast.eta_s * rate / forecast.per_step;
     return forecast;
 }

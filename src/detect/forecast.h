@@ -9,7 +9,8 @@ typedef struct Forecast {
     double per_step;
     double eta_s, eta_low_s, eta_high_s;
     double eta_steps;
-    double plateau; /* set in the place of a time left, when growth is levelling off below the cap */
+    double peak, peak_rate_per_s; /* from which the time left is counted */
+    double plateau;               /* set in the place of a time left, when growth is levelling off below the cap */
 } Forecast;
 
 Forecast forecast_none(void);

@@ -110,8 +110,8 @@ double history_last_t(const History *history) {
 /* A sample that races with exiting workers reads low for a sample or two. The median of five ignores that. */
 static double without_dips(History *history, double value) {
     size_t size = COUNT_OF(history->last_values);
-    history->last_values[history->count % size] = value;
-    return stats_median(history->last_values, history->count < size ? history->count + 1 : size);
+    history->last_values[history->last_count++ % size] = value;
+    return stats_median(history->last_values, history->last_count < size ? history->last_count : size);
 }
 
 void history_finish(History *history) {
@@ -120,7 +120,9 @@ void history_finish(History *history) {
     *history = (History){0};
 }
 
-int history_add(History *history, const Sample *sample) {
+int history_add(History *history, const Sample *sample, bool is_after_gap) {
+    if (is_after_gap)
+        history->last_count = 0;
     Bucket bucket = {.start_t = sample->t,
                      .end_t = sample->t,
                      .low = without_dips(history, sample->value),
@@ -175,6 +177,28 @@ Range history_range(const History *history, double from_t, double to_t) {
         samples += 1 << cursor.level;
     }
     return samples > 0 ? (Range){low, high, sum / samples} : (Range){NAN, NAN, NAN};
+}
+
+bool history_block(const History *history, double from_t, double to_t, Bucket *ret) {
+    double samples = 0;
+    Cursor cursor = {0};
+    for (const Stored *stored; (stored = cursor_next(history, &cursor)) && stored->start_t >= from_t;) {
+        if (stored->start_t > to_t)
+            continue;
+        Bucket older;
+        unpack(stored, &older);
+        if (samples == 0)
+            *ret = older;
+        double weight = 1 << cursor.level, share = weight / (samples += weight);
+        ret->start_t = older.start_t;
+        ret->start_step = older.start_step;
+        ret->low = fmin(ret->low, older.low);
+        ret->high = fmax(ret->high, older.high);
+        ret->mean += (older.mean - ret->mean) * share;
+        for (int part = 0; part < PART_COUNT; part++)
+            ret->parts[part] += (older.parts[part] - ret->parts[part]) * (float)share;
+    }
+    return samples > 0;
 }
 
 Rise history_rise(const History *history, const Sample *now, double noise) {

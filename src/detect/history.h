@@ -17,9 +17,11 @@ typedef enum Part {
 } Part;
 
 typedef struct Sample {
-    double t; /* seconds that the job has run unbraked */
+    double t;        /* on the job's own clock; see clock.h */
+    double credit_s; /* the part of that for which it was held */
     double value;
     double step;              /* 0 until the job reports one */
+    double step_t;            /* since when it has been that */
     double parts[PART_COUNT]; /* NAN where unknown */
 } Sample;
 
@@ -40,6 +42,7 @@ static inline double bucket_level(const Bucket *bucket) {
 typedef struct History {
     uint64_t count;
     double last_values[5];
+    unsigned last_count;                  /* of those, since the latest gap */
     struct Stored *rings[HISTORY_LEVELS]; /* of each level, the buckets that the one below no longer has */
 } History;
 
@@ -58,7 +61,7 @@ typedef struct Rise {
 } Rise;
 
 /* Adds a sample to a zeroed or used history. Returns how many levels, from 0 up, completed a bucket. */
-int history_add(History *history, const Sample *sample);
+int history_add(History *history, const Sample *sample, bool is_after_gap);
 
 void history_finish(History *history);
 
@@ -76,6 +79,9 @@ typedef struct Range {
     double low, high, mean;
 } Range;
 Range history_range(const History *history, double from_t, double to_t);
+
+/* The buckets that begin within the two times, merged into one. False if there is none. */
+bool history_block(const History *history, double from_t, double to_t, Bucket *ret);
 
 /* Follows the series back from `now` for as long as it keeps getting lower by more than `noise`. */
 Rise history_rise(const History *history, const Sample *now, double noise);

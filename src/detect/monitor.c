@@ -111,7 +111,11 @@ static void take(Resource *resource, const Sample *sample, bool is_sample) {
 static Sample sample_of(Monitor *monitor, const Reading *reading, double value) {
     monitor->first_step = monitor->first_step > 0 ? monitor->first_step : reading->step;
     double step = reading->step > 0 ? fmax(reading->step - monitor->first_step + 1, 1) : 0;
-    return (Sample){.t = reading->t, .value = value, .step = step, .parts = {NAN, NAN, NAN, NAN}};
+    double credit_s = monitor->clock.credit_s, t = reading->t + credit_s;
+    monitor->first_step_t = monitor->step > 0 ? monitor->first_step_t : t;
+    monitor->step_t = step > monitor->step ? t : monitor->step_t;
+    monitor->step = fmax(step, monitor->step);
+    return (Sample){t, credit_s, value, step, monitor->step_t, {NAN, NAN, NAN, NAN}};
 }
 
 static void take_host(Monitor *monitor, ResourceKind kind, const Reading *reading, bool is_sample) {
@@ -122,7 +126,24 @@ static void take_host(Monitor *monitor, ResourceKind kind, const Reading *readin
     take(resource, &sample, is_sample);
 }
 
+static void advance_clock(Monitor *monitor, const Reading *reading) {
+    const Resource *urgent = monitor_most_urgent(monitor);
+    const Assessment *assessment = &urgent->detector.assessment;
+    bool has_trend = assessment->trend.blocks && assessment->trend.shape != SHAPE_SURGE;
+    bool counts_steps = monitor->clock.usual_rate > 0
+                            ? monitor->counts_steps
+                            : has_trend && trend_is_over_steps(&assessment->trend, &urgent->detector.now);
+    double rate = !has_trend || counts_steps != monitor->counts_steps ? 0
+                  : counts_steps                                      ? assessment->trend.step_rate
+                  : urgent->kind == RESOURCE_MEMORY                   ? assessment->forecast.rate_per_s
+                                                                      : 0;
+    monitor->counts_steps = counts_steps;
+    job_clock_advance(&monitor->clock, reading->t, reading->held_s,
+                      counts_steps ? reading->step : reading->used[RESOURCE_MEMORY], rate);
+}
+
 void monitor_sample(Monitor *monitor, const Reading *reading) {
+    advance_clock(monitor, reading);
     for (ResourceKind kind = 0; kind < RESOURCE_FIXED; kind++)
         take_host(monitor, kind, reading, true);
 }

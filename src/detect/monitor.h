@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/names.h"
+#include "detect/clock.h"
 #include "detect/detector.h"
 
 #define MONITOR_MAX_GPUS 16
@@ -42,6 +43,7 @@ typedef struct Reading {
     double step;
     double used[RESOURCE_FIXED];
     double memory_parts[PART_CACHED];
+    double held_s;
 } Reading;
 
 typedef struct Monitor {
@@ -49,6 +51,9 @@ typedef struct Monitor {
     Resource *gpus[MONITOR_MAX_GPUS];
     size_t gpu_count;
     double first_step; /* that was reported; 0 until then */
+    double first_step_t, step, step_t;
+    JobClock clock;
+    bool counts_steps; /* as the clock's progress, and otherwise memory */
 } Monitor;
 
 #define FOR_EACH_RESOURCE(resource, monitor)                                                                           \

@@ -33,9 +33,12 @@
 #define PEAK_RATE_MIN_T 3
 /* With swings above this share of the growth, it is a sawtooth if the mean rises by this share of the peaks' rate. */
 #define SAWTOOTH_SHARE 0.5
-/* The factor by which the rate must change from each third to the next, for a curve to be bent. */
-#define ACCELERATING_FACTOR 1.15
-#define SLOWING_FACTOR 0.87
+/* A curve is bent if a parabola explains this much of what a line leaves, and its rate changes by this share from the
+ * middle of the window to its end. */
+#define MIN_BEND 0.8
+#define MIN_RATE_CHANGE 0.2
+/* Steps count as slowing if they do from each third of the window to the next, by this factor. */
+#define SLOWER_FACTOR 1.04
 
 /* A plateau is fitted to pairs of these blocks. */
 #define PLATEAU_BLOCKS 8
@@ -48,8 +51,21 @@
 typedef struct Blocks {
     int count;
     Bucket at[STATS_MAX_POINTS]; /* oldest first */
+    /* A rising series has its floor at the start of a block, and its peak at the end. That matters across a gap. */
+    double start_t[STATS_MAX_POINTS], end_t[STATS_MAX_POINTS];
     double t[STATS_MAX_POINTS], low[STATS_MAX_POINTS], high[STATS_MAX_POINTS], mean[STATS_MAX_POINTS];
 } Blocks;
+
+static void append_block(Blocks *blocks, const Bucket *block) {
+    int i = blocks->count++;
+    blocks->at[i] = *block;
+    blocks->start_t[i] = block->start_t;
+    blocks->end_t[i] = block->end_t;
+    blocks->t[i] = (block->start_t + block->end_t) / 2;
+    blocks->low[i] = block->low;
+    blocks->high[i] = block->high;
+    blocks->mean[i] = block->mean;
+}
 
 /* Takes blocks from the newest back, for as long as their floors or their peaks keep falling. */
 static void take_rising(const Level *level, int length, Blocks *ret) {
@@ -67,15 +83,9 @@ static void take_rising(const Level *level, int length, Blocks *ret) {
                 break;
         }
     }
-    ret->count = count;
-    for (int i = 0; i < count; i++) {
-        const Bucket *block = &newest_first[count - 1 - i];
-        ret->at[i] = *block;
-        ret->t[i] = (block->start_t + block->end_t) / 2;
-        ret->low[i] = block->low;
-        ret->high[i] = block->high;
-        ret->mean[i] = block->mean;
-    }
+    ret->count = 0;
+    while (count-- > 0 && count + ret->count + 1 >= CLEAR_BLOCKS)
+        append_block(ret, &newest_first[count]);
 }
 
 static double rate_between(const double *t, const double *y, int from, int to) {
@@ -122,7 +132,8 @@ static bool rises_clearly(const Blocks *blocks, double min_growth, Trend *trend)
     bool goes_on = high[last] - low[last] >= (low[last] - low[first]) / CLEAR_BLOCKS / RISE_SPREAD;
     /* The largest rise is left out, so that a one-off step cannot lift chance rises clear of the noise. */
     bool is_clear = low[last] - largest_rise(low, first, last) > fmax(high[first], high[first + 1]);
-    return goes_on && is_clear && rises_regularly(blocks->t + first, low + first, CLEAR_BLOCKS, min_growth, trend);
+    return goes_on && is_clear &&
+           rises_regularly(blocks->start_t + first, low + first, CLEAR_BLOCKS, min_growth, trend);
 }
 
 static bool confirms(const Blocks *blocks, const double *y, const Trend *trend) {
@@ -144,21 +155,13 @@ static bool peaks_follow(const Blocks *blocks, const Trend *trend) {
 static bool rises_under_swings(const Blocks *blocks, double min_growth, Trend *trend) {
     const double *curves[] = {blocks->low, blocks->high, blocks->mean};
     for (size_t i = 0; blocks->count == NOISY_BLOCKS && i < 2; i++)
-        if (rises_regularly(blocks->t, curves[i], NOISY_BLOCKS, min_growth, trend) &&
+        if (rises_regularly(i == 0 ? blocks->start_t : blocks->t, curves[i], NOISY_BLOCKS, min_growth, trend) &&
             trend->rate.value >= NOISY_MIN_T * trend->rate.error && peaks_follow(blocks, trend) &&
             (confirms(blocks, curves[(i + 1) % 3], trend) || confirms(blocks, curves[(i + 2) % 3], trend))) {
             trend->curve = i == 0 ? "floor" : "peak";
             return true;
         }
     return false;
-}
-
-static bool bends(const double *t, const double *y, int count, double factor) {
-    int third = (count - 1) / 3;
-    double early = rate_between(t, y, 0, third), middle = rate_between(t, y, third, count - 1 - third),
-           late = rate_between(t, y, count - 1 - third, count - 1);
-    return factor > 1 ? middle > early * factor && late > middle * factor
-                      : middle < early * factor && late < middle * factor;
 }
 
 /* A staircase is flat in most of its buckets. */
@@ -200,7 +203,11 @@ static void describe(const Blocks *blocks, Trend *trend) {
     trend->end_t = last->end_t;
     trend->steps = fmax(last->end_step - first->start_step, 0);
     trend->step_rate = step_rate(first, last);
-    trend->slowdown = step_time(last - 1, last) / step_time(first, first + 1) - 1;
+    const Bucket *middle = first + trend->blocks / 2;
+    double early_s = step_time(first, first + 1), middle_s = step_time(middle - 1, middle),
+           late_s = step_time(last - 1, last);
+    bool is_slowing = first->start_step > 0 && middle_s > SLOWER_FACTOR * early_s && late_s > SLOWER_FACTOR * middle_s;
+    trend->slowdown = isnan(late_s / early_s) ? NAN : is_slowing ? late_s / early_s - 1 : 0;
     for (int part = 0; part < PART_COUNT; part++)
         trend->part_growth[part] = (double)last->parts[part] - first->parts[part];
 
@@ -209,7 +216,7 @@ static void describe(const Blocks *blocks, Trend *trend) {
         swings[i] = fmax(first[i].high - first[i].low - trend->growth / (trend->blocks - 1), 0);
     trend->swing = stats_median(swings, (size_t)trend->blocks);
 
-    Slope peaks = stats_slope(blocks->t + from, blocks->high + from, (size_t)trend->blocks);
+    Slope peaks = stats_slope(blocks->end_t + from, blocks->high + from, (size_t)trend->blocks);
     trend->peak_rate =
         peaks.value - PEAK_RATE_MIN_T * peaks.error > trend->rate.value ? peaks.value : trend->rate.value;
     trend->floor = last->low + trend->rate.value * (last->end_t - last->start_t);
@@ -219,6 +226,48 @@ static void describe(const Blocks *blocks, Trend *trend) {
             trend->peak = fmax(trend->peak,
                                block->high + fmin(trend->early_rate, trend->peak_rate) * (last->end_t - block->end_t));
     }
+}
+
+/* From every bucket, since a few blocks place a stair too roughly. */
+static void fit_floor(const Level *level, int buckets, Trend *trend) {
+    bool has_stairs = is_staircase(level, buckets, trend->growth);
+    buckets -= has_stairs ? 0 : buckets / trend->blocks; /* the oldest block may begin before the growth does */
+    double t[HISTORY_BUCKETS], low[HISTORY_BUCKETS];
+    for (int back = 0; back < buckets; back++) {
+        t[back] = level->at[back].start_t;
+        low[back] = level->at[back].low;
+    }
+    Fit fit = stats_fit(t, low, (size_t)buckets);
+    double change = fit.curvature * (trend->end_t - fit.middle_x);
+    if (has_stairs)
+        trend->shape = SHAPE_STAIRCASE;
+    else if (fit.bend >= MIN_BEND && fabs(change) >= MIN_RATE_CHANGE * fit.slope)
+        trend->shape = change > 0 ? SHAPE_ACCELERATING : SHAPE_SLOWING;
+    trend->acceleration = has_stairs ? 0 : fit.curvature;
+    double middle_rate = fit.slope - trend->acceleration * (fit.middle_x - (trend->start_t + trend->end_t) / 2);
+    if (fit.slope > 0)
+        trend->rate.value = trend->shape == SHAPE_LINEAR || middle_rate <= 0 ? fit.slope : middle_rate;
+}
+
+Trend trend_of_drift(const History *history, const DriftLine *line, double now_t) {
+    Blocks blocks = {0};
+    double block_s = (now_t - line->start_t) / CLEAR_BLOCKS;
+    for (int i = 0; i < CLEAR_BLOCKS; i++) {
+        Bucket block;
+        double to_t = i + 1 == CLEAR_BLOCKS ? INFINITY : nextafter(line->start_t + (i + 1) * block_s, 0);
+        if (!history_block(history, line->start_t + i * block_s, to_t, &block))
+            return (Trend){0};
+        append_block(&blocks, &block);
+    }
+    Trend trend = {.blocks = CLEAR_BLOCKS,
+                   .curve = "floor",
+                   .shape = SHAPE_DRIFT,
+                   .growth = line->rate * block_s * (CLEAR_BLOCKS - 1),
+                   .rate = {line->rate, line->rate * line->noise / line->growth},
+                   .early_rate = line->rate,
+                   .late_rate = line->rate};
+    describe(&blocks, &trend);
+    return trend;
 }
 
 Trend trend_find(const Level *level, int length, double min_growth) {
@@ -235,17 +284,14 @@ Trend trend_find(const Level *level, int length, double min_growth) {
     count_falls(level, trend.blocks * length, &trend);
 
     int first = blocks.count - trend.blocks;
-    const double *t = blocks.t + first, *floors = blocks.low + first;
-    if (trend.swing > SAWTOOTH_SHARE * trend.growth)
-        trend.shape = stats_slope(t, blocks.mean + first, (size_t)trend.blocks).value > SAWTOOTH_SHARE * trend.peak_rate
-                          ? SHAPE_SAWTOOTH
-                          : SHAPE_PEAKS;
-    else if (is_staircase(level, trend.blocks * length, trend.growth))
-        trend.shape = SHAPE_STAIRCASE;
-    else if (bends(t, floors, trend.blocks, ACCELERATING_FACTOR))
-        trend.shape = SHAPE_ACCELERATING;
-    else
-        trend.shape = bends(t, floors, trend.blocks, SLOWING_FACTOR) ? SHAPE_SLOWING : SHAPE_LINEAR;
+    double mean_rate = stats_slope(blocks.t + first, blocks.mean + first, (size_t)trend.blocks).value;
+    if (trend.swing > SAWTOOTH_SHARE * trend.growth) {
+        trend.shape = mean_rate > SAWTOOTH_SHARE * trend.peak_rate ? SHAPE_SAWTOOTH : SHAPE_PEAKS;
+    } else if (trend.falls == 0 || trend.swing < trend.growth / trend.blocks) {
+        bool has_own_peak_rate = trend.peak_rate > trend.rate.value;
+        fit_floor(level, trend.blocks * length, &trend);
+        trend.peak_rate = has_own_peak_rate ? fmax(trend.peak_rate, trend.rate.value) : trend.rate.value;
+    }
     return trend;
 }
 

@@ -1,6 +1,7 @@
 /* Whether one window of history, ending now, shows sustained growth. */
 #pragma once
 
+#include "detect/drift.h"
 #include "detect/history.h"
 #include "detect/stats.h"
 
@@ -15,6 +16,8 @@ typedef enum Shape {
     SHAPE_ACCELERATING,
     SHAPE_SLOWING,
     SHAPE_SURGE, /* one unbroken climb */
+    SHAPE_DRIFT, /* see drift.h */
+    SHAPE_PILE,  /* at one of the recorder's sites, while the footprint shows only noise */
 } Shape;
 
 typedef struct Trend {
@@ -30,6 +33,7 @@ typedef struct Trend {
 
     Slope rate;
     double early_rate, late_rate; /* over the first and the second half */
+    double acceleration;          /* of a parabola through its floor; 0 where that says nothing */
     double peak_rate;
     double floor, peak; /* carried forward to `end_t` */
     double highest;     /* as sampled */
@@ -44,9 +48,17 @@ typedef struct Trend {
  * amount, `min_growth` in all. */
 Trend trend_find(const Level *level, int length, double min_growth);
 
+/* Describes the history from the line's start up to `now_t`. It has no blocks if that is too coarse. */
+Trend trend_of_drift(const History *history, const DriftLine *line, double now_t);
+
 /* Where the series will settle, if its growth over these blocks shrinks by a steady factor. Otherwise NAN. */
 double trend_plateau(const Level *level, int length, double min_growth);
 
 static inline double trend_span(const Trend *trend) {
     return trend->end_t - trend->start_t;
+}
+
+/* False if it took no steps, or has spent most of the window inside the latest, as an evaluation does. */
+static inline bool trend_is_over_steps(const Trend *trend, const Sample *now) {
+    return trend->steps >= TREND_MIN_STEPS && now->t - now->step_t < trend_span(trend) / 2;
 }

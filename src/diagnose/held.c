@@ -72,11 +72,15 @@ static void merge(Held *held, const HeldSite *part) {
         smallest = site->bytes < smallest->bytes ? site : smallest;
         if (!is_same(site, part))
             continue;
-        double bytes = site->bytes + part->bytes;
+        double bytes = site->bytes + part->bytes, risen = site->risen + part->risen, by_age[HELD_AGES];
+        for (size_t i = 0; i < HELD_AGES; i++)
+            by_age[i] = site->by_age[i] + part->by_age[i];
         uint32_t processes = site->processes + (site->last_table != part->last_table);
         if (part->largest_part > site->largest_part)
             *site = *part;
         site->bytes = bytes;
+        site->risen = risen;
+        memcpy(site->by_age, by_age, sizeof by_age);
         site->processes = processes;
         site->last_table = part->last_table;
         return;
@@ -94,6 +98,27 @@ static void take_shortage(Shortage *latest, const Table *table, const TableShort
     *latest = (Shortage){.at_s = at_s, .bytes = shortage->bytes, .capacity = shortage->capacity};
     copy_lines(latest->lines, table, &shortage->place);
     table_copy_stack(&latest->native, table, &shortage->stack, TABLE_FRAMES);
+}
+
+/* Blocks that nobody has written to are left out, as far as that is known. */
+static void add_ages(const Table *table, const HeldQuestion *question, float by_age[][HELD_AGES]) {
+    for (size_t i = 0; i < TABLE_SAMPLES; i++) {
+        const TableSample *sample = &table->samples[i];
+        double born_s = ((double)sample->born_tick - 1) / TABLE_TICKS_PER_S;
+        double part = HELD_AGES * (born_s - question->from_s) / (question->to_s - question->from_s);
+        if (table->keys[i] && sample->site < TABLE_SITES && part >= 0 && part < HELD_AGES)
+            by_age[sample->site][(int)part] +=
+                (float)table_bounded(sample->is_whole && sample->resident >= 0 ? sample->resident : sample->amount);
+    }
+}
+
+/* The latest from no later than that time, or NULL. */
+static const TableHighs *mark_before(const Table *table, double at_s) {
+    const TableHighs *chosen = NULL;
+    for (const TableHighs *mark = table->marks; mark < table->marks + (size_t)TABLE_MARKS; mark++)
+        if (mark->tick > 0 && mark->tick <= at_s * TABLE_TICKS_PER_S + 1 && (!chosen || mark->tick > chosen->tick))
+            chosen = mark;
+    return chosen;
 }
 
 /* Several processes may map the same shared memory. It goes to the first, which is usually the one that made it. */
@@ -122,12 +147,18 @@ void held_add_table(const Table *table, const HeldQuestion *question, Held *held
             bytes[i] +=
                 of_site[i].of[certainty] * (table->sites[i].place.kind == KIND_SHARED ? shared : private).of[certainty];
     size_t depth = table_choose_depth(table, bytes);
+    float by_age[TABLE_SITES][HELD_AGES] = {{0}};
+    add_ages(table, question, by_age);
+    const TableHighs *mark = mark_before(table, (question->from_s + question->to_s) / 2);
     HeldSite part = {.processes = 1, .last_table = held->tables};
     for (size_t i = 0; i < TABLE_SITES; i++) {
         if (bytes[i] < MIN_SITE_BYTES)
             continue;
         part.is_shared = table->sites[i].place.kind == KIND_SHARED;
         part.largest_part = part.bytes = bytes[i];
+        part.risen = table_bounded(table->highs.of_site[i] - (mark ? mark->of_site[i] : 0));
+        for (size_t age = 0; age < HELD_AGES; age++)
+            part.by_age[age] = by_age[i][age];
         table_copy_site_stack(&part.native, table, i, depth);
         describe(&part, table, &table->sites[i].place);
         merge(held, &part);
@@ -181,6 +212,9 @@ void held_check(Held *held) {
     held->count = held->count < HELD_MAX_SITES ? held->count : HELD_MAX_SITES;
     for (HeldSite *site = held->sites; site < held->sites + held->count; site++) {
         site->bytes = table_bounded(site->bytes);
+        site->risen = table_bounded(site->risen);
+        for (size_t age = 0; age < HELD_AGES; age++)
+            site->by_age[age] = table_bounded(site->by_age[age]);
         site->processes = site->processes <= INT16_MAX ? site->processes : 1;
         site->library[sizeof site->library - 1] = '\0';
         check_lines(site->lines);

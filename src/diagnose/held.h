@@ -4,6 +4,7 @@
 #include "diagnose/table_values.h"
 
 #define HELD_MAX_LINES 3
+#define HELD_AGES 6
 #define HELD_MAX_SITES 24      /* in an answer */
 #define HELD_GATHERED_SITES 96 /* while tables are being added */
 
@@ -11,11 +12,14 @@
 typedef struct HeldQuestion {
     double anonymous_bytes, freed_heap_bytes;
     double shared_bytes; /* of the whole job */
+    double from_s, to_s; /* of CLOCK_MONOTONIC: the time that each site's `by_age` covers */
 } HeldQuestion;
 
 /* All that is made on one of the user's lines. The other lines and the library are those of its largest part. */
 typedef struct HeldSite {
     double bytes, largest_part;
+    double by_age[HELD_AGES]; /* what is left of each equal part of that time, the oldest first */
+    double risen;             /* by how much its highest level has since the middle of it, or before */
     uint32_t processes, last_table;
     uint32_t is_shared, is_of_package;
     char library[64];

@@ -86,7 +86,8 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
             table_bounded(table->highs.heap - mark->heap - table_bounded(table->highs.heap_in_use - mark->heap_in_use));
     for (size_t i = 0; i < TABLE_SAMPLES; i++) {
         const TableSample *sample = &table->samples[i];
-        if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick)
+        if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick &&
+            !(question->until_s > 0 && sample->born_tick > question->until_s * TABLE_TICKS_PER_S + 1))
             young[sample->site] += resident_amount(sample, table->sites[sample->site].place.kind);
     }
     for (size_t i = 0; i < TABLE_SITES; i++)

@@ -8,6 +8,7 @@
 typedef struct TableQuestion {
     double since_s;      /* of CLOCK_MONOTONIC */
     bool includes_start; /* all since then must count; otherwise nothing from before may */
+    double until_s;      /* newer blocks are left out, since they may be a noisy job's temporaries; 0 for none */
 } TableQuestion;
 
 /* All that is made on one of the user's lines. The rest describes its largest part. */

@@ -5,6 +5,7 @@
 
 #include "record/evidence.h"
 
+#define WARNING_S (7 * 86400.0)
 #define URGENT_S 3600.0
 #define CRITICAL_S 300.0
 /* A restarted daemon has only the stored rows, and may need a while to see the same leak again. */
@@ -35,7 +36,8 @@ void alerts_finish(Job *job) {
 static AlertLevel level_of(const Assessment *assessment) {
     if (assessment->verdict == VERDICT_RUNAWAY || assessment->forecast.eta_s < CRITICAL_S)
         return LEVEL_CRITICAL;
-    return assessment->forecast.eta_s < URGENT_S ? LEVEL_URGENT : LEVEL_WARNING;
+    double eta_s = assessment->forecast.eta_s;
+    return eta_s < URGENT_S ? LEVEL_URGENT : eta_s > WARNING_S ? LEVEL_INFO : LEVEL_WARNING;
 }
 
 static Text with_name(const Job *job, const char *rest) {
@@ -68,7 +70,8 @@ static void raise_or_refresh(Job *job, const Resource *resource) {
         job_touch(job);
     }
     if (escalates && !is_new && !alert->muted)
-        job_event(job, EVENT_ESCALATE, "is running short of time: it %s", headline.text);
+        job_event(job, EVENT_ESCALATE, "%s: it %s",
+                  level > LEVEL_WARNING ? "is running short of time" : "has less than a week left", headline.text);
     if (is_new) {
         alert->kind = kind;
         Event *event = job_event(job, kind == ALERT_RUNAWAY ? EVENT_RUNAWAY : EVENT_LEAK, "%s", headline.text);

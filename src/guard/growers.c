@@ -10,6 +10,8 @@
 #define PAST_TOTALS 8
 /* With no trend to go by, the tables are read for half of the job's life, and no longer than this. */
 #define MAX_UNPROVEN_S 60.0
+/* Under noise, blocks from this last share of the time do not count. */
+#define NOISY_LATE_SHARE 0.15
 
 /* Copy-on-write raises the footprint, and no process's own counters. */
 typedef struct Totals {
@@ -118,8 +120,12 @@ TableQuestion growers_question(const Job *job, const Resource *subject, bool is_
     double since_t = is_sprint       ? detector_rise(&subject->detector).start_t
                      : trend->blocks ? trend->start_t
                                      : fmax(running_t / 2, running_t - MAX_UNPROVEN_S);
+    if (is_sprint || trend->blocks)
+        since_t = job_clock_running_s(&live->monitor->clock, since_t);
     double wall_t = since_t + row_from(live, since_t, true).held_s;
-    return (TableQuestion){(live->start_s + wall_t) / clock_speed, is_sprint};
+    bool is_noisy = !is_sprint && trend->blocks && trend->shape >= SHAPE_DRIFT;
+    double until_s = live->clock_s - NOISY_LATE_SHARE * (live->row.t - wall_t);
+    return (TableQuestion){(live->start_s + wall_t) / clock_speed, is_sprint, is_noisy ? until_s / clock_speed : 0};
 }
 
 static void observe_copies(const Live *live, Observed *observed) {
@@ -132,6 +138,16 @@ static void observe_copies(const Live *live, Observed *observed) {
     double grown = now.footprint - oldest.footprint;
     if (grown > MIB && observed->copyable_bytes > 0)
         observed->copied_share = clamp(1 - (now.counted - oldest.counted) / grown, 0, 1);
+}
+
+/* By how much the peak since that time is above the one before. The teeth of a sawtooth do not change that. */
+static double rise_of_peak(const Live *live, double from_t) {
+    double before = 0, since = 0;
+    FOR_EACH_PACKED_ROW (cursor, &live->series.packed) {
+        Row row = packed_rows_row(&cursor);
+        *(row.t < from_t ? &before : &since) = fmax(row.t < from_t ? before : since, row.memory);
+    }
+    return before > 0 ? since - before : 0;
 }
 
 Observed growers_observe(const Job *job, const Resource *subject, bool is_sprint, double from_s) {
@@ -153,6 +169,7 @@ Observed growers_observe(const Job *job, const Resource *subject, bool is_sprint
         observed.shared_share = clamp(fmax(trend->part_growth[PART_SHARED], 0) / trend->growth, 0, 1);
     } else if (live->row.t > then.t) { /* scaled, since that row may be younger than the tables' start */
         observed.grown = fmax(live->row.memory - then.memory, 0) * (live->row.t - from_t) / (live->row.t - then.t);
+        observed.grown = fmax(observed.grown, rise_of_peak(live, from_t));
         observed.shared_share = observed.grown > 0 ? clamp((live->row.shared - then.shared) / observed.grown, 0, 1) : 0;
     }
     observed.grown = fmin(observed.grown, subject->used);

@@ -195,8 +195,8 @@ void measure_feed(Job *job) {
     Veto veto = memory->detector.assessment.veto;
     if (veto != last_veto && veto != VETO_NONE)
         log_debug("%s: its memory grows, but is not called a leak: %s", job->record->id, veto_name(veto));
-    phases_sample(job, reading.t);
-    identify_sample_ranks(job, reading.t);
+    phases_sample(job, memory->detector.now.t);
+    identify_sample_ranks(job, memory->detector.now.t);
     series_add(&live->series, &live->row);
     /* On a grid of the wall clock, so that all jobs are sampled in one wake-up. */
     double interval = interval_s(live), wait_s = interval - fmod(live->clock_s, interval);

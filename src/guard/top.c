@@ -8,6 +8,7 @@
 #include "guard/estimate.h"
 #include "guard/holders.h"
 #include "guard/measured.h"
+#include "guard/piles.h"
 #include "record/post_mortem.h"
 
 /* The tables are read after this share of the job's age, within these bounds. The store then gets what has changed. */
@@ -39,6 +40,7 @@ typedef struct TableReading {
     Totals totals;
     double t;
     bool is_end; /* unless a later one is */
+    PileWindow window;
 } TableReading;
 
 typedef struct Top {
@@ -93,16 +95,16 @@ static bool read_tables(Job *job, const ProbeLink *leaving, bool is_end) {
     Top *top = live->top;
     HeldTable tables[READER_MAX_HELD_TABLES];
     size_t count = 0;
-    TableReading reading = {++top->last_number, top->totals, live->row.t, is_end};
+    TableReading reading = {++top->last_number, top->totals, live->row.t, is_end, piles_window(job)};
     reading.totals.unrecorded = reading.totals.bytes;
     FOR_EACH_ITEM (ProbeLink, link, &live->probes) {
         const LinkFacts *facts = link_facts(link);
         const LinkProcess *process = link_process(link);
         if (facts->table < 0 || count == COUNT_OF(tables) || (process->has_left && link != leaving && !is_end))
             continue;
-        tables[count++] = (HeldTable){
-            facts->table,
-            {fmax(process->anonymous_bytes - facts->own_bytes, 0), facts->freed_heap_bytes, top->totals.shared}};
+        tables[count++] = (HeldTable){facts->table,
+                                      {fmax(process->anonymous_bytes - facts->own_bytes, 0), facts->freed_heap_bytes,
+                                       top->totals.shared, reading.window.from_s, reading.window.to_s}};
         reading.totals.unrecorded -= process->footprint_bytes;
     }
     if (count == 0 || !(reading.totals.bytes > 0) || top->readings.count == MAX_READINGS ||
@@ -286,6 +288,8 @@ void top_take_held(Job *job, int64_t number, const Held *held) {
     AUTO_FREE TableReading *reading = list_remove(&top->readings, 0);
     breakdown_destroy(&top->latest);
     top->latest = measured_breakdown(held, reading->totals.bytes, reading->totals.shared, reading->totals.unrecorded);
+    if (!record_has_status(job->record) && job->live->probes.count > 0)
+        piles_take_held(job, &reading->window, held);
     holders_name(job, top->latest);
     site_history_add(&job->record->site_history, top->latest, reading->t);
     breakdown_bound(top->latest);

@@ -8,7 +8,7 @@
 #define MAX_ALERTS 50
 
 static const char *const kind_names[] = {"leak", "runaway", "limit", "reserve", "out_of_memory", NULL};
-static const char *const level_names[] = {"warning", "urgent", "critical", NULL};
+static const char *const level_names[] = {"info", "warning", "urgent", "critical", NULL};
 static const char *const state_names[] = {"open", "resolved", "ended", NULL};
 
 static const Field fields[] = {

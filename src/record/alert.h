@@ -7,7 +7,7 @@
 #define JOB_ID_SIZE 16
 
 typedef enum AlertKind { ALERT_LEAK, ALERT_RUNAWAY, ALERT_LIMIT, ALERT_RESERVE, ALERT_OUT_OF_MEMORY } AlertKind;
-typedef enum AlertLevel { LEVEL_WARNING, LEVEL_URGENT, LEVEL_CRITICAL } AlertLevel;
+typedef enum AlertLevel { LEVEL_INFO, LEVEL_WARNING, LEVEL_URGENT, LEVEL_CRITICAL } AlertLevel;
 
 /* An alert has ended if its job did, or is no longer watched. */
 typedef enum AlertState { ALERT_OPEN, ALERT_RESOLVED, ALERT_ENDED } AlertState;

@@ -5,6 +5,10 @@
 
 /* Step times of a healthy job on a shared machine wander by about a tenth. */
 #define NOTABLE_SLOWDOWN 0.15
+/* A job is no longer thought to be loading at this age, or if its growth began after half of that. */
+#define MAX_LOADING_S 3600.0
+/* The peaks are mentioned if the time left differs by this share from what the rate and the present size would give. */
+#define NOTABLE_PEAK_SHARE 0.1
 
 static const struct {
     const char *name, *words;
@@ -16,6 +20,8 @@ static const struct {
     [SHAPE_ACCELERATING] = {"accelerating", "ever faster"},
     [SHAPE_SLOWING] = {"slowing", "ever more slowly"},
     [SHAPE_SURGE] = {"surge", "in one climb"},
+    [SHAPE_DRIFT] = {"drift", "unevenly"},
+    [SHAPE_PILE] = {"pile", "while the whole swings too much to show it"},
 };
 
 const char *evidence_shape_name(Shape shape) {
@@ -60,6 +66,13 @@ static void append_outlook(Text *text, const Resource *resource) {
         return;
     const Resource *bounded = resource->meets_siblings_limit ? resource->sibling : resource;
     Phrase cap = evidence_amount(bounded, resource_cap(bounded));
+    double plain_s = (resource_cap(resource) - resource->used) / forecast->rate_per_s;
+    if (resource->detector.assessment.trend.shape == SHAPE_ACCELERATING)
+        text_append(text, ", and speeding up");
+    else if (forecast->eta_s >= 1 && forecast->eta_s < (1 - NOTABLE_PEAK_SHARE) * plain_s)
+        text_append(text, ", with peaks of %s%s", evidence_amount(resource, forecast->peak).text,
+                    forecast->peak_rate_per_s > (1 + NOTABLE_PEAK_SHARE) * forecast->rate_per_s ? " that rise faster"
+                                                                                                : "");
     if (bounded->limit <= bounded->ceiling)
         text_append(text, "; it reaches its limit of %s", cap.text);
     else
@@ -72,6 +85,14 @@ static void append_outlook(Text *text, const Resource *resource) {
     if (forecast->eta_s >= 10)
         text_append(text, " (%s to %s)", duration_phrase(forecast->eta_low_s).text,
                     duration_phrase(forecast->eta_high_s).text);
+}
+
+static bool may_be_loading(const Resource *resource) {
+    const Detector *detector = &resource->detector;
+    double age_s = detector->now.t - detector->first_t;
+    double start_t = detector->leak.blocks ? detector->leak_start_t : detector->assessment.trend.start_t;
+    return resource_is_bytes(resource) && detector->now.step == 0 && start_t - detector->first_t < MAX_LOADING_S / 2 &&
+           age_s < MAX_LOADING_S;
 }
 
 Text evidence_headline(const Resource *resource) {
@@ -87,7 +108,12 @@ Text evidence_headline(const Resource *resource) {
     if (verdict >= VERDICT_GROWING) {
         append_rate(&text, resource);
         text_append(&text, "%s", evidence_place(resource).text);
+        const Detector *detector = &resource->detector;
+        if (detector->now.step > 0 && !trend_is_over_steps(&detector->assessment.trend, &detector->now))
+            text_append(&text, " inside one step");
         append_outlook(&text, resource);
+        if (may_be_loading(resource))
+            text_append(&text, "; no step has been seen yet, so it may be loading");
     }
     return text;
 }
@@ -102,13 +128,16 @@ static void append_place(Text *text, const Trend *trend) {
                     parts[PART_WORKERS] > most ? "workers" : "parent process");
 }
 
-static void append_steps(Text *text, const Trend *trend, double step) {
-    if (step > 0 && trend->steps < 2)
-        text_append(text, "; all of it inside one step");
-    else if (step > 0)
-        text_append(text, "; it is spread over %.0f steps", trend->steps);
+static void append_steps(Text *text, const Trend *trend, const Sample *now) {
+    if (now->step == 0)
+        return;
+    if (!trend_is_over_steps(trend, now)) {
+        text_append(text, "; %s of it inside one step", trend->steps < TREND_MIN_STEPS ? "all" : "most");
+        return;
+    }
+    text_append(text, "; it is spread over %.0f steps", trend->step_rate * trend_span(trend));
     if (trend->slowdown >= NOTABLE_SLOWDOWN)
-        text_append(text, "; steps are %.0f%% slower, as when a graph is rebuilt on each one", 100 * trend->slowdown);
+        text_append(text, "; steps have become %.0f%% slower", 100 * trend->slowdown);
 }
 
 /* A tensor that is made anew and larger on each step leaves a block in the cache each time. */
@@ -136,15 +165,20 @@ Text evidence_reasons(const Resource *resource) {
     }
     if (trend->shape == SHAPE_SURGE)
         text_append(&text, "it rose");
+    else if (trend->shape == SHAPE_DRIFT)
+        text_append(&text, "its usual level rose");
+    else if (trend->shape == SHAPE_PILE)
+        text_append(&text, "old blocks from one place piled up");
     else
         text_append(&text, "the %s rose in each of the last %d windows,", trend->curve, trend->blocks);
-    text_append(&text, " by %s in %s, %s", evidence_amount(resource, trend->growth).text,
-                duration_phrase(trend->growth / trend->rate.value).text, shapes[trend->shape].words);
+    double grown = trend->shape == SHAPE_SURGE ? trend->growth : trend->rate.value * trend_span(trend);
+    text_append(&text, " by %s in %s, %s", evidence_amount(resource, grown).text,
+                duration_phrase(trend_span(trend)).text, shapes[trend->shape].words);
     append_place(&text, trend);
     if (resource_grows_in_cache(resource))
         text_append(&text, "; it is the allocator's cache that grows, and not the tensors in it");
     if (resource->kind == RESOURCE_GPU_ALLOCATED)
         append_cache(&text, resource);
-    append_steps(&text, trend, detector->now.step);
+    append_steps(&text, trend, &detector->now);
     return text;
 }

@@ -31,6 +31,7 @@ Reading row_to_reading(const Row *row) {
                  [RESOURCE_DESCRIPTORS] = row->descriptors,
                  [RESOURCE_PROCESSES] = row->processes},
         .memory_parts = {[PART_WORKERS] = row->workers, [PART_SHARED] = row->shared, [PART_SWAPPED] = row->swapped},
+        .held_s = fmax(row->held_s, 0),
     };
 }
 

@@ -116,7 +116,7 @@ static void fuzz_configuration(char *text, size_t size) {
 
 static void fuzz_trace(char *text, size_t size) {
     AUTO_FCLOSE FILE *file = size ? fmemopen(text, size, "r") : NULL;
-    AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
+    CLEANUP(reader_destroy) Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     CLEANUP(series_finish) Series series = {0};
     Error error;

@@ -52,7 +52,7 @@ static void start(Table *table) {
 static void check_breakdown(const Table *table, double bytes) {
     static Held held;
     memset(&held, 0, offsetof(Held, sites));
-    held_add_table(table, &(HeldQuestion){bytes, bytes / 8, bytes / 4}, &held);
+    held_add_table(table, &(HeldQuestion){bytes, bytes / 8, bytes / 4, 5, 20}, &held);
     held_finish(&held);
     held_check(&held);
     CLEANUP(breakdown_destroy) Breakdown *breakdown = measured_breakdown(&held, bytes, bytes / 4, 0);
@@ -70,7 +70,7 @@ void fuzz_table(char *text, size_t size) {
     fill(&table, text, size);
     check_breakdown(&table, 1e7 * (double)(1 + size % 5));
     memset(&growth, 0, sizeof growth);
-    table_add_growth(&table, &(TableQuestion){10, size % 2}, &growth);
+    table_add_growth(&table, &(TableQuestion){10, size % 2, (double)(size % 3 * 10)}, &growth);
     table_growth_check(&growth);
     Observed observed = {.kind = KIND_MALLOC, .seconds = 10, .grown = 4e7, .shared_share = (double)(size % 3) / 2};
     CLEANUP(cause_destroy) Cause *cause = measured_cause(&growth, &observed) ?: measured_nothing(&growth, &observed);

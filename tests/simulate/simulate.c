@@ -1,221 +1,152 @@
-/* Seeded jobs, healthy and leaking, through the real detector, with the noise of real traces.
+/* Runs seeded jobs through the real detector and policy, and two textbook tests.
  *
- *   simulate healthy DAYS  FIRST_SEED TRACE...    no job may raise an alarm
- *   simulate leaks   COUNT FIRST_SEED TRACE...    every job must, in time, and keep it
+ *   simulate healthy DAYS  FIRST_SEED TRACE...    counts false alarms; no job may be ended
+ *   simulate leaks   COUNT FIRST_SEED TRACE...    counts those that are missed, late or dropped
  *   simulate healthy|leaks dump SEED  TRACE...    prints one job as CSV, for `leakbrake replay`
  */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/units.h"
-#include "cli/replay/reader.h"
-#include "detect/monitor.h"
+#include "jobs.h"
+#include "peers.h"
+#include "policy/ladder.h"
 
-#define HOUR 3600.0
-#define DAY (24 * HOUR)
-#define MAX_TRACES 64
-#define MAX_ROWS 4096
-#define STEPS_UP 3
+#define METHODS (1 + PEERS)
+/* A one-off step can lift a later long tooth to a new height. A job with no such tooth may have no alarm at all. */
+#define MAX_FALSE_SHARE 0.02
 
-typedef struct Noise {
-    double values[MAX_ROWS]; /* the second half of a steady trace, above its lowest value */
-    size_t count;
-    double swing;
-} Noise;
+static const char *const method_names[METHODS] = {"leakbrake", "least squares", "Mann-Kendall"};
 
-typedef enum Leak { LEAK_NONE, LEAK_LINEAR, LEAK_STAIRS, LEAK_QUADRATIC, LEAK_ROOT, LEAK_KINDS } Leak;
-
-typedef struct Job {
-    unsigned short random[3];
-    double life_s, interval_s, base, startup_s;
-    const Noise *noise;
-    size_t noise_at, noise_left;
-    double noise_scale;
-    double tooth, tooth_s, spike, spike_every_s, spike_s, dip_chance, gap_chance;
-    double step_up[STEPS_UP], step_up_at_s[STEPS_UP];
-    Leak leak;
-    double rate, onset_s, stair_s, deadline_s;
-} Job;
-
-static Noise noises[MAX_TRACES];
-static size_t noise_count;
-
-static double uniform(Job *job, double low, double high) {
-    return low + (high - low) * erand48(job->random);
-}
-
-static double any_scale(Job *job, double low, double high) {
-    return exp(uniform(job, log(low), log(high)));
-}
-
-static double sometimes(Job *job, double value) {
-    return uniform(job, 0, 1) < 0.4 ? value : 0;
-}
-
-static Job healthy_job(unsigned long seed) {
-    uint64_t mixed = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
-    Job job = {.random = {(unsigned short)(mixed >> 16), (unsigned short)(mixed >> 32), (unsigned short)(mixed >> 48)}};
-    job.life_s = any_scale(&job, 120, 10 * DAY);
-    job.interval_s = job.life_s < HOUR ? 0.5 : any_scale(&job, 1, 5);
-    job.base = any_scale(&job, 100 * MIB, 100 * GIB);
-    job.startup_s = uniform(&job, 2, 25);
-    job.noise = &noises[(size_t)uniform(&job, 0, (double)noise_count)];
-    job.noise_scale = any_scale(&job, 1, 4);
-    job.tooth = sometimes(&job, any_scale(&job, 10 * MIB, 2 * GIB));
-    job.tooth_s = uniform(&job, 3, 30);
-    job.spike = sometimes(&job, any_scale(&job, 50 * MIB, 8 * GIB));
-    job.spike_every_s = any_scale(&job, 60, 3 * HOUR);
-    job.spike_s = job.spike_every_s * uniform(&job, 0.02, 0.2);
-    job.dip_chance = sometimes(&job, 0.03);
-    job.gap_chance = sometimes(&job, 0.0005);
-    for (int i = 0; i < STEPS_UP; i++) {
-        job.step_up[i] = sometimes(&job, any_scale(&job, 5 * MIB, 4 * GIB));
-        job.step_up_at_s[i] = any_scale(&job, 20, job.life_s);
-    }
-    return job;
-}
-
-static double leaked(const Job *job, double t) {
-    double s = fmax(t - job->onset_s, 0), scale = job->deadline_s - job->onset_s;
-    const double seconds[LEAK_KINDS] = {0, s, floor(s / job->stair_s) * job->stair_s, s * s / scale, sqrt(s * scale)};
-    return job->leak == LEAK_NONE ? 0 : job->rate * seconds[job->leak];
-}
-
-/* The alarm is due once the leak has lasted ten stairs or spikes and two fifths of the job's life, and has grown to
- * twice the job's own swings. */
-static Job leaking_job(unsigned long seed) {
-    Job job = healthy_job(seed);
-    job.leak = (Leak)uniform(&job, LEAK_LINEAR, LEAK_KINDS);
-    job.rate = any_scale(&job, 20 * MIB / HOUR, 100 * MIB);
-    job.onset_s = job.startup_s + sometimes(&job, any_scale(&job, 60, DAY));
-    job.stair_s = any_scale(&job, 5, 600);
-    double swings = 64 * MIB + job.tooth + job.noise->swing * job.noise_scale;
-    double period_s = fmax(job.leak == LEAK_STAIRS ? job.stair_s : 0, job.spike > 0 ? job.spike_every_s : 0);
-    double allowed_s = fmax(fmax(300, 10 * period_s), fmax(job.onset_s * 2 / 3, 2 * swings / job.rate));
-    job.deadline_s = job.onset_s + allowed_s;
-    job.life_s = job.onset_s + 2 * allowed_s;
-    job.interval_s = job.life_s < HOUR ? 0.5 : 1;
-    return job;
-}
-
-static double next_noise(Job *job) {
-    if (job->noise_left == 0) {
-        job->noise_at = (size_t)uniform(job, 0, (double)job->noise->count);
-        job->noise_left = (size_t)uniform(job, 20, 200);
-    }
-    job->noise_left--;
-    return job->noise_scale * job->noise->values[job->noise_at++ % job->noise->count];
-}
-
-static double memory_at(Job *job, double t) {
-    double value = job->base + next_noise(job) + job->tooth * fmod(t, job->tooth_s) / job->tooth_s;
-    double in_spike_s = fmod(t, job->spike_every_s) - (job->spike_every_s - job->spike_s);
-    value += job->spike * clamp(in_spike_s / fmin(job->spike_s / 2, 10), 0, 1);
-    for (int i = 0; i < STEPS_UP; i++)
-        value += t > job->step_up_at_s[i] ? job->step_up[i] : 0;
-    value = value * fmin(t / job->startup_s, 1) + leaked(job, t);
-    return uniform(job, 0, 1) < job->dip_chance ? value * uniform(job, 0.2, 0.95) : value;
-}
-
-static double next_time(Job *job, double t) {
-    bool gap = uniform(job, 0, 1) < job->gap_chance;
-    return t + job->interval_s * (gap ? uniform(job, 5, 60) : uniform(job, 0.8, 1.3));
-}
+typedef struct Alarms {
+    bool stands;
+    int in_first_climb, later; /* false ones */
+    double first_false_s, first_true_s;
+} Alarms;
 
 typedef struct Result {
-    double first_alarm_s; /* after the onset; NAN if there was none */
-    double false_alarm_s;
-    bool alarm_at_end;
+    Alarms of[METHODS];
+    bool was_ended;
 } Result;
 
-static Result live(Job *job, bool dump) {
+static void note(Alarms *alarms, const Job *job, double t, bool is_alarm) {
+    bool is_leaking = job->leak != LEAK_NONE && t > job->onset_s, is_early = t < job_first_climb_s(job);
+    if (is_alarm && is_leaking && !alarms->first_true_s)
+        alarms->first_true_s = t;
+    if (is_alarm && !is_leaking && !alarms->stands) {
+        ++*(is_early ? &alarms->in_first_climb : &alarms->later);
+        alarms->first_false_s = alarms->first_false_s ?: is_early ? 0 : t;
+    }
+    alarms->stands = is_alarm;
+}
+
+static double peak_of(Job job) {
+    double peak = 0;
+    for (double t = 0; (t = job_next_time(&job, t)) < job.life_s;)
+        peak = fmax(peak, job_memory_at(&job, t));
+    return peak;
+}
+
+/* A runaway is judged by what it leads to, since a healthy job may well come near its limit. */
+static Result live(Job job, bool dump) {
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
-    Result result = {NAN, NAN, false};
-    double t = 0;
-    while ((t = next_time(job, t)) < job->life_s) {
-        Reading reading = {.t = t, .used = {memory_at(job, t), NAN, NAN}, .memory_parts = {NAN, NAN, NAN}};
+    Resource *memory = &monitor->resources[RESOURCE_MEMORY];
+    memory->limit = job.headroom * peak_of(job);
+    const Policy policy = {.on_leak = RESPONSE_ALERT, .on_limit = RESPONSE_TERMINATE, .grace_s = 30};
+    Ladder ladder = {0};
+    Peers peers = {0};
+    Result result = {0};
+    for (double t = 0; (t = job_next_time(&job, t)) < job.life_s;) {
+        double bytes = job_memory_at(&job, t), step = job_step_at(&job, t);
         if (dump)
-            printf("%.3f,%.0f\n", t, reading.used[0] / KIB);
-        monitor_sample(monitor, &reading);
-        result.alarm_at_end = verdict_is_alarm(monitor->resources[RESOURCE_MEMORY].detector.assessment.verdict);
-        double *first = job->leak != LEAK_NONE && t > job->onset_s ? &result.first_alarm_s : &result.false_alarm_s;
-        if (result.alarm_at_end && isnan(*first))
-            *first = t;
+            printf("%.3f,%.0f,%.0f\n", t, bytes / KIB, step);
+        monitor_sample(monitor, &(Reading){t, step, {bytes, NAN, NAN}, {NAN, NAN, NAN}, 0});
+        peers_sample(&peers, t, bytes);
+        Verdict verdict = memory->detector.assessment.verdict;
+        note(&result.of[0], &job, t, verdict == VERDICT_RUNAWAY ? result.of[0].stands : verdict == VERDICT_LEAK);
+        for (Peer peer = 0; peer < PEERS; peer++)
+            note(&result.of[1 + peer], &job, t, peers.has_alarm[peer]);
+        Situation situation = {.t = t, .next_look_s = job.interval_s, .exact = true, .machine_room = INFINITY};
+        result.was_ended |= ladder_decide(&ladder, &policy, monitor, &situation).action >= ACTION_PAUSE;
     }
     return result;
 }
 
-static bool load_noise(const char *path) {
-    static double values[MAX_ROWS];
-    AUTO_FCLOSE FILE *file = fopen(path, "r");
-    AUTO_FREE Reader *reader = file ? reader_create(file, &(ReaderOptions){0}) : NULL;
-    size_t count = 0;
-    Error error;
-    for (Row row; reader && count < MAX_ROWS && reader_next(reader, &row, &error) > 0;)
-        values[count++] = row.memory;
-    if (count < 100 || noise_count == MAX_TRACES)
-        return false;
-    Noise *noise = &noises[noise_count++];
-    double lowest = INFINITY;
-    for (size_t i = count / 2; i < count; i++)
-        lowest = fmin(lowest, values[i]);
-    for (size_t i = count / 2; i < count; i++) {
-        noise->values[noise->count++] = values[i] - lowest;
-        noise->swing = fmax(noise->swing, values[i] - lowest);
-    }
-    return true;
-}
-
 static int check_healthy(double days, unsigned long seed) {
-    double lived_s = 0;
-    int jobs = 0, failures = 0;
+    double lived_s = 0, early[METHODS] = {0}, later[METHODS] = {0};
+    int jobs = 0, alarmed = 0, plain_alarmed = 0, ended = 0;
     for (; lived_s < days * DAY; seed++, jobs++) {
         Job job = healthy_job(seed);
-        Result result = live(&job, false);
+        Result result = live(job, false);
         lived_s += job.life_s;
-        if (!isnan(result.false_alarm_s)) {
-            printf("healthy seed %lu: alarm at %.0f s\n", seed, result.false_alarm_s);
-            failures++;
+        ended += result.was_ended;
+        alarmed += result.of[0].later > 0;
+        plain_alarmed += result.of[0].later > 0 && job_first_climb_s(&job) == 0;
+        for (int method = 0; method < METHODS; method++) {
+            early[method] += result.of[method].in_first_climb;
+            later[method] += result.of[method].later;
         }
+        if (result.of[0].later > 0)
+            printf("healthy seed %lu: %d alarms, from %.0f s on\n", seed, result.of[0].later,
+                   result.of[0].first_false_s);
     }
-    printf("%d healthy jobs, %.0f job-days: %d raised an alarm\n", jobs, lived_s / DAY, failures);
-    return failures > 0;
+    printf("%d healthy jobs, %.0f job-days: %d ended, %d with an alarm after their first climb\n", jobs, lived_s / DAY,
+           ended, alarmed);
+    for (int method = 0; method < METHODS; method++)
+        printf("%-14s false alarms in 1,000 job-days: %.0f in a load or a first epoch, %.0f later\n",
+               method_names[method], 1000 * early[method] * DAY / lived_s, 1000 * later[method] * DAY / lived_s);
+    return ended > 0 || plain_alarmed > 0 || alarmed > MAX_FALSE_SHARE * jobs;
 }
 
-static int check_leaks(int count, unsigned long seed) {
-    int failures = 0;
-    for (int i = 0; i < count; i++, seed++) {
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static int check_leaks(size_t count, unsigned long seed) {
+    AUTO_FREE double *delays = must(calloc(METHODS * count, sizeof *delays));
+    int failures[METHODS] = {0};
+    for (size_t i = 0; i < count; i++, seed++) {
         Job job = leaking_job(seed);
-        Result result = live(&job, false);
-        if (result.first_alarm_s <= job.deadline_s && result.alarm_at_end)
-            continue;
-        printf("leaks seed %lu: kind %d, %s/h from %.0f s; due by %.0f s, raised at %.0f s, %s at the end\n", seed,
-               job.leak, size_phrase(job.rate * HOUR).text, job.onset_s, job.deadline_s, result.first_alarm_s,
-               result.alarm_at_end ? "standing" : "absent");
-        failures++;
+        Result result = live(job, false);
+        for (size_t method = 0; method < METHODS; method++) {
+            const Alarms *alarms = &result.of[method];
+            double raised_s = alarms->first_true_s ?: INFINITY;
+            delays[method * count + i] = (raised_s - job.onset_s) / (job.deadline_s - job.onset_s);
+            if (raised_s <= job.deadline_s && alarms->stands)
+                continue;
+            failures[method]++;
+            if (method == 0)
+                printf("leaks seed %lu: kind %d, %s/h from %.0f s; due by %.0f s, raised at %.0f s, %s at the end\n",
+                       seed, job.leak, size_phrase(job.rate * HOUR).text, job.onset_s, job.deadline_s, raised_s,
+                       alarms->stands ? "standing" : "absent");
+        }
     }
-    printf("%d leaking jobs: %d missed, late or dropped\n", count, failures);
-    return failures > 0;
+    for (size_t method = 0; method < METHODS; method++) {
+        qsort(delays + method * count, count, sizeof *delays, compare);
+        printf("%-14s of %zu leaks, %d missed, late or dropped; the median delay is %.0f%% of the time allowed\n",
+               method_names[method], count, failures[method], 100 * delays[method * count + count / 2]);
+    }
+    return failures[0] > 0;
 }
 
 int main(int argc, char **argv) {
     for (int i = 4; i < argc; i++) {
-        if (!load_noise(argv[i])) {
+        if (!jobs_load_noise(argv[i])) {
             fprintf(stderr, "%s is not a trace of 100 samples or more\n", argv[i]);
             return 2;
         }
     }
-    if (noise_count == 0) {
+    if (argc < 5) {
         fputs("usage: simulate healthy|leaks DAYS|COUNT|dump SEED STEADY_TRACE...\n", stderr);
         return 2;
     }
     bool healthy = strcmp(argv[1], "healthy") == 0;
     unsigned long seed = strtoul(argv[3], NULL, 10);
     if (strcmp(argv[2], "dump") != 0)
-        return healthy ? check_healthy(strtod(argv[2], NULL), seed) : check_leaks((int)strtol(argv[2], NULL, 10), seed);
+        return healthy ? check_healthy(strtod(argv[2], NULL), seed) : check_leaks(strtoul(argv[2], NULL, 10), seed);
     Job job = healthy ? healthy_job(seed) : leaking_job(seed);
-    puts("t,mem_kb");
-    live(&job, true);
+    puts("t,mem_kb,step");
+    live(job, true);
     return 0;
 }

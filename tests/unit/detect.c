@@ -20,7 +20,7 @@ static Run run_curve(double (*curve)(double), double (*steps)(double), double se
     for (int i = 0; i <= 2 * seconds; i++) {
         double t = i / 2.0;
         bool before = verdict_is_alarm(run.now->verdict);
-        monitor_sample(monitor, &(Reading){t, steps ? floor(steps(t)) : 0, {curve(t), NAN, NAN}, {0, 0, 0}});
+        monitor_sample(monitor, &(Reading){t, steps ? floor(steps(t)) : 0, {curve(t), NAN, NAN}, {0, 0, 0}, 0});
         run.alarms += !before && verdict_is_alarm(run.now->verdict);
     }
     return run;
@@ -159,6 +159,38 @@ TEST(steps_add_to_the_evidence) {
         strstr(evidence_reasons(run_curve(line, stuck_in_a_step, 200, INFINITY).memory).text, "inside one step"));
 }
 
+static double gathers_outputs(double t) {
+    return GIB + 4 * MIB * fmax(t - 100, 0);
+}
+
+static double steps_until_the_evaluation(double t) {
+    return 20 * fmin(t, 103);
+}
+
+TEST(an_evaluation_grows_inside_one_step_and_has_one_alarm) {
+    for (int seconds = 145; seconds < 600; seconds += 50) {
+        Run run = run_curve(gathers_outputs, steps_until_the_evaluation, seconds, 9 * GIB);
+        Text headline = evidence_headline(run.memory);
+        assert_true(run.alarms == 1 && run.now->verdict == VERDICT_LEAK && isnan(run.now->forecast.per_step));
+        assert_true(strstr(headline.text, "inside one step") && !strstr(headline.text, "loading"));
+    }
+}
+
+TEST(growth_before_any_step_may_be_loading) {
+    assert_non_null(strstr(evidence_headline(run_curve(line, NULL, 100, INFINITY).memory).text, "may be loading"));
+    assert_null(strstr(evidence_headline(run_curve(line, NULL, 4000, INFINITY).memory).text, "may be loading"));
+}
+
+/* Counted every two to four seconds. */
+static double counted_line(double t) {
+    return line(3 * floor(t / 3) + sin(floor(t / 3)));
+}
+
+TEST(a_rough_line_is_not_taken_for_a_curve) {
+    for (int seconds = 45; seconds < 300; seconds++)
+        assert_near(run_curve(counted_line, NULL, seconds, 20 * GIB).now->forecast.eta_s, 19 * 1024 - seconds, 0.15);
+}
+
 int test_detect(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_line_gives_its_rate_and_time_left),
                                        cmocka_unit_test(start_up_does_not_count_as_slow_steps),
@@ -171,6 +203,9 @@ int test_detect(void) {
                                        cmocka_unit_test(only_the_first_of_long_teeth_raises_an_alarm),
                                        cmocka_unit_test(an_alarm_that_came_back_waits_out_the_next_lull),
                                        cmocka_unit_test(a_fast_leak_in_an_old_job_is_not_kept_waiting),
-                                       cmocka_unit_test(steps_add_to_the_evidence)};
+                                       cmocka_unit_test(steps_add_to_the_evidence),
+                                       cmocka_unit_test(an_evaluation_grows_inside_one_step_and_has_one_alarm),
+                                       cmocka_unit_test(growth_before_any_step_may_be_loading),
+                                       cmocka_unit_test(a_rough_line_is_not_taken_for_a_curve)};
     return cmocka_run_group_tests_name("detect", tests, NULL, NULL);
 }

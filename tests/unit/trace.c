@@ -5,18 +5,16 @@
 TEST(numbers_of_every_locale) {
     static const struct {
         const char *text;
-        bool grouped;
         double value;
-    } cases[] = {{"1,5", false, 1.5},           {"1,234", false, 1.234},    {"1,234", true, 1234},
-                 {"1.234.567", false, 1234567}, {"1.234,5", false, 1234.5}, {"1,234.5", true, 1234.5},
-                 {"1 234 567", false, 1234567}, {"1'234", false, 1234},     {"1,5E+03", false, 1500}};
+    } cases[] = {{"1,5", 1.5},        {"1,234", 1.234},       {"1.234.567", 1234567}, {"1.234,5", 1234.5},
+                 {"1,234.5", 1234.5}, {"1 234 567", 1234567}, {"1'234", 1234},        {"1,5E+03", 1500}};
     double value;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_non_null(cell_number(cases[i].text, cases[i].grouped, &value));
+        assert_non_null(cell_number(cases[i].text, &value));
         assert_near(value, cases[i].value, 1e-12);
     }
-    assert_null(cell_number("1.2.3", false, &value));
-    assert_null(cell_number("1e999", false, &value));
+    assert_null(cell_number("1.2.3", &value));
+    assert_null(cell_number("1e999", &value));
 }
 
 TEST(one_moment_in_many_forms) {
@@ -25,7 +23,7 @@ TEST(one_moment_in_many_forms) {
                                         "31-01-2026_14:00:05",  "2026-01-31 15:30:05+0130"};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         double seconds;
-        assert_int_equal(cell_clock(forms[i], &seconds), CLOCK_DATED);
+        assert_int_equal(cell_clock(forms[i], false, &seconds), CLOCK_DATED);
         assert_near(seconds, 1769868005, 0);
     }
 }

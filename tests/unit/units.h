@@ -25,6 +25,7 @@
 int test_base(void);
 int test_control(void);
 int test_detect(void);
+int test_figures(void);
 int test_helper(void);
 int test_record(void);
 int test_drm(void);

@@ -38,6 +38,20 @@ int cells_split(char *line, char separator, char **cells, int most) {
     return count;
 }
 
+int cells_join(char **cells, int count, bool (*belongs)(const char *before, const char *cell)) {
+    int kept = count > 0;
+    for (int i = 1; i < count; i++) {
+        if (!belongs(cells[kept - 1], cells[i])) {
+            cells[kept++] = cells[i];
+            continue;
+        }
+        char *end = cells[kept - 1] + strlen(cells[kept - 1]);
+        *end = ' ';
+        memmove(end + 1, cells[i], strlen(cells[i]) + 1);
+    }
+    return kept;
+}
+
 /* The length of a space or apostrophe that stands between groups of digits, or 0. */
 static size_t group_gap(const char *text) {
     size_t length = *text == ' ' || *text == '\''            ? 1
@@ -48,7 +62,7 @@ static size_t group_gap(const char *text) {
     return length && strspn(text + length, "0123456789") == 3 ? length : 0;
 }
 
-const char *cell_number(const char *cell, bool grouped, double *ret_value) {
+const char *cell_number(const char *cell, double *ret_value) {
     const char *at = cell + (*cell == '-' || *cell == '+');
     double value = 0;
     int digits = 0, after_mark = 0, marks = 0;
@@ -70,7 +84,7 @@ const char *cell_number(const char *cell, bool grouped, double *ret_value) {
             break;
         }
     }
-    bool last_mark_groups = marks > 1 ? mark == earlier_mark : grouped && after_mark == 3;
+    bool last_mark_groups = marks > 1 && mark == earlier_mark;
     if (digits == 0 || (last_mark_groups && after_mark != 3))
         return NULL;
     if (marks > 0 && !last_mark_groups)
@@ -103,12 +117,13 @@ static bool take_mark(const char **at, const char *marks) {
     return found;
 }
 
-static bool take_date(const char **cursor, double *ret_seconds) {
-    /* With slashes the month comes first if it can. */
+static bool take_date(const char **cursor, bool is_day_first, double *ret_seconds) {
     static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y",
                                           "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         struct tm date = {0};
+        if (is_day_first && text_starts_with(formats[i], "%m"))
+            continue;
         const char *at = strptime(*cursor, formats[i], &date);
         if (at && date.tm_year >= 0 && take_mark(&at, "T _")) { /* %Y also takes two digits, as a year before 1900 */
             *ret_seconds = (double)timegm(&date);
@@ -138,11 +153,11 @@ static bool take_zone(const char *at, double *ret_offset_s) {
     return !*at || strcasecmp(at, "Z") == 0 || strcasecmp(at, "UTC") == 0;
 }
 
-ClockForm cell_clock(const char *cell, double *ret_seconds) {
+ClockForm cell_clock(const char *cell, bool is_day_first, double *ret_seconds) {
     const char *at = cell;
     double day_s = 0, seconds = 0, offset_s;
     long hours, minutes, whole = 0;
-    bool dated = take_date(&at, &day_s);
+    bool dated = take_date(&at, is_day_first, &day_s);
     if (!take_integer(&at, &hours) || !take_mark(&at, ":") || !take_integer(&at, &minutes))
         return CLOCK_NONE;
     bool has_seconds = take_mark(&at, ":");

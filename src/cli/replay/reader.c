@@ -6,32 +6,39 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/replay/cells.h"
+#include "cli/replay/header.h"
+#include "cli/replay/marks.h"
+#include "cli/replay/tool_logs.h"
 
-#define MAX_CELLS 1024
 #define MAX_LINES_ABOVE_HEADER 100
 #define DAY_S 86400.0
 /* Times beyond this are seconds since 1970, and are counted from the first row as timestamps are. */
 #define EPOCH_LIKE_S 1e9
+/* nvidia-smi writes the rows of several GPUs within this time, and then waits this many times as long. */
+#define MAX_BURST_S 0.1
+#define MIN_PAUSE_FACTOR 10
+/* An internal result: the rest of the table must be seen before this row can be read. */
+#define NEEDS_SURVEY (-EAGAIN)
+
+#define NUMBER_COLUMNS (ROW_COLUMNS + MONITOR_MAX_GPUS * GPU_COLUMNS)
 
 struct Reader {
     ReaderOptions options;
-    char separator; /* 0 until the header is found */
-    int header_cells;
-    int place[ROW_COLUMNS]; /* the cell of each column, or -1 */
-    double unit[ROW_COLUMNS];
-    bool whole_numbers[ROW_COLUMNS];
-    int gpu_place[MONITOR_MAX_GPUS][GPU_COLUMNS];
-    DeviceName devices[MONITOR_MAX_GPUS];
-    size_t gpu_count;
-    int key_place; /* the cell that tells one series from another, or -1 */
-    char key_title[64], first_key[64];
+    Header header; /* it has no separator until it is found */
+    ToolLog log;
+    Marks marks[NUMBER_COLUMNS];
+    FILE *rest; /* a copy of the table from the row that needed a survey on */
+    char first_key[64], first_process[64];
     size_t rows, skipped;
-    double origin_s, days_s, last_t;
-    char *cells[MAX_CELLS];
+    double origin_s, days_s, last_t, last_gap_s;
+    double last_day_first_s; /* the last time, if its date had the day first */
+    int cell_count;
+    char *cells[HEADER_MAX_CELLS];
     char copy[LINES_MAX_BYTES + 4];
     Lines lines;
 };
@@ -43,164 +50,54 @@ Reader *reader_create(FILE *file, const ReaderOptions *options) {
     return reader;
 }
 
+void reader_destroy(Reader **reader) {
+    if (*reader)
+        file_close_stream(&(*reader)->rest);
+    free(*reader);
+    *reader = NULL;
+}
+
 size_t reader_skipped(const Reader *reader) {
     return reader->skipped;
 }
 
+bool reader_has_left_out_children(const Reader *reader) {
+    return reader->log.children > 0;
+}
+
 void reader_place_gpus(const Reader *reader, Monitor *monitor) {
-    for (size_t i = monitor->gpu_count; i < reader->gpu_count; i++)
-        monitor_place_gpu(monitor, reader->devices[i].text);
+    for (size_t i = monitor->gpu_count; i < reader->header.gpu_count; i++)
+        monitor_place_gpu(monitor, reader->header.devices[i].text);
 }
 
 const char *reader_gpu_name(const Reader *reader, size_t place) {
-    return reader->devices[place].text;
+    return reader->header.devices[place].text;
 }
 
-static const char *wanted_name(const Reader *reader, int column) {
-    const char *chosen = column == COLUMN_TIME     ? reader->options.time_column
-                         : column == COLUMN_MEMORY ? reader->options.memory_column
-                                                   : NULL;
-    return chosen ?: row_columns[column].name;
-}
-
-/* "memory.used" names the column "memory.used [MiB]" too. */
-static bool is_titled(const char *cell, const char *name) {
-    size_t length = strlen(name);
-    cell += strspn(cell, "# ");
-    for (size_t i = 0; i < length; i++)
-        if (tolower((unsigned char)cell[i]) != tolower((unsigned char)name[i]) && !(cell[i] == ' ' && name[i] == '_'))
-            return false;
-    cell += length + strspn(cell + length, " ");
-    return !*cell || *cell == '[' || *cell == '(';
-}
-
-/* The unit that a title ends in: "used [MiB]", "Time (min)", "rss_kb". */
-static double unit_in_title(const char *title, double (*lookup)(const char *)) {
-    const char *end = title + strlen(title);
-    while (end > title && (end[-1] == ']' || end[-1] == ')'))
-        end--;
-    const char *start = end;
-    while (start > title && isalpha((unsigned char)start[-1]))
-        start--;
-    char word[16];
-    snprintf(word, sizeof word, "%.*s", (int)(end - start), start);
-    return start == title && end - start == 1 ? 0 : lookup(word);
-}
-
-/* Returns how many of the two required columns the line has, when split by `separator`. */
-static int try_header(Reader *reader, char separator) {
-    memcpy(reader->copy, reader->lines.text, strlen(reader->lines.text) + 1);
-    reader->header_cells = cells_split(reader->copy, separator, reader->cells, MAX_CELLS);
-    for (int column = 0; column < ROW_COLUMNS; column++) {
-        reader->place[column] = -1;
-        for (int i = reader->header_cells - 1; i >= 0; i--)
-            if (is_titled(reader->cells[i], wanted_name(reader, column)))
-                reader->place[column] = i;
-    }
-    return (reader->place[COLUMN_TIME] >= 0) + (reader->place[COLUMN_MEMORY] >= 0);
-}
-
-/* nvidia-smi logs all GPUs in turn, and their rows must not be read as one series. */
-static int find_key(Reader *reader, Error *error) {
-    static const char *const device_titles[] = {"uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id", "index"};
-    const ReaderOptions *options = &reader->options;
-    bool of_gpus = strchr(reader->cells[reader->place[COLUMN_MEMORY]], '[') != NULL;
-    reader->key_place = -1;
-    for (int i = 0; i < reader->header_cells && reader->key_place < 0; i++) {
-        const char *title = reader->cells[i];
-        if (options->key_column ? is_titled(title, options->key_column)
-                                : of_gpus && text_find(title, device_titles, COUNT_OF(device_titles)) >= 0) {
-            reader->key_place = i;
-            text_copy_utf8(reader->key_title, sizeof reader->key_title, title);
-        }
-    }
-    if (options->key_column && reader->key_place < 0)
-        return error_set(error, -EBADMSG, "--where: the header has no column '%.60s'", options->key_column);
-    return 0;
-}
-
-/* Returns whether the row is of the series that is being read. */
-static int check_key(Reader *reader, const char *key, Error *error) {
-    if (reader->options.key_value)
-        return strcasecmp(key, reader->options.key_value) == 0;
-    if (reader->rows == 0)
-        snprintf(reader->first_key, sizeof reader->first_key, "%s", key);
-    if (strncmp(key, reader->first_key, sizeof reader->first_key - 1) == 0)
-        return 1;
-    return error_set(error, -EBADMSG, "the rows are of several devices; choose one, as in --where %s=%s",
-                     reader->key_title, reader->first_key);
-}
-
-/* Returns which of a GPU's columns the title names, or -1. */
-static int parse_gpu_title(const char *title, DeviceName *ret_device) {
-    size_t prefix = strlen(GPU_COLUMN_PREFIX);
-    size_t length =
-        strncasecmp(title, GPU_COLUMN_PREFIX, prefix) == 0 ? strspn(title + prefix, DEVICE_NAME_LETTERS) : 0;
-    if (length == 0 || length >= sizeof ret_device->text)
-        return -1;
-    *ret_device = (DeviceName){""};
-    for (size_t i = 0; i < length; i++)
-        ret_device->text[i] = (char)tolower((unsigned char)title[prefix + i]);
-    return text_find(title + prefix + length, gpu_column_suffixes, GPU_COLUMNS);
-}
-
-static int find_gpus(Reader *reader, Error *error) {
-    memset(reader->gpu_place, -1, sizeof reader->gpu_place);
-    for (int i = 0; i < reader->header_cells; i++) {
-        DeviceName device;
-        int column = i == reader->place[COLUMN_MEMORY] ? -1 : parse_gpu_title(reader->cells[i], &device);
-        if (column < 0)
-            continue;
-        size_t place = 0;
-        while (place < reader->gpu_count && strcmp(reader->devices[place].text, device.text) != 0)
-            place++;
-        if (place == MONITOR_MAX_GPUS)
-            return error_set(error, -EBADMSG, "there are columns of more than %d GPUs", MONITOR_MAX_GPUS);
-        reader->devices[place] = device;
-        reader->gpu_place[place][column] = i;
-        reader->gpu_count += place == reader->gpu_count;
-    }
-    return 0;
-}
-
-static int accept_header(Reader *reader, char separator, Error *error) {
-    for (int column = 0; column < ROW_COLUMNS; column++) {
-        reader->unit[column] = row_columns[column].unit;
-        reader->whole_numbers[column] = row_columns[column].decimals == 0;
-    }
-    for (int column = COLUMN_TIME; column <= COLUMN_MEMORY; column++)
-        for (int i = reader->place[column] + 1; i < reader->header_cells; i++)
-            if (is_titled(reader->cells[i], wanted_name(reader, column)))
-                return error_set(error, -EBADMSG, "two columns are called '%.60s'", wanted_name(reader, column));
-    double time_unit = unit_in_title(reader->cells[reader->place[COLUMN_TIME]], duration_unit_seconds);
-    double memory_unit = unit_in_title(reader->cells[reader->place[COLUMN_MEMORY]], size_unit_bytes);
-    const ReaderOptions *options = &reader->options;
-    reader->unit[COLUMN_TIME] = options->time_unit_s > 0 ? options->time_unit_s : time_unit > 0 ? time_unit : 1;
-    reader->unit[COLUMN_MEMORY] = options->memory_unit_bytes > 0 ? options->memory_unit_bytes : memory_unit;
-    /* Nobody counts thousandths of a kibibyte, so there "1,234" is a grouped number. Of a gibibyte, they do. */
-    reader->whole_numbers[COLUMN_MEMORY] = reader->unit[COLUMN_MEMORY] > 0 && reader->unit[COLUMN_MEMORY] <= KIB;
-    reader->separator = separator;
-    int r = find_gpus(reader, error);
-    return r < 0 ? r : find_key(reader, error);
+static char *copy_line(Reader *reader) {
+    return memcpy(reader->copy, reader->lines.text, strlen(reader->lines.text) + 1);
 }
 
 static int find_header(Reader *reader, Error *error) {
+    const ReaderOptions *options = &reader->options;
     char likeliest[200] = "";
     size_t likeliest_line = 1;
     int best = -1, r;
     while (reader->lines.number < MAX_LINES_ABOVE_HEADER && (r = lines_next(&reader->lines, error)) != 0) {
-        if (r < 0)
-            return r;
-        for (const char *separator = ",;\t| "; *separator; separator++) {
-            int found = try_header(reader, *separator);
-            if (found == 2)
-                return accept_header(reader, *separator, error);
-            int score = 2 * found + (*separator != ' ' && reader->header_cells > 1);
-            if (score > best && *text_trim(reader->lines.text)) {
-                best = score;
-                likeliest_line = reader->lines.number;
-                text_copy_utf8(likeliest, sizeof likeliest, reader->lines.text);
-            }
+        r = r < 0 ? r : tool_log_recognise(&reader->log, copy_line(reader), options, error);
+        if (r > 0) {
+            reader->header = (Header){.separator = ' ',
+                                      .names = {"time", options->memory_column ?: "memory"},
+                                      .unit = {1, options->memory_unit_bytes ?: reader->log.unit_bytes}};
+            return 1;
+        }
+        r = r < 0 ? r : header_parse(reader->lines.text, options, &reader->header, error);
+        if (r < 0 || r == HEADER_FOUND)
+            return r < 0 ? r : 0;
+        if (r > best && *text_trim(reader->lines.text)) {
+            best = r;
+            likeliest_line = reader->lines.number;
+            text_copy_utf8(likeliest, sizeof likeliest, reader->lines.text);
         }
     }
     reader->lines.number = likeliest_line;
@@ -209,7 +106,8 @@ static int find_header(Reader *reader, Error *error) {
     return error_set(error, -EBADMSG,
                      "no header has the columns '%.60s' and '%.60s' (this line is '%s'); name yours with "
                      "--time-column and --mem-column",
-                     wanted_name(reader, COLUMN_TIME), wanted_name(reader, COLUMN_MEMORY), likeliest);
+                     options->time_column ?: row_columns[COLUMN_TIME].name,
+                     options->memory_column ?: row_columns[COLUMN_MEMORY].name, likeliest);
 }
 
 static bool is_missing(const char *cell) {
@@ -218,16 +116,78 @@ static bool is_missing(const char *cell) {
     return !isdigit((unsigned char)*cell) && text_find(cell, words, COUNT_OF(words)) >= 0;
 }
 
+static int place_of(const Reader *reader, int column) {
+    int of_gpus = column - ROW_COLUMNS;
+    return of_gpus < 0 ? reader->header.place[column]
+                       : reader->header.gpu_place[of_gpus / GPU_COLUMNS][of_gpus % GPU_COLUMNS];
+}
+
+static const char *cell_at(const Reader *reader, int place) {
+    return place >= 0 && place < reader->cell_count ? reader->cells[place] : "";
+}
+
+static int number_columns(const Reader *reader) {
+    return ROW_COLUMNS + (int)reader->header.gpu_count * GPU_COLUMNS;
+}
+
+/* Once the whole table has been seen. Nobody counts thousandths of a kibibyte, or thousands of gibibytes. */
+static char choose_decimal_mark(const Reader *reader, int column, double unit) {
+    char mark = reader->marks[column].doubtful, of_column = marks_conclude(&reader->marks[column]), of_file = 0;
+    bool is_whole = column == COLUMN_MEMORY ? unit <= KIB : column >= ROW_COLUMNS || row_columns[column].decimals == 0;
+    if (of_column || is_whole)
+        return of_column ?: marks_other(mark);
+    for (int other = 0; other < number_columns(reader); other++)
+        of_file = of_file ?: marks_conclude(&reader->marks[other]);
+    bool is_usual = (mark == ',') == (reader->header.separator == ';');
+    return of_file ?: is_usual || (column == COLUMN_MEMORY && unit >= GIB) ? mark : 0;
+}
+
+/* Sets `ret_unit` as cell_number returns it. */
+static int parse_number(Reader *reader, int column, const char *cell, double *ret, const char **ret_unit,
+                        Error *error) {
+    Marks *marks = &reader->marks[column];
+    char doubtful = reader->log.tool ? 0 : marks_note(marks, cell);
+    char decimal = reader->options.decimal_mark ?: marks->decimal;
+    if (doubtful && !decimal && !reader->rest)
+        return NEEDS_SURVEY;
+    *ret_unit = cell_number(cell, ret);
+    if (!doubtful || !*ret_unit)
+        return 0;
+    double unit = column != COLUMN_MEMORY ? 1 : **ret_unit ? size_unit_bytes(*ret_unit) : reader->header.unit[column];
+    decimal = decimal ?: choose_decimal_mark(reader, column, unit);
+    if (!decimal)
+        return error_set(error, -EBADMSG,
+                         "'%.60s' could be %g or %.0f, and no other cell says which; give --decimal-mark '%c' or '%c'",
+                         cell, *ret, 1000 * *ret, doubtful, marks_other(doubtful));
+    *ret = decimal == doubtful ? *ret : round(1000 * *ret);
+    return 0;
+}
+
+/* "1/2/2026" is read either way. Where the date changes, the reading with the smaller step forward holds. */
+static void follow_date(Reader *reader, const char *cell, double t) {
+    double day_first_s = t;
+    cell_clock(cell, true, &day_first_s);
+    double gap_s = t - reader->origin_s - reader->last_t, other_gap_s = day_first_s - reader->last_day_first_s;
+    if (reader->rows > 0 && other_gap_s >= 0 && (gap_s < 0 || other_gap_s < gap_s))
+        reader->origin_s += gap_s - other_gap_s;
+    reader->last_day_first_s = day_first_s;
+}
+
 static int parse_time(Reader *reader, const char *cell, double *ret_t, Error *error) {
     double t;
-    ClockForm form = strchr(cell, ':') ? cell_clock(cell, &t) : CLOCK_NONE;
+    ClockForm form = strchr(cell, ':') ? cell_clock(cell, false, &t) : CLOCK_NONE;
     if (form == CLOCK_NONE) {
-        const char *unit = cell_number(cell, false, &t);
-        double unit_s = !unit ? 0 : *unit ? duration_unit_seconds(unit) : reader->unit[COLUMN_TIME];
+        const char *unit;
+        int r = parse_number(reader, COLUMN_TIME, cell, &t, &unit, error);
+        if (r < 0)
+            return r;
+        double unit_s = !unit ? 0 : *unit ? duration_unit_seconds(unit) : reader->header.unit[COLUMN_TIME];
         if (unit_s == 0 || fabs(t * unit_s) > 1e11)
             return error_set(error, -EBADMSG, "'%.60s' is not a time: seconds, or a date and time of day%s", cell,
                              unit_s == 0 ? "" : "; if it counts milliseconds, add --time-unit ms");
         t *= unit_s;
+    } else if (form == CLOCK_DATED && strchr(cell, '/')) {
+        follow_date(reader, cell, t);
     }
     if (reader->rows == 0 && (form != CLOCK_NONE || t > EPOCH_LIKE_S))
         reader->origin_s = t;
@@ -244,84 +204,167 @@ static int parse_time(Reader *reader, const char *cell, double *ret_t, Error *er
     return 0;
 }
 
-static int parse_amount(const Reader *reader, int column, const char *cell, double *ret, Error *error) {
+static int parse_amount(Reader *reader, int column, const char *cell, double *ret, Error *error) {
+    const Header *header = &reader->header;
+    const char *unit;
     double value;
-    const char *unit = cell_number(cell, reader->whole_numbers[column], &value);
-    double factor = !unit ? 0 : !*unit ? reader->unit[column] : column == COLUMN_MEMORY ? size_unit_bytes(unit) : 0;
+    *ret = NAN;
+    int r = is_missing(cell) ? 1 : parse_number(reader, column, cell, &value, &unit, error);
+    if (r != 0)
+        return r < 0 ? r : 0;
+    double factor = !unit                     ? 0
+                    : !*unit                  ? column < ROW_COLUMNS ? header->unit[column] : KIB
+                    : column == COLUMN_MEMORY ? size_unit_bytes(unit)
+                                              : 0;
     if (unit && !*unit && factor == 0)
         return error_set(error, -EBADMSG, "'%.60s' has no unit, nor has its column; give one, as in --mem-unit MiB",
                          cell);
-    if (factor == 0 || value < 0 || value * factor > 1e19)
-        return error_set(error, -EBADMSG, "'%.60s' in column '%.60s' is not %s", cell, wanted_name(reader, column),
-                         column == COLUMN_MEMORY ? "an amount of memory" : "a count");
     *ret = value * factor;
-    return 0;
+    if (factor > 0 && value >= 0 && *ret <= 1e19)
+        return 0;
+    int of_gpus = column - ROW_COLUMNS;
+    if (of_gpus >= 0)
+        return error_set(error, -EBADMSG, "'%.60s' in column '" GPU_COLUMN_PREFIX "%s%s' is not a number of KiB", cell,
+                         header->devices[of_gpus / GPU_COLUMNS].text, gpu_column_suffixes[of_gpus % GPU_COLUMNS]);
+    return error_set(error, -EBADMSG, "'%.60s' in column '%.60s' is not %s", cell, header->names[column],
+                     column == COLUMN_MEMORY ? "an amount of memory" : "a count");
 }
 
-static int parse_gpus(const Reader *reader, int cell_count, Row *row, Error *error) {
-    for (size_t place = 0; place < reader->gpu_count; place++) {
-        for (int column = 0; column < GPU_COLUMNS; column++) {
-            int at = reader->gpu_place[place][column];
-            const char *cell = at >= 0 && at < cell_count ? reader->cells[at] : "";
-            double kib = NAN;
-            const char *unit = is_missing(cell) ? "" : cell_number(cell, true, &kib);
-            if (!unit || *unit || kib < 0 || kib > 1e16)
-                return error_set(error, -EBADMSG,
-                                 "'%.60s' in column '" GPU_COLUMN_PREFIX "%s%s' is not a number of KiB", cell,
-                                 reader->devices[place].text, gpu_column_suffixes[column]);
-            *row_gpu_cell(row, place, column) = kib * KIB;
-        }
-    }
-    return 0;
+/* Returns 1 if it is the same as in the first row. */
+static int check_same(Reader *reader, char first[static 64], const char *title, const char *key, Error *error) {
+    if (reader->rows == 0)
+        snprintf(first, 64, "%s", key);
+    if (strncmp(key, first, 63) == 0)
+        return 1;
+    return error_set(error, -EBADMSG, "the rows are of several %s; choose one, as in --where %s=%s",
+                     strcasecmp(title, "pid") == 0 ? "processes" : "devices", title, first);
 }
 
-/* Returns 0 for a line that holds no sample. */
-static int parse_row(Reader *reader, Row *row, Error *error) {
-    int count = cells_split(reader->lines.text, reader->separator, reader->cells, MAX_CELLS);
+static bool is_rest_of_time(const char *before, const char *cell) {
+    const char *mark = strpbrk(before, "-/.");
+    bool is_date = isdigit((unsigned char)*before) && !strchr(before, ':') && mark && strchr(mark + 1, *mark);
+    return (is_date && isdigit((unsigned char)*cell) && strchr(cell, ':')) ||
+           (strchr(before, ':') && (strcasecmp(cell, "AM") == 0 || strcasecmp(cell, "PM") == 0));
+}
+
+static bool is_rest_of_value(const char *before, const char *cell) {
+    return is_rest_of_time(before, cell) || (isdigit((unsigned char)*before) && size_unit_bytes(cell) > 0);
+}
+
+/* Returns 0 for a line that holds no sample, or one of another series. */
+static int split_row(Reader *reader, Error *error) {
+    const Header *header = &reader->header;
+    int count = cells_split(copy_line(reader), header->separator, reader->cells, HEADER_MAX_CELLS);
     if (count < 0)
         return error_set(error, -EBADMSG, "a quote is not closed");
     while (count > 0 && !*reader->cells[count - 1])
         count--;
     /* A spreadsheet's #N/A or #VALUE! is a fault, and not a comment. */
     const char *first = count > 0 ? reader->cells[0] : "#";
-    if (first[0] == '#' && !(isupper((unsigned char)first[1]) && count > 1))
+    if (first[0] == '#' && !(isupper((unsigned char)first[1]) && strpbrk(first, "/!?") && count > 1))
         return 0;
-    if (count > reader->header_cells)
+    if (header->separator == ' ' && count > header->cell_count)
+        count = cells_join(reader->cells, count, is_rest_of_value);
+    reader->cell_count = count;
+    for (int i = 0; i < count && i <= header->place[COLUMN_TIME]; i++)
+        if (header_is_titled(reader->cells[i], header->names[COLUMN_TIME]))
+            return 0; /* the header again, where a log was appended to */
+    if (count > header->cell_count)
         return error_set(error, -EBADMSG, "%d cells, but the header has %d; is '%c' also used inside numbers?", count,
-                         reader->header_cells, reader->separator);
-    const char *cells[ROW_COLUMNS];
-    for (int column = 0; column < ROW_COLUMNS; column++)
-        cells[column] =
-            reader->place[column] >= 0 && reader->place[column] < count ? reader->cells[reader->place[column]] : "";
-    if (is_titled(cells[COLUMN_TIME], wanted_name(reader, COLUMN_TIME)))
-        return 0; /* the header again, where a log was appended to */
+                         header->cell_count, header->separator);
+    if (header->separator == ' ' && count < header->cell_count && count > header->place[COLUMN_MEMORY] &&
+        header->place[COLUMN_MEMORY] + header->place[COLUMN_TIME] > 1)
+        return error_set(error, -EBADMSG,
+                         "%d cells, but the header has %d; with blanks between them, no cell may be empty and no title "
+                         "may have a blank",
+                         count, header->cell_count);
+    return !reader->options.key_value || strcasecmp(cell_at(reader, header->key_place), reader->options.key_value) == 0;
+}
 
-    int r = reader->key_place < 0
-                ? 1
-                : check_key(reader, reader->key_place < count ? reader->cells[reader->key_place] : "", error);
+static int check_one_gpu(Reader *reader, double t, Error *error) {
+    double gap_s = t - reader->last_t, last_gap_s = reader->last_gap_s;
+    reader->last_gap_s = gap_s;
+    if (reader->rows < 2 ||
+        !(last_gap_s < MAX_BURST_S && gap_s > MIN_PAUSE_FACTOR * fmax(last_gap_s, MAX_BURST_S / 4)) ||
+        reader->rows > MONITOR_MAX_GPUS)
+        return 0;
+    return error_set(error, -EBADMSG,
+                     "the rows seem to be of several GPUs, and no column says which; log `index` too, and give --where "
+                     "index=0");
+}
+
+static int parse_row(Reader *reader, Row *row, Error *error) {
+    const Header *header = &reader->header;
+    int r = split_row(reader, error);
+    if (r > 0 && header->key_place >= 0 && !reader->options.key_value)
+        r = check_same(reader, reader->first_key, header->key_title, cell_at(reader, header->key_place), error);
     if (r <= 0)
         return r;
-    r = parse_time(reader, cells[COLUMN_TIME], &row->t, error);
-    for (int column = COLUMN_MEMORY; r >= 0 && column < ROW_COLUMNS; column++) {
-        *row_cell(row, column) = NAN;
-        if (*cells[column] && !is_missing(cells[column]))
-            r = parse_amount(reader, column, cells[column], row_cell(row, column), error);
+    r = parse_time(reader, cell_at(reader, header->place[COLUMN_TIME]), &row->t, error);
+    for (int column = COLUMN_MEMORY, of_gpus; r >= 0 && column < number_columns(reader); column++) {
+        double *value = (of_gpus = column - ROW_COLUMNS) < 0
+                            ? row_cell(row, column)
+                            : row_gpu_cell(row, (size_t)of_gpus / GPU_COLUMNS, of_gpus % GPU_COLUMNS);
+        r = parse_amount(reader, column, cell_at(reader, place_of(reader, column)), value, error);
     }
-    if (r >= 0)
-        r = parse_gpus(reader, count, row, error);
+    if (r >= 0 && header->is_of_nvidia_smi && header->key_place < 0)
+        r = check_one_gpu(reader, row->t, error);
     reader->skipped += r >= 0 && isnan(row->memory);
     return r < 0 ? r : !isnan(row->memory);
 }
 
+static int parse_tool_row(Reader *reader, Row *row, Error *error) {
+    ToolRow found;
+    int r = tool_log_split(&reader->log, copy_line(reader), &reader->options, &found, error);
+    if (r <= 0 || (found.where && strcasecmp(found.where, reader->options.key_value) != 0))
+        return r < 0 ? r : 0;
+    for (int column = COLUMN_MEMORY; column < ROW_COLUMNS; column++)
+        *row_cell(row, column) = NAN;
+    if (found.process)
+        r = check_same(reader, reader->first_process, "PID", found.process, error);
+    if (r >= 0 && found.time)
+        r = parse_time(reader, found.time, &row->t, error);
+    if (r >= 0 && found.time)
+        r = parse_amount(reader, COLUMN_MEMORY, found.memory, &row->memory, error);
+    reader->skipped += r >= 0 && isnan(row->memory);
+    return r < 0 ? r : !isnan(row->memory);
+}
+
+/* Notes the marks in all that is left, and goes back to this row. It is copied, since it may come from a pipe. */
+static int survey(Reader *reader, Error *error) {
+    size_t number = reader->lines.number;
+    if (!(reader->rest = tmpfile()))
+        return error_set(error, -EIO, "no temporary file can be made: %s", strerror(errno));
+    Error ignored;
+    int r = 1;
+    for (; r > 0; r = lines_next(&reader->lines, error)) {
+        fprintf(reader->rest, "%s\n", reader->lines.text);
+        for (int column = split_row(reader, &ignored) > 0 ? number_columns(reader) : 0; column-- > 0;)
+            if (!strchr(cell_at(reader, place_of(reader, column)), ':'))
+                marks_note(&reader->marks[column], cell_at(reader, place_of(reader, column)));
+    }
+    if (r < 0 || fflush(reader->rest) != 0)
+        return r < 0 ? r : error_set(error, -EIO, "a temporary file cannot be written: %s", strerror(errno));
+    rewind(reader->rest);
+    reader->lines.file = reader->rest;
+    reader->lines.number = number - 1;
+    reader->lines.encoding = ENCODING_BYTES;
+    return 0;
+}
+
 int reader_next(Reader *reader, Row *ret_row, Error *error) {
     Row row = {0};
-    int r = reader->separator ? 0 : find_header(reader, error);
+    int r = reader->header.separator ? 0 : find_header(reader, error);
+    if (r > 0) /* the line by which a tool's log is known may be its first sample */
+        r = parse_tool_row(reader, &row, error);
     while (r == 0) {
         r = lines_next(&reader->lines, error);
         if (r == 0)
             return reader->rows > 0 ? 0 : error_set(error, -ENODATA, "there is a header, but no sample below it");
         if (r > 0)
-            r = parse_row(reader, &row, error);
+            r = (reader->log.tool ? parse_tool_row : parse_row)(reader, &row, error);
+        if (r == NEEDS_SURVEY)
+            r = survey(reader, error);
     }
     if (r < 0)
         return error_set(error, r, "line %zu: %s", reader->lines.number, error->text);

@@ -37,9 +37,11 @@ static char *put_seconds(char *out, double seconds) {
 
 static void print_json(const Row *row, const Resource *urgent, Action action) {
     const Assessment *assessment = &urgent->detector.assessment;
-    char line[160], *end = put_seconds(stpcpy(line, "{\"t\":"), row->t);
+    char line[256], *end = put_seconds(stpcpy(line, "{\"t\":"), row->t);
     end = stpcpy(stpcpy(end, ",\"verdict\":\""), verdict_name(assessment->verdict));
     end = put_seconds(stpcpy(end, "\",\"eta_s\":"), assessment->forecast.eta_s);
+    end = put_seconds(stpcpy(end, ",\"eta_low_s\":"), assessment->forecast.eta_low_s);
+    end = put_seconds(stpcpy(end, ",\"eta_high_s\":"), assessment->forecast.eta_high_s);
     if (action >= ACTION_CHECKPOINT)
         end = stpcpy(stpcpy(stpcpy(end, ",\"action\":\""), action_name(action)), "\"}\n");
     else
@@ -117,7 +119,7 @@ int command_replay(Arguments *arguments, Error *error) {
     Supply machine = {0};
     if (arguments->options.limit.share > 0)
         machine_read_supply(&machine);
-    AUTO_FREE Reader *reader = reader_create(file, &arguments->table);
+    CLEANUP(reader_destroy) Reader *reader = reader_create(file, &arguments->table);
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     monitor->resources[RESOURCE_MEMORY].limit = limit_resolve(arguments->options.limit, machine.total);
     Replay replay = {.arguments = arguments, .monitor = monitor, .running_t = -INFINITY, .verdict = -1};
@@ -139,5 +141,8 @@ int command_replay(Arguments *arguments, Error *error) {
                  path);
     if (r == 0 && reader_skipped(reader) > 0)
         log_line("%s: rows with no figure for memory were skipped: %zu", path, reader_skipped(reader));
+    if (r == 0 && reader_has_left_out_children(reader))
+        log_line("%s: only the MEM lines were read; they count child processes only with mprof's --include-children",
+                 path);
     return r < 0 ? error_set(error, -EIO, "%.200s: %s", path, error->text) : status;
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import FRAMEWORKS, wrappers
+from . import wrappers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _counts = {"keras": 0, "optimizer": 0, "session": 0, "variable": 0}
 _hooked: set[str] = set()
 _reported: tuple[Link | None, int] = (None, 0)
-_last_variable = 0
+_last_variable = _variable_changes = 0
 
 
 def namespace(module: object) -> dict[str, Any]:
@@ -76,9 +76,10 @@ _HOOKS: dict[str, Any] = {
 
 def _follow_variable() -> None:
     """Calls of a jitted function cannot be hooked, but a script's own counter can be read."""
-    global _last_variable
-    names = vars(sys.modules["__main__"])
+    global _last_variable, _variable_changes
+    names = namespace(sys.modules.get("__main__"))
     value = next((names[name] for name in ("global_step", "step", "iteration") if type(names.get(name)) is int), 0)
+    _variable_changes += value != _last_variable
     _counts["variable"] += value - _last_variable if value >= _last_variable else value
     _last_variable = value
 
@@ -92,9 +93,9 @@ def count() -> int:
                 hook(module)
             except Exception:
                 continue
-    if any(name in sys.modules for name in FRAMEWORKS):
-        _follow_variable()
-    return next((number for number in _counts.values() if number > 0), 0)
+    _follow_variable()
+    is_constant = _variable_changes < 2  # as in `step = 10`
+    return next((n for source, n in _counts.items() if n > 0 and not (source == "variable" and is_constant)), 0)
 
 
 def report(link: Link) -> None:
