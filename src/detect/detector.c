@@ -54,11 +54,11 @@
 
 /* Drift is looked for from this many times the minimum growth on. A busy heap can creep up in fits and starts for a
  * quarter of an hour, and by over 100 MiB. So it is proof only if it is very clear of its noise, larger than that, or
- * hours long. */
+ * half a day long. */
 #define DRIFT_GROWTHS 4
 #define CLEAR_DRIFT_OVER_NOISE 15
 #define LARGE_DRIFT_GROWTHS 85
-#define LONG_DRIFT_S (6 * 3600.0)
+#define LONG_DRIFT_S (12 * 3600.0)
 /* It takes the place of a window of floors that is this many times shorter. */
 #define DRIFT_OVER_WINDOW 2
 #define PILE_BLOCKS 6
