@@ -96,6 +96,10 @@ static int distance_to_fork(void) {
 void attach_start(PyObject *functions, const char *directory, const char *error_path) {
     char socket[ATTACH_MAX_PATH], refusal[256];
     snprintf(socket, sizeof socket, "%s/" ATTACH_SOCKET, directory);
+    if (thread_awaits_start()) { /* for an earlier attach, which may have been killed since */
+        link_set_path(socket, true);
+        snprintf(next.error_path, sizeof next.error_path, "%s", error_path);
+    }
     if (thread_is_on()) {
         snprintf(refusal, sizeof refusal, "it has a probe already, which reports to %s", link_path());
         if (strcmp(socket, link_path()) != 0)

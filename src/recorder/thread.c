@@ -97,6 +97,10 @@ bool thread_is_on(void) {
     return is_booting() || __atomic_load_n(&probe.tick, __ATOMIC_ACQUIRE);
 }
 
+bool thread_awaits_start(void) {
+    return is_booting() && !probe.is_running;
+}
+
 static void boot(void) {
     if (Py_IsInitialized()) {
         int state = PyGILState_Ensure();

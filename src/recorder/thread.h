@@ -27,5 +27,8 @@ void thread_after_fork(void);
 
 bool thread_is_on(void);
 
+/* After thread_boot, until there is a thread. */
+bool thread_awaits_start(void);
+
 /* Whether the probe's Python should give up what it is doing. It is asked the same question again later. */
 bool thread_is_stopping(void);
