@@ -82,6 +82,7 @@ libleakbrake_a_SOURCES = \
 	src/record/alert.c src/record/alert.h \
 	src/record/breakdown.c src/record/breakdown.h \
 	src/record/cause.c src/record/cause.h \
+	src/record/comparison.c src/record/comparison.h \
 	src/record/event.c src/record/event.h \
 	src/record/evidence.c src/record/evidence.h \
 	src/record/fields.c src/record/fields.h \
@@ -95,7 +96,10 @@ libleakbrake_a_SOURCES = \
 	src/record/post_mortem.c src/record/post_mortem.h \
 	src/record/receiver.c src/record/receiver.h \
 	src/record/record.c src/record/record.h \
+	src/record/run_growth.c src/record/run_growth.h \
 	src/record/site_history.c src/record/site_history.h \
+	src/record/site_pairs.c src/record/site_pairs.h \
+	src/record/sizing.c src/record/sizing.h \
 	src/record/source_lines.c src/record/source_lines.h \
 	src/series/gate.c src/series/gate.h \
 	src/series/packed_rows.c src/series/packed_rows.h \
@@ -129,6 +133,7 @@ libdaemon_a_SOURCES = \
 	src/control/metrics.c src/control/metrics.h \
 	src/control/overview.c src/control/overview.h \
 	src/control/pages.c src/control/pages.h \
+	src/control/planning.c src/control/planning.h \
 	src/control/publish.c src/control/publish.h \
 	src/control/request.c src/control/request.h \
 	src/control/restore.c src/control/restore.h \
@@ -182,6 +187,7 @@ libdaemon_a_SOURCES = \
 	src/guard/top.c src/guard/top.h \
 	src/guard/trim.c src/guard/trim.h \
 	src/guard/unregistered.c src/guard/unregistered.h \
+	src/guard/usage.c src/guard/usage.h \
 	src/guard/users.c src/guard/users.h \
 	src/store/database.c src/store/database.h \
 	src/store/formats.c src/store/formats.h \
@@ -189,6 +195,7 @@ libdaemon_a_SOURCES = \
 	src/store/job_file.c src/store/job_file.h \
 	src/store/query.c src/store/query.h \
 	src/store/store.c src/store/store.h \
+	src/store/totals.c src/store/totals.h \
 	src/store/unsaved.c src/store/unsaved.h
 
 leakbraked_LDADD = libdaemon.a $(COMMON_LIBS) $(MICROHTTPD_LIBS) $(SQLITE_LIBS)
@@ -219,6 +226,7 @@ leakbrake_SOURCES = \
 	src/cli/client.c src/cli/client.h \
 	src/cli/commands.h \
 	src/cli/commands/alerts.c \
+	src/cli/commands/compare.c \
 	src/cli/commands/control.c \
 	src/cli/commands/dashboard.c \
 	src/cli/commands/doctor.c \
@@ -226,9 +234,11 @@ leakbrake_SOURCES = \
 	src/cli/commands/export.c \
 	src/cli/commands/list.c \
 	src/cli/commands/show.c \
+	src/cli/commands/size.c \
 	src/cli/commands/step.c \
 	src/cli/commands/top.c \
 	src/cli/commands/trim.c \
+	src/cli/commands/usage.c \
 	src/cli/commands/watch.c \
 	src/cli/commands/why.c \
 	src/cli/deliver.c src/cli/deliver.h \
@@ -258,7 +268,10 @@ leakbrake_SOURCES = \
 	src/cli/run/run.c \
 	src/cli/run/summary.c src/cli/run/summary.h \
 	src/cli/run/surroundings.c src/cli/run/surroundings.h \
+	src/cli/saved_report.c src/cli/saved_report.h \
+	src/cli/selection.c src/cli/selection.h \
 	src/cli/source.c src/cli/source.h \
+	src/cli/trials.c src/cli/trials.h \
 	src/cli/verdict.c src/cli/verdict.h
 
 # They are loaded into jobs, so they need only glibc, and never have sanitizers.
@@ -296,6 +309,7 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/__init__.py \
 	src/probe/leakbrake_probe/answers.py \
 	src/probe/leakbrake_probe/attached.py \
+	src/probe/leakbrake_probe/bounds.py \
 	src/probe/leakbrake_probe/bundle.py \
 	src/probe/leakbrake_probe/cause.py \
 	src/probe/leakbrake_probe/chains.py \
@@ -317,6 +331,7 @@ dist_probepackage_DATA = \
 	src/probe/leakbrake_probe/modules.py \
 	src/probe/leakbrake_probe/others.py \
 	src/probe/leakbrake_probe/plain.py \
+	src/probe/leakbrake_probe/preallocated.py \
 	src/probe/leakbrake_probe/process.py \
 	src/probe/leakbrake_probe/pytorch.py \
 	src/probe/leakbrake_probe/remote_script.py \
@@ -335,9 +350,14 @@ dist_module_DATA = \
 	src/python/leakbrake/__init__.py \
 	src/python/leakbrake/_job.py \
 	src/python/leakbrake/_link.py \
+	src/python/leakbrake/_metrics.py \
 	src/python/leakbrake/_notebook.py \
 	src/python/leakbrake/_panel.py \
 	src/python/leakbrake/_top.py \
+	src/python/leakbrake/_trainer.py \
+	src/python/leakbrake/huggingface.py \
+	src/python/leakbrake/keras.py \
+	src/python/leakbrake/lightning.py \
 	src/python/leakbrake/py.typed
 
 slurmdir = $(pkgdatadir)/slurm
@@ -535,7 +555,8 @@ dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.m
 imagesdir = $(manualdir)/images
 dist_images_DATA = docs/images/leak.png
 recipesdir = $(manualdir)/recipes
-dist_recipes_DATA = docs/recipes/with_keras.py docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
+dist_recipes_DATA = docs/recipes/with_huggingface.py docs/recipes/with_keras.py \
+	docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
 EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
 	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/attach tests/native tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/cpython tests/frameworks tests/gpu tests/gvisor tests/hardware tests/reports tests/harmless tests/install \

@@ -106,7 +106,9 @@ paths:
     parameters: &named [{name: job, in: path, required: true, schema: {type: string}, description: "An id, a name, or a PID in the job"}]
     get:
       summary: One job
-      parameters: [{name: after, in: query, schema: {type: integer}, description: Wait up to 20 s for another revision than this}]
+      parameters:
+        - {name: after, in: query, schema: {type: integer}, description: Wait up to 20 s for another revision than this}
+        - {name: overall, in: query, schema: {enum: ["1"]}, description: "Add the figures over its whole life, which a finished job always has"}
       responses: &done {"200": *job, default: *error}
     patch:
       summary: Change a running job's options
@@ -151,6 +153,16 @@ paths:
         "200": {description: The breakdown, content: {application/json: {schema: {$ref: "#/components/schemas/Breakdown"}}}}
         default: *error
     post: {summary: "The same. For now, it first searches the job's variables, for up to 7 s", parameters: *moment, responses: *top}
+  /api/v1/jobs/{job}/size:
+    parameters: *named
+    get:
+      summary: How much memory the job's command needs
+      parameters:
+        - {name: steps, in: query, schema: {type: integer}, description: For a run of this many steps}
+        - {name: for, in: query, schema: {type: string}, description: Or of this duration}
+      responses:
+        "200": {description: "Of the host, with each GPU under gpus", content: {application/json: {schema: {$ref: "#/components/schemas/Size"}}}}
+        default: *error
   /api/v1/jobs/{job}/sites:
     parameters: *named
     get:
@@ -205,6 +217,28 @@ paths:
               schema: {type: object, required: [id, step], properties: {id: {type: string}, step: {type: integer}}}
         default: *error
   /api/v1/step: {description: For the job that the caller is in, post: *step}
+  /api/v1/compare:
+    get:
+      summary: Two jobs side by side
+      parameters:
+        - {name: a, in: query, required: true, schema: {type: string}, description: The one before}
+        - {name: b, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: The comparison, content: {application/json: {schema: {$ref: "#/components/schemas/Comparison"}}}}
+        default: *error
+  /api/v1/usage:
+    get:
+      summary: Memory over time, of the caller's jobs or, for root, of all
+      parameters:
+        - {name: by, in: query, schema: {type: string, default: user}, description: "user, name or label:KEY"}
+        - {name: since_unix_s, in: query, schema: {type: number}}
+      responses:
+        "200":
+          description: The 1,000 largest groups, and then one for all others
+          content:
+            application/json:
+              schema: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}
+        default: *error
   /api/v1/alerts:
     get:
       summary: Alerts, oldest first
@@ -311,6 +345,9 @@ components:
         url: {type: [string, "null"], description: "Its page, if the dashboard needs no token"}
         segment_s: {type: number, description: The elapsed time since which growth is judged}
         held_s: {type: number, description: Time spent paused or throttled}
+        judged_s: {type: number, description: "From the warm-up to the last step: the time that overall rates are of"}
+        steps_taken: {type: integer}
+        step_s: {type: number, description: The mean time of a step in judged_s}
         gpu_unavailable: *text
         gpu_unreleased_bytes: {type: [integer, "null"], description: Of a job that was ended, what did not come back}
         exit_code: *whole
@@ -412,9 +449,80 @@ components:
         eta_high_s: *figure
         eta_steps: *whole
         plateau: {type: [integer, "null"], description: In the place of a time left, where growth is levelling off}
+        bound: {type: integer, description: "Where the probe has found that it will stop, even if that is beyond its limit"}
+        overall_per_s: {type: number, description: "Its growth in the job's judged_s, or 0"}
+        overall_per_step: {type: number}
+        late_peak: {type: integer, description: In the later half of the job's life}
         summary: {type: string}
         evidence: {type: string}
         unavailable: {type: [string, "null"], description: Why it cannot be read}
+    Size:
+      type: object
+      required: [need_bytes, limit_bytes, is_lower_bound, runs, basis, reason]
+      properties:
+        need_bytes: *whole
+        low_bytes: {type: [integer, "null"], description: "With high_bytes, the range for the basis growth"}
+        high_bytes: *whole
+        limit_bytes: {type: [integer, "null"], description: What to ask for}
+        limit: {type: [string, "null"], description: "The same, as it is typed"}
+        is_lower_bound: {type: boolean}
+        runs: {type: integer}
+        basis: {enum: [peak, growth, plateau]}
+        reason: {type: string}
+        device: {type: string, description: Only of a GPU}
+        job_id: {type: string}
+        name: {type: string}
+        advice: {type: string, description: As in the last lines of run}
+        gpus: {type: array, items: {$ref: "#/components/schemas/Size"}}
+    Comparison:
+      type: object
+      required: [summary, peak_ratio, a, b, sites]
+      properties:
+        summary: {type: string}
+        peak_ratio: {type: [number, "null"], description: b's peak over a's}
+        a: &side
+          type: object
+          properties:
+            id: {type: string}
+            name: {type: string}
+            started_unix_s: *figure
+            elapsed_s: *figure
+            peak_bytes: *whole
+            growth_bytes_per_s: {type: [number, "null"], description: 0 if it did not grow}
+            growth_bytes_per_step: *figure
+            step_s: *figure
+            gpu_peak_bytes: {type: [integer, "null"], description: On its fullest GPU}
+            gpu_growth_bytes_per_s: *figure
+            gpu_growth_bytes_per_step: *figure
+            outcome: *outcome
+        b: *side
+        sites:
+          description: At each one's peak, those that differ most first. Empty unless both were recorded
+          type: array
+          items:
+            type: object
+            properties:
+              kind: {type: string}
+              locations: {type: array, items: {type: object, properties: {file: {type: string}, line: {type: integer}}}}
+              library: *text
+              function: *text
+              source: *text
+              a_bytes: {type: integer}
+              b_bytes: {type: integer}
+    Usage:
+      type: object
+      required: [key, jobs, used_gib_hours, limit_gib_hours, out_of_memory]
+      properties:
+        key: {type: [string, "null"], description: null for the jobs without that label}
+        jobs: {type: integer}
+        used_gib_hours: *figure
+        limit_gib_hours: {type: [number, "null"], description: What was asked for}
+        gpu_used_gib_hours: *figure
+        gpu_limit_gib_hours: *figure
+        out_of_memory: {type: integer, description: "Jobs that ran out of memory, or that leakbrake ended for it"}
+        peak_share: {type: [number, "null"], description: "Of what was asked for, the share that the jobs' peaks took"}
+        asks_too_much: {type: boolean, description: That is under half}
+        older_jobs: {type: integer, description: "Of an earlier release, which added up no hours"}
     Cause:
       type: object
       required: [kind, summary, advice, locations]

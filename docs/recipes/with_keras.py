@@ -1,30 +1,14 @@
-"""leakbrake run --limit 16G --checkpoint-signal USR1 --restart 10 -- python with_keras.py"""
-
-import os
-import signal
+"""leakbrake run --limit 16G --restart 10 -- python with_keras.py"""
 
 import keras
+import leakbrake.keras
 import numpy as np
 
-CHECKPOINT = "checkpoint.keras"
 STEPS = 2000
 
-
-class SaveOnSignal(keras.callbacks.Callback):
-    asked = False
-
-    def on_train_begin(self, logs: object = None) -> None:
-        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "asked", True))
-
-    def on_train_batch_end(self, batch: int, logs: object = None) -> None:
-        if self.asked:
-            self.asked = False
-            self.model.save("new-" + CHECKPOINT)
-            os.replace("new-" + CHECKPOINT, CHECKPOINT)
-
-
-if os.path.exists(CHECKPOINT):
-    model = keras.models.load_model(CHECKPOINT)
+guard = leakbrake.keras.Callback("checkpoint.keras")
+if guard.checkpoint:
+    model = keras.models.load_model(guard.checkpoint)
 else:
     model = keras.Sequential([keras.Input((64,)), keras.layers.Dense(1)])
     model.compile("adam", "mse")
@@ -32,5 +16,5 @@ done = int(model.optimizer.iterations)
 print("starting after step", done, flush=True)
 
 x = np.random.default_rng().random((32 * (STEPS - done), 64), dtype="float32")
-model.fit(x, x[:, :1], batch_size=32, verbose=0, callbacks=[SaveOnSignal()])
+model.fit(x, x[:, :1], batch_size=32, verbose=0, callbacks=[guard, keras.callbacks.TensorBoard("logs")])
 print("finished step", int(model.optimizer.iterations))

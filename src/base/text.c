@@ -96,7 +96,7 @@ int text_find(const char *word, const char *const *names, size_t count) {
 }
 
 static size_t count_edits(const char *typed, const char *word) {
-    size_t costs[64], length = strnlen(word, COUNT_OF(costs) - 1);
+    size_t costs[192], length = strnlen(word, COUNT_OF(costs) - 1);
     for (size_t j = 0; j <= length; j++)
         costs[j] = j;
     for (size_t i = 0; typed[i] && i < COUNT_OF(costs); i++) {
@@ -113,4 +113,9 @@ static size_t count_edits(const char *typed, const char *word) {
 
 const char *text_nearer(const char *typed, const char *best, const char *other) {
     return best && count_edits(typed, best) <= count_edits(typed, other) ? best : other;
+}
+
+double text_edited_share(const char *a, const char *b) {
+    size_t longer = strlen(a) > strlen(b) ? strlen(a) : strlen(b);
+    return strcmp(a, b) == 0 ? 0 : (double)count_edits(a, b) / (double)longer;
 }

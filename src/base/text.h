@@ -27,3 +27,6 @@ int text_find(const char *word, const char *const *names, size_t count);
 
 /* Of two words, the one that takes fewer edits to turn into `typed`. `best` may be NULL. */
 const char *text_nearer(const char *typed, const char *best, const char *other);
+
+/* 0 if they are the same, and 1 if they have nothing in common. */
+double text_edited_share(const char *a, const char *b);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/text.h"
 
@@ -114,6 +115,29 @@ int duration_parse(const char *text, double *ret_seconds, Error *error) {
     return 0;
 }
 
+int moment_parse(const char *text, double now_unix_s, double *ret_unix_s, Error *error) {
+    static const char *const days[] = {"today", "yesterday"}, *const forms[] = {"%Y-%m-%d",    "%Y/%m/%d",
+                                                                                "%Y-%m-%d %R", "%Y-%m-%d %T",
+                                                                                "%Y-%m-%dT%R", "%Y-%m-%dT%T"};
+    struct tm date = {0};
+    int days_ago = text_find(text, days, COUNT_OF(days));
+    bool is_date = days_ago >= 0 && localtime_r(&(time_t){(time_t)now_unix_s}, &date);
+    date = (struct tm){.tm_year = date.tm_year, .tm_mon = date.tm_mon, .tm_mday = date.tm_mday - days_ago};
+    for (size_t i = 0; !is_date && i < COUNT_OF(forms); i++) {
+        date = (struct tm){0};
+        const char *rest = strptime(text, forms[i], &date);
+        is_date = rest && !*rest && date.tm_year >= 70;
+    }
+    date.tm_isdst = -1;
+    double ago_s = 0;
+    /* A bare number could be a year, or seconds since 1970. */
+    int r = is_date ? 0 : !text[strspn(text, "0123456789.")] ? -EINVAL : duration_parse(text, &ago_s, error);
+    if (r == -EINVAL)
+        return error_set(error, r, "'%.60s' is not a time; write it like 7d, 12h, yesterday or 2026-03-01", text);
+    *ret_unix_s = is_date ? (double)mktime(&date) : now_unix_s - ago_s;
+    return r;
+}
+
 int integer_parse(const char *text, int64_t least, int64_t most, int64_t *ret_value, Error *error) {
     char *end;
     errno = 0;
@@ -181,6 +205,18 @@ Phrase duration_phrase(double seconds) {
         snprintf(phrase.text, sizeof phrase.text, "%ld h", minutes / 60);
     else
         snprintf(phrase.text, sizeof phrase.text, "%ld h %ld min", minutes / 60, minutes % 60);
+    return phrase;
+}
+
+double size_round_up(double bytes) {
+    double grain = bytes > 20 * GIB ? GIB : bytes > 2000 * MIB ? 100 * MIB : bytes > 200 * MIB ? 10 * MIB : MIB;
+    return ceil(bytes / grain) * grain;
+}
+
+Phrase size_as_typed(double bytes) {
+    Phrase phrase;
+    bool is_whole = fmod(bytes, GIB) == 0;
+    snprintf(phrase.text, sizeof phrase.text, "%.0f%s", bytes / (is_whole ? GIB : MIB), is_whole ? "G" : "M");
     return phrase;
 }
 

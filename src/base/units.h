@@ -27,6 +27,9 @@ int duration_parse(const char *text, double *ret_seconds, Error *error);
 /* Seconds in one of `unit` ("s", "min", "hours"), or 0 if it is none. */
 double duration_unit_seconds(const char *unit);
 
+/* A time ago (7d), "today", "yesterday", or a local date with or without a time (2026-03-01 14:30). */
+int moment_parse(const char *text, double now_unix_s, double *ret_unix_s, Error *error);
+
 /* USR1, SIGUSR1, usr1 or 10. */
 int signal_parse(const char *text, int *ret_signal, Error *error);
 
@@ -35,6 +38,10 @@ int integer_parse(const char *text, int64_t least, int64_t most, int64_t *ret_va
 Phrase size_phrase(double bytes);       /* 1.5 GiB */
 Phrase duration_phrase(double seconds); /* 1 h 40 min */
 Phrase signal_phrase(int signal);       /* SIGUSR1 */
+
+/* Up to a round number of MiB or GiB, by 5% at most; and such a number as leakbrake and Slurm take it: 730M, 24G. */
+double size_round_up(double bytes);
+Phrase size_as_typed(double bytes);
 
 /* A limit with a quarter to spare above `peak_bytes`, rounded up, as it would be typed: 640M, 20G. */
 Phrase size_suggest_limit(double peak_bytes);

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "config/configuration.h"
 #include "record/breakdown.h"
@@ -38,6 +39,14 @@ static const Flag other_flags[] = {
     {"cgroup", "PATH", FLAGS_WATCH, "watch a cgroup, and not a PID", SETS(cgroup)},
     {"tell", NULL, FLAGS_WATCH, "go on printing its alerts and actions on standard error", SETS(tell)},
     {"watch", NULL, FLAGS_LIST, "keep the list up to date, the most urgent first", SETS(live)},
+    {"user", "NAME", FLAGS_LIST, "only this user's jobs", SETS(user)},
+    {"label", "KEY=VALUE", FLAGS_LIST, "only jobs with this label", 0},
+    {"sort", "ORDER", FLAGS_LIST, "by start, end, name, user, peak, memory, limit or urgency", SETS(sort)},
+    {"since", "TIME", FLAGS_SINCE, "leave out what came before: 7d, yesterday, 2026-03-01", 0},
+    {"by", "WHAT", FLAGS_USAGE, "a row for each user (the default), name or label:KEY", SETS(by)},
+    {"csv", NULL, FLAGS_USAGE, "print CSV", SETS(csv)},
+    {"steps", "N", FLAGS_SIZE, "for a run of this many steps", SETS(steps)},
+    {"for", "TIME", FLAGS_SIZE, "or for one of this length", SETS(duration)},
     {"html", NULL, FLAGS_EXPORT, "print the job's page as one self-contained file", SETS(html)},
     {"pprof", NULL, FLAGS_EXPORT, "print what held its memory at the peak, as a profile for pprof", SETS(pprof)},
     {"at", "WHEN", FLAGS_AT, "the moment whose memory is meant: now, peak or end", SETS(at)},
@@ -50,6 +59,9 @@ static const Flag other_flags[] = {
     {"attach", NULL, FLAGS_ATTACH, "load the probe into its running Pythons, to name the line", SETS(attach)},
     {"explain-peak", NULL, FLAGS_RUN, "name the lines that raised the peak, even if nothing leaks", SETS(explain_peak)},
     {"quiet", NULL, FLAGS_RUN, "print only alerts, actions and warnings", SETS(quiet)},
+    {"baseline", "FILE", FLAGS_RUN, "exit with 120 if peak or growth is worse than in this saved report",
+     SETS(baseline)},
+    {"margin", "PERCENT", FLAGS_RUN, "by more than this (default 10%)", 0},
     {"fail-on-leak", NULL, FLAGS_GATE, "exit with 120 if memory grew all through the run", SETS(gate.fails_on_leak)},
     {"max-growth", "RATE", FLAGS_GATE, "or faster than this: 10K/step, 1M/s", 0},
     {"max-peak", "SIZE", FLAGS_GATE, "or if its peak was above this", 0},
@@ -144,6 +156,14 @@ static int take_receiver(Arguments *arguments, bool is_address, char *value, Err
     return r;
 }
 
+static int take_percentage(const char *text, double *ret_share, Error *error) {
+    char *rest;
+    *ret_share = strtod(text, &rest) / 100;
+    return rest > text && strcmp(rest + strspn(rest, " "), "%") == 0 && *ret_share >= 0 && *ret_share <= 100
+               ? 0
+               : error_set(error, -EINVAL, "'%.60s' is not a percentage from 0%% to 10000%%; write it like 10%%", text);
+}
+
 static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error *error) {
     const char *name = flag->name;
     if (flag->value && !*value)
@@ -164,6 +184,12 @@ static int take_flag(Arguments *arguments, const Flag *flag, char *value, Error 
         return size_parse(value, &arguments->gate.max_peak, error);
     if (strcmp(name, "warmup") == 0)
         return gate_parse_warmup(value, &arguments->gate, error);
+    if (strcmp(name, "label") == 0)
+        return take_label(arguments->settings, value, error);
+    if (strcmp(name, "since") == 0)
+        return moment_parse(value, clock_unix_s(), &arguments->since_unix_s, error);
+    if (strcmp(name, "margin") == 0)
+        return take_percentage(value, &arguments->margin, error);
     if (strcmp(name, "timeout") == 0)
         return duration_parse(value, &arguments->timeout_s, error);
     if (strcmp(name, "at") == 0 && text_find(value, moment_names, MOMENTS) < 0)
@@ -184,7 +210,12 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
     for (size_t i = 0; flags[i].name; i++)
         options[i + 1] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
 
-    *ret = (Arguments){.settings = json_object(), .receivers = json_array(), .timeout_s = INFINITY, .gate.warmup = NAN};
+    *ret = (Arguments){.settings = json_object(),
+                       .receivers = json_array(),
+                       .timeout_s = INFINITY,
+                       .gate.warmup = NAN,
+                       .since_unix_s = NAN,
+                       .margin = NAN};
     ret->typed = must(calloc((size_t)argc + 1, sizeof *ret->typed));
     for (int i = 0; i < argc; i++)
         ret->typed[i] = must(strdup(argv[i]));
@@ -206,6 +237,9 @@ int arguments_parse(int argc, char **argv, unsigned groups, Arguments *ret, Erro
     }
     if (!isnan(ret->gate.warmup) && !ret->gate.fails_on_leak && ret->gate.max_growth == 0)
         return error_set(error, -EINVAL, "--warmup needs --fail-on-leak or --max-growth");
+    ret->gate.has_baseline = ret->baseline != NULL;
+    if (!isnan(ret->margin) && !ret->baseline)
+        return error_set(error, -EINVAL, "--margin needs --baseline");
     if (ret->explain_peak && json_get_flag(ret->settings, "no_recorder"))
         return error_set(error, -EINVAL, "--explain-peak needs the recorder, which --no-recorder turns off");
     if ((ret->native || ret->attach) && (ret->no_probe || json_get_flag(ret->settings, "no_recorder")))

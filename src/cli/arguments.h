@@ -30,6 +30,9 @@ typedef enum FlagGroup {
     FLAGS_TOP = 1 << 14,
     FLAGS_AT = 1 << 15,
     FLAGS_ATTACH = 1 << 16,
+    FLAGS_SIZE = 1 << 17,
+    FLAGS_USAGE = 1 << 18,
+    FLAGS_SINCE = 1 << 19,
 } FlagGroup;
 
 typedef struct Arguments {
@@ -37,11 +40,13 @@ typedef struct Arguments {
     JobOptions options;
     const char *checkpoint_command;
     json_t *receivers;
-    bool json, all, quiet, help, no_probe, explain_peak, live, html, pprof, test_notify, tell, recorder, native, attach;
+    bool json, all, quiet, help, no_probe, explain_peak, live, html, pprof, test_notify, tell, recorder, native, attach,
+        csv;
     Gate gate;
-    const char *report, *job, *unit, *cgroup, *at;
+    const char *report, *job, *unit, *cgroup, *at, *baseline, *steps, *duration, *by, *user, *sort;
     int64_t restarts, requeues;
     double timeout_s;
+    double since_unix_s, margin; /* NAN unless given */
     ReaderOptions table;
     char **words; /* what is not an option; ends with NULL */
     int word_count;

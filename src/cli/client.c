@@ -9,11 +9,15 @@
 
 #define MAX_FDS 4
 
-Path client_job_path(const char *job, const char *suffix) {
-    char *escaped = must(curl_easy_escape(NULL, job, (int)strnlen(job, 300)));
-    Path path = path_format("/api/v1/jobs/%s%s", *escaped ? escaped : "%20", suffix);
+Path client_escape(const char *text) {
+    char *escaped = must(curl_easy_escape(NULL, text, (int)strnlen(text, 300)));
+    Path path = path_format("%s", escaped);
     curl_free(escaped);
     return path;
+}
+
+Path client_job_path(const char *job, const char *suffix) {
+    return path_format("/api/v1/jobs/%s%s", client_escape(*job ? job : " ").text, suffix);
 }
 
 void transfer_start(Transfer *transfer, const Path *socket, const char *method, const char *path, const json_t *body,

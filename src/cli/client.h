@@ -17,6 +17,9 @@ typedef struct Transfer {
     size_t size;
 } Transfer;
 
+/* For a path or a query. */
+Path client_escape(const char *text);
+
 /* "/api/v1/jobs/JOB" and `suffix`, with the job's id or name escaped. */
 Path client_job_path(const char *job, const char *suffix);
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/client.h"
 #include "proc/machine.h"
+#include "record/comparison.h"
 
 static int announce(const GateFinding *found, json_t *job) {
     static const struct {
@@ -31,8 +32,7 @@ static int announce_unwatched(const char *reason, json_t *job) {
     return announce(&found, job);
 }
 
-int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
-                      json_t *job) {
+static GateFinding judge(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm) {
     GateFinding found = gate->fails_on_leak || gate->max_growth > 0 ? gate_judge_growth(gate, series, monitor)
                                                                     : unmeasured(GATE_PASSED, "");
     if (gate->fails_on_leak && has_alarm && isnan(gate->warmup) && found.verdict != GATE_LEAKED) {
@@ -48,7 +48,22 @@ int verdict_on_series(const Gate *gate, const Series *series, const Monitor *mon
         if (peak > most || (isnan(peak) && found.verdict == GATE_PASSED))
             found.verdict = peak > most ? GATE_LEAKED : GATE_TOO_SHORT;
     }
+    return found;
+}
+
+int verdict_on_series(const Gate *gate, const Series *series, const Monitor *monitor, double peak, bool has_alarm,
+                      json_t *job) {
+    GateFinding found = judge(gate, series, monitor, peak, has_alarm);
     return announce(&found, job);
+}
+
+static void judge_against(const Baseline *baseline, const json_t *job, GateFinding *found) {
+    static const GateVerdict verdicts[] = {
+        [BASELINE_MET] = GATE_PASSED, [BASELINE_TOO_SHORT] = GATE_TOO_SHORT, [BASELINE_EXCEEDED] = GATE_LEAKED};
+    CLEANUP(record_destroy) Record *record = must(record_from_store(job));
+    text_append(&found->text, "%s", found->text.text[0] ? "; " : "");
+    GateVerdict verdict = verdicts[comparison_judge(baseline->record, record, baseline->margin, &found->text)];
+    found->verdict = verdict > found->verdict ? verdict : found->verdict;
 }
 
 static bool has_standing_leak(const json_t *job) {
@@ -60,7 +75,7 @@ static bool has_standing_leak(const json_t *job) {
     return false;
 }
 
-int verdict_on_run(const Gate *gate, const AttemptResult *result) {
+int verdict_on_run(const Gate *gate, const Baseline *baseline, const AttemptResult *result) {
     json_auto_t *csv = NULL;
     Error error = {"no daemon took the job"};
     if (!result->job ||
@@ -72,6 +87,9 @@ int verdict_on_run(const Gate *gate, const AttemptResult *result) {
     CLEANUP(series_finish) Series series = {0};
     CLEANUP(monitor_destroy) Monitor *monitor = monitor_create();
     series_from_csv(&series, monitor, json_string_value(csv));
-    return verdict_on_series(gate, &series, monitor, json_get_number(result->job, "peak_bytes"),
-                             has_standing_leak(result->job), result->job);
+    GateFinding found =
+        judge(gate, &series, monitor, json_get_number(result->job, "peak_bytes"), has_standing_leak(result->job));
+    if (baseline->record)
+        judge_against(baseline, result->job, &found);
+    return announce(&found, result->job);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -107,6 +108,11 @@ static void describe_run(Record *record, const json_t *run) {
     record->restarts = (int)fmin(fmax(json_get_number(run, "restarts"), 0), INT32_MAX);
     record->probe_offered = json_get_flag(run, "probe");
     record->is_native = json_get_flag(run, "native");
+    record->allocation_bytes =
+        json_get_number(run, "allocation_bytes") > 0 ? json_get_number(run, "allocation_bytes") : NAN;
+    char directory[PATH_MAX];
+    text_copy_utf8(directory, sizeof directory, json_get_text(run, "directory"));
+    field_set_text(&record->directory, *directory ? directory : NULL);
     if (json_object_get(run, "scope"))
         record->scope = scope_of(json_object_get(run, "scope"));
 }

@@ -301,8 +301,9 @@ Job *archive_next_to_unload(const Registry *registry) {
     return NULL;
 }
 
-Fetch *archive_fetch(const Query *query) {
-    return fetch_jobs(archive.store, query, must(json_dumps(archive.to_delete, JSON_COMPACT)));
+Fetch *archive_fetch(const Query *query, const char *left_out) {
+    return fetch_jobs(archive.store, query,
+                      must(left_out ? strdup(left_out) : json_dumps(archive.to_delete, JSON_COMPACT)));
 }
 
 uint64_t archive_history_version(void) {

@@ -53,8 +53,8 @@ void archive_trim_soon(void);
 /* A finished job that can leave memory now, or NULL. */
 Job *archive_next_to_unload(const Registry *registry);
 
-/* Leaves out the jobs that are yet to be deleted. */
-Fetch *archive_fetch(const Query *query);
+/* Leaves out the jobs that are yet to be deleted, unless `left_out` says otherwise. */
+Fetch *archive_fetch(const Query *query, const char *left_out);
 
 /* Changes whenever the stored finished jobs may have. */
 uint64_t archive_history_version(void);

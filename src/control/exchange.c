@@ -147,7 +147,7 @@ static void start_fetch(Exchange *exchange) {
         return;
     }
     account->fetches++;
-    exchange->fetch = is_query ? archive_fetch(&reply->query) : fetch_command(reply->directory);
+    exchange->fetch = is_query ? archive_fetch(&reply->query, reply->text) : fetch_command(reply->directory);
     wait_for(exchange, WAIT_FETCH, clock_now_s() + clock_speed * (is_query ? QUERY_PATIENCE_S : COMMAND_PATIENCE_S));
 }
 

@@ -21,6 +21,13 @@ static int reply_job(const Call *call, int r) {
         return r;
     bool is_own = access_owns(&call->request->caller, call->job->record->owner_uid);
     call->reply->json = figures_write_job(call->job, is_own ? DETAIL_FULL : DETAIL_PUBLIC);
+    if (is_own && call->job->live && json_text_is(call->request->query, "overall", "1")) {
+        Figures figures;
+        figures_take(call->job, DETAIL_FULL, &figures);
+        figures_add_overall(call->job, &figures);
+        fields_write(&figures_schema, &figures, DETAIL_FULL, call->reply->json);
+        fields_finish(&figures_schema, &figures);
+    }
     bool has_page = call->api->url.text[0] && access_gives_summary(call->guard, &(Caller){.is_on_tcp = true});
     if (is_own)
         json_object_set_new(call->reply->json, "url",

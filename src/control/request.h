@@ -40,7 +40,7 @@ typedef enum Need {
     NEED_NOTHING,
     NEED_CHANGE,  /* of the job with `job_key` */
     NEED_LOOK,    /* at that job, by the loop */
-    NEED_STORED,  /* the answer to `query` */
+    NEED_STORED,  /* the answer to `query`, with `text`, if any, for what it leaves out */
     NEED_COMMAND, /* of the process whose /proc directory is `directory`, which the reply hands over */
 } Need;
 

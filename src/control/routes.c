@@ -13,6 +13,7 @@
 #include "control/metrics.h"
 #include "control/overview.h"
 #include "control/pages.h"
+#include "control/planning.h"
 #include "control/publish.h"
 #include "notify/notice.h"
 
@@ -134,6 +135,7 @@ static const struct Endpoint {
     {"GET", "api/v1/jobs/*/series", route_get_series, SUMMARY},
     {"GET", "api/v1/jobs/*/top", route_get_top, KNOWN},
     {"POST", "api/v1/jobs/*/top", route_get_top, KNOWN},
+    {"GET", "api/v1/jobs/*/size", route_size_job, KNOWN},
     {"GET", "api/v1/jobs/*/sites", route_get_sites, KNOWN},
     {"POST", "api/v1/jobs/*/source_lines", route_take_source_lines, KNOWN},
     {"GET", "api/v1/jobs/*/symbols", route_list_stacks, KNOWN},
@@ -148,6 +150,8 @@ static const struct Endpoint {
     {"POST", "api/v1/jobs/*/checkpointed", route_finish_checkpoint, KNOWN},
     {"POST", "api/v1/jobs/*/exited", route_report_exit, KNOWN},
     {"POST", "api/v1/step", route_count_step, ON_SOCKET},
+    {"GET", "api/v1/compare", route_compare_jobs, KNOWN},
+    {"GET", "api/v1/usage", route_get_usage, KNOWN},
     {"GET", "api/v1/alerts", list_alerts, SUMMARY},
     {"POST", "api/v1/alerts/?/mute", mute_alert, KNOWN},
     {"POST", "api/v1/alerts/?/unmute", mute_alert, KNOWN},

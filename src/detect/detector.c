@@ -384,6 +384,10 @@ static void heed_known_plateau(Detector *detector, double cap) {
     assessment->verdict = VERDICT_GROWING;
 }
 
+double detector_known_plateau(const Detector *detector) {
+    return detector->now.value <= detector->known_plateau + detector->plateau_margin ? detector->known_plateau : NAN;
+}
+
 void detector_expect_plateau(Detector *detector, double plateau, double margin, double cap) {
     detector->known_plateau = plateau;
     detector->plateau_margin = margin + SLACK_GROWTHS * detector->min_growth;

@@ -91,6 +91,9 @@ void detector_poll(Detector *detector, const Sample *sample, double cap);
 /* What grows is known to stop at `plateau`, give or take `margin`. While that holds and fits, growth is no leak. */
 void detector_expect_plateau(Detector *detector, double plateau, double margin, double cap);
 
+/* That plateau, whether or not it fits. NAN if none is known, or the resource has outgrown it. */
+double detector_known_plateau(const Detector *detector);
+
 /* Memory from one place has piled up evenly since `start_t`, as seen inside the job. That is a leak even if noise hides
  * it here, but none to act on. A rate of 0 takes it back. */
 void detector_take_pile(Detector *detector, double start_t, double rate);

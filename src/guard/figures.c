@@ -7,9 +7,13 @@
 #include "guard/inquiry.h"
 #include "guard/scans.h"
 #include "record/evidence.h"
+#include "series/gate.h"
 
 #define MAX_MEMBERS_SHOWN 32
 #define SPARK_POINTS 32
+/* Fewer seconds or steps give no rate. */
+#define MIN_JUDGED_S 5.0
+#define MIN_JUDGED_STEPS 8
 
 static const char *why_unavailable(const Job *job, const Resource *resource) {
     if (resource->kind == RESOURCE_GPU_ALLOCATED)
@@ -46,6 +50,10 @@ static ResourceFigures *take_resource(const Job *job, const Resource *resource) 
                                  .eta_high_s = forecast->eta_high_s,
                                  .eta_steps = forecast->eta_steps,
                                  .plateau = forecast->plateau,
+                                 .bound = detector_known_plateau(&resource->detector),
+                                 .overall_per_s = NAN,
+                                 .overall_per_step = NAN,
+                                 .late_peak = NAN,
                                  .step_slowdown = trend ? trend->slowdown : NAN};
     snprintf(figures->shape, sizeof figures->shape, "%s", (trend ? evidence_shape_name(trend->shape) : NULL) ?: "");
     field_set_text(&figures->summary, evidence_headline(resource).text);
@@ -159,6 +167,9 @@ void figures_take(const Job *job, Detail detail, Figures *ret) {
                      .elapsed_s = live->row.t,
                      .held_s = live->row.held_s,
                      .eta_s = NAN,
+                     .steps_taken = NAN,
+                     .step_s = NAN,
+                     .judged_s = NAN,
                      .options = take_options(&job->options)};
     if (isnan(ret->gpu_bytes))
         field_set_text(&ret->gpu_unavailable, gpu_usage_unavailable_reason(job));
@@ -168,6 +179,25 @@ void figures_take(const Job *job, Detail detail, Figures *ret) {
         return;
     ret->brakes = take_brakes(job);
     take_members(&live->tree, &ret->members);
+}
+
+void figures_add_overall(const Job *job, Figures *figures) {
+    const Series *series = &job->live->series;
+    Course course = course_of(series, 0);
+    Window window = gate_window(&(Gate){.warmup = NAN}, series, &course);
+    bool has_steps = window.steps >= MIN_JUDGED_STEPS;
+    figures->judged_s = window_seconds(&window);
+    figures->steps_taken = course.steps > 0 ? course.steps : NAN;
+    figures->step_s = has_steps ? window.stepping_s / window.steps : NAN;
+    FOR_EACH_ITEM (ResourceFigures, resource, &figures->resources) {
+        if ((resource->kind != RESOURCE_MEMORY && resource->kind != RESOURCE_GPU) || figures->judged_s < MIN_JUDGED_S)
+            continue;
+        int column =
+            resource->kind == RESOURCE_GPU ? monitor_place_gpu(job->live->monitor, resource->device.text) : OF_HOST;
+        resource->overall_per_s = gate_leak_rate(&window, column);
+        resource->overall_per_step = resource->overall_per_s * figures->step_s;
+        resource->late_peak = series_highest_since(series, course.end_t / 2, column);
+    }
 }
 
 json_t *figures_write_job(const Job *job, Detail detail) {

@@ -11,3 +11,7 @@ json_t *figures_write_job(const Job *job, Detail detail);
 
 /* The course of a live job's most urgent memory, as a few heights from 0 to 100. */
 json_t *figures_spark(const Job *job);
+
+/* Adds what takes a pass over all its samples: growth and step time after the warm-up, and the peak of its later half.
+ */
+void figures_add_overall(const Job *job, Figures *figures);

@@ -36,11 +36,17 @@
 /* After an attach, the tables need this long to show a leak. */
 #define MIN_RECORDED_S 8.0
 
+/* A trial run may end before any alert. So even growth of this length and size is searched once for a bound, and once
+ * more if steps begin later, unless the job is running short. */
+#define BOUND_SPAN_S 5.0
+#define BOUND_GROWTH (16 * MIB)
+#define BOUND_MIN_ETA_S 60.0
+
 #define KEPT_OUT_S 3.0
 /* For the spread in the size of what fills a bounded store. */
 #define PLATEAU_MARGIN 1.25
 
-typedef enum Occasion { FOR_LEAK, FOR_SPRINT, FOR_USER, FOR_ACTION } Occasion;
+typedef enum Occasion { FOR_LEAK, FOR_SPRINT, FOR_USER, FOR_ACTION, FOR_BOUND } Occasion;
 
 typedef struct Inquiry {
     Occasion occasion;
@@ -55,7 +61,8 @@ typedef struct Inquiry {
     Cause *if_unexplained; /* what is said of a leak if the probe finds nothing either */
 
     unsigned leak_tries;
-    Cause *finding; /* until there is an alarm or an action: a sprint may turn out to be harmless */
+    bool has_sought_bound[2]; /* before any step, and during steps */
+    Cause *finding;           /* until there is an alarm or an action: a sprint may turn out to be harmless */
     double found_s;
     bool has_explained_action;
     double explained_peak;
@@ -158,7 +165,8 @@ static void take_cause(Job *job, const Cause *cause, bool is_only_measured) {
     cause_set(&inquiry->finding, cause);
     measured_note_if_partial(inquiry->finding);
     inquiry->found_s = job->live->clock_s;
-    if (inquiry->occasion != FOR_SPRINT && (inquiry->occasion != FOR_LEAK || !is_only_measured))
+    if (inquiry->occasion != FOR_SPRINT && inquiry->occasion != FOR_BOUND &&
+        (inquiry->occasion != FOR_LEAK || !is_only_measured))
         publish_finding(job);
 }
 
@@ -168,6 +176,8 @@ static void close_inquiry(Job *job, const Cause *cause) {
     inquiry->answered_s = clock_now_s();
     take_cause(job, cause ?: inquiry->if_unexplained, false);
     cause_destroy(&inquiry->if_unexplained);
+    if (inquiry->occasion == FOR_BOUND) /* with no alert, nobody has asked for a cause */
+        cause_destroy(&inquiry->finding);
     job_touch(job);
 }
 
@@ -266,10 +276,13 @@ static void begin_for_leak(Job *job, Occasion occasion) {
 void inquiry_ask(Job *job) {
     if (!job->live || job->record->state == JOB_ENDING)
         return;
-    if (!inquiry_is_open(job))
+    Inquiry *inquiry = job->live->inquiry;
+    if (!inquiry_is_open(job)) {
         begin_for_leak(job, FOR_USER);
-    else if (job->live->inquiry->occasion == FOR_SPRINT)
-        job->live->inquiry->occasion = FOR_USER;
+    } else if (inquiry->occasion == FOR_SPRINT || inquiry->occasion == FOR_BOUND) {
+        inquiry->occasion = FOR_USER;
+        publish_finding(job);
+    }
 }
 
 static void warn_if_kept_out(Job *job) {
@@ -299,6 +312,18 @@ static bool is_due_for_leak(const Job *job) {
     return inquiry->leak_tries == 0 ||
            (!is_explained && inquiry->leak_tries < MAX_TRIES &&
             job->live->clock_s - inquiry->answered_s > ldexp(AGAIN_S, (int)inquiry->leak_tries - 1));
+}
+
+static bool is_due_for_bound(Job *job) {
+    const Detector *detector = &job_memory(job)->detector;
+    const Assessment *assessment = &detector->assessment;
+    const Trend *trend = &assessment->trend;
+    bool *has_sought = &job->live->inquiry->has_sought_bound[trend_is_over_steps(trend, &detector->now)];
+    if (*has_sought || assessment->verdict != VERDICT_GROWING || assessment->veto != VETO_TOO_SHORT || !trend->even ||
+        trend_span(trend) < BOUND_SPAN_S || trend->growth < BOUND_GROWTH ||
+        assessment->forecast.eta_s < BOUND_MIN_ETA_S || job->record->mode != MODE_RUN || job->record->cause)
+        return false;
+    return *has_sought = true;
 }
 
 static void note_end_of_growth(Job *job) {
@@ -336,6 +361,8 @@ bool inquiry_update(Job *job) {
             begin_for_leak(job, FOR_LEAK);
         } else if (sprints && inquiry->leak_tries == 0 && live->clock_s - inquiry->answered_s > SPRINT_INTERVAL_S) {
             begin(job, FOR_SPRINT, memory, clamp(assessment->sprint_s / 3, MIN_SPRINT_INQUIRY_S, MAX_SPRINT_INQUIRY_S));
+        } else if (verdict == VERDICT_GROWING && is_due_for_bound(job)) {
+            begin(job, FOR_BOUND, memory, MIN_S);
         }
     }
     return inquiry_is_open(job) && ((inquiry->occasion == FOR_LEAK && inquiry->leak_tries == 1) || is_new_leak);
@@ -377,10 +404,11 @@ static void take_answer(Job *job, const Answer *answer) {
     estimate_end_search(job);
     job_look_at(job, 0);
     double remaining = answer->remaining_bytes / inquiry->share;
+    double level = fmax(job_memory(job)->used, job_memory(job)->detector.assessment.trend.peak);
     if (answer->cause && remaining >= 0 && inquiry->subject == job_memory(job) && inquiry->occasion != FOR_SPRINT &&
         inquiry->occasion != FOR_ACTION)
-        detector_expect_plateau(&job_memory(job)->detector, job_memory(job)->used + remaining,
-                                (PLATEAU_MARGIN - 1) * remaining, resource_cap(job_memory(job)));
+        detector_expect_plateau(&job_memory(job)->detector, level + remaining, (PLATEAU_MARGIN - 1) * remaining,
+                                resource_cap(job_memory(job)));
 }
 
 void inquiry_take_message(Job *job, const ProbeLink *link, const ProbeMessage *message) {

@@ -98,6 +98,7 @@ void live_retire(Guard *guard, Job *job) {
     Figures *last = &job->record->figures;
     brake_release(&job->live->brake);
     figures_take(job, DETAIL_FULL, last);
+    figures_add_overall(job, last);
     last->processes = 0;
     last->probe_asked = last->probe_searching = false;
     last->spark = figures_spark(job);

@@ -12,6 +12,7 @@
 #include "guard/identify.h"
 #include "guard/phases.h"
 #include "guard/room.h"
+#include "guard/usage.h"
 
 /* Two samples a second show a leak within a minute. An older job's windows are longer, and need fewer; so does
  * one whose memory has not moved for a while. */
@@ -170,7 +171,7 @@ void measure_feed(Job *job) {
     Resource *memory = job_memory(job);
     if (live->footprint.bytes <= 0)
         return; /* it is exiting */
-    job->record->byte_seconds += live->footprint.bytes * fmax(live->row.t - live->measure->counted_t, 0);
+    usage_add(job, fmax(live->row.t - live->measure->counted_t, 0));
     live->measure->counted_t = live->row.t;
     estimate_update(job);
     /* The first scan of a job that was already running may find far more, and that would look like growth. */

@@ -20,6 +20,8 @@ typedef struct ResourceFigures {
     char shape[16];
     double used, peak, limit, ceiling;
     double rate_per_s, per_step, eta_s, eta_low_s, eta_high_s, eta_steps, plateau, step_slowdown;
+    double bound;                                      /* where it will stop, as the probe has found */
+    double overall_per_s, overall_per_step, late_peak; /* see figures_add_overall */
     char *summary, *evidence, *unavailable;
 } ResourceFigures;
 
@@ -55,6 +57,7 @@ typedef struct Figures {
     double mem_bytes, peak_bytes, limit_bytes, gpu_bytes;
     char *gpu_unavailable;
     double step, elapsed_s, held_s, leaking_rank;
+    double steps_taken, step_s, judged_s; /* see figures_add_overall */
 
     /* Of the most urgent resource. */
     Verdict verdict;

@@ -21,6 +21,14 @@ static const Field scope_fields[] = {
 };
 static const Schema scope_schema = SCHEMA(ScopeNote, scope_fields);
 
+static const Field usage_fields[] = {
+    FIELD(Usage, byte_seconds, FIELD_FIGURE),
+    FIELD(Usage, limit_byte_seconds, FIELD_FIGURE),
+    FIELD(Usage, gpu_byte_seconds, FIELD_FIGURE),
+    FIELD(Usage, gpu_limit_byte_seconds, FIELD_FIGURE),
+};
+const Schema usage_schema = SCHEMA(Usage, usage_fields);
+
 static const Field fields[] = {
     FIELD(Record, id, FIELD_CHARS),
     FIELD(Record, parent_id, FIELD_CHARS),
@@ -66,6 +74,9 @@ static const Field fields[] = {
     FIELD(Record, top_at_end, FIELD_OBJECT, DETAIL_FULL, .schema = &breakdown_schema),
     FIELD(Record, source_lines, FIELD_JSON, DETAIL_FULL),
     FIELD(Record, site_history, FIELD_OBJECT, DETAIL_STORED, .is_optional = true, .schema = &site_history_schema),
+    FIELD(Record, directory, FIELD_TEXT, DETAIL_STORED, .is_optional = true),
+    FIELD(Record, allocation_bytes, FIELD_WHOLE, DETAIL_STORED, .is_optional = true),
+    FIELD(Record, usage, FIELD_OBJECT, DETAIL_STORED, .is_optional = true, .schema = &usage_schema),
     FIELD(Record, incidents, FIELD_LIST, DETAIL_STORED, .schema = &incident_schema),
     FIELD(Record, revision, FIELD_COUNT, DETAIL_FULL),
     FIELD(Record, paused_unix_s, FIELD_FIGURE, DETAIL_STORED, .is_optional = true),
@@ -84,6 +95,7 @@ Record *record_create(const char *id, uid_t owner) {
     record->started_unix_s = round(clock_unix_s() * 1000) / 1000; /* as it will be after a restart, for lists' order */
     record->revision = (uint64_t)(record->started_unix_s * 1000);
     record->byte_seconds = 0;
+    record->usage = must(calloc(1, sizeof(Usage)));
     record->command = json_array();
     record->labels = json_object();
     record->settings = json_object();

@@ -26,6 +26,13 @@ typedef struct ScopeNote {
     bool user_manager;
 } ScopeNote;
 
+/* Memory over time, without that of the jobs inside it. */
+typedef struct Usage {
+    double byte_seconds, limit_byte_seconds, gpu_byte_seconds, gpu_limit_byte_seconds;
+} Usage;
+
+extern const Schema usage_schema;
+
 typedef struct Record {
     char id[JOB_ID_SIZE], parent_id[JOB_ID_SIZE];
     uint64_t revision; /* rises with everything that a waiting client should hear of */
@@ -34,6 +41,8 @@ typedef struct Record {
     JobMode mode;
     int pid;
     char *cgroup, *rule, *run;
+    char *directory;         /* in which it was started, or NULL */
+    double allocation_bytes; /* its share of what Slurm was asked for */
     ScopeNote *scope;
     json_t *command, *labels;
     json_t *settings, *terms; /* as the owner and the administrator wrote them */
@@ -49,6 +58,7 @@ typedef struct Record {
     List incidents;
     Outcome *outcome; /* NULL until it has finished, or its command has exited */
     double byte_seconds, uncounted_bytes;
+    Usage *usage; /* NULL for a job of an earlier release */
     bool has_checked_gpu_release;
     double gpu_unreleased_bytes;
 

@@ -16,6 +16,7 @@
 #include "recorder/stacks.h"
 #include "recorder/table.h"
 #include "recorder/thread.h"
+#include "recorder/upkeep.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define UNUSED __attribute__((unused))
@@ -132,6 +133,15 @@ static PyObject *address_of(UNUSED PyObject *self, PyObject *arguments) {
     return PyArg_ParseTuple(arguments, "Y", &array) ? Py_BuildValue("k", (uintptr_t)PyByteArray_AsString(array)) : NULL;
 }
 
+/* resident_in(address, bytes) -> how many of them are in memory */
+static PyObject *resident_in(UNUSED PyObject *self, PyObject *arguments) {
+    unsigned long address;
+    double size;
+    if (!PyArg_ParseTuple(arguments, "kd", &address, &size))
+        return NULL;
+    return Py_BuildValue("d", (double)upkeep_resident_bytes(address, size, &(int){0}));
+}
+
 /* These three are for a job in which gevent or a mock has replaced Python's own. */
 static PyObject *monotonic(UNUSED PyObject *self, UNUSED PyObject *arguments) {
     return Py_BuildValue("d", now_s());
@@ -177,6 +187,7 @@ static PyObject *list_functions(void) {
         {"stacks", stacks_take, METH_VARARGS, NULL},
         {"line_of", line_of, METH_VARARGS, NULL},
         {"address_of", address_of, METH_VARARGS, NULL},
+        {"resident_in", resident_in, METH_VARARGS, NULL},
         {"monotonic", monotonic, METH_VARARGS, NULL},
         {"get_ident", get_ident, METH_VARARGS, NULL},
         {"sleep", sleep_for, METH_VARARGS, NULL},

@@ -48,7 +48,7 @@ static void name_callers(void) {
     }
 }
 
-static float resident_bytes(uintptr_t address, double size, int *calls) {
+float upkeep_resident_bytes(uintptr_t address, double size, int *calls) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (size_t)size / page, seen = 0, resident = 0;
     size_t stride = pages / MAX_RUNS > RUN_PAGES ? pages / MAX_RUNS : RUN_PAGES;
     for (size_t first = 0; first < pages; first += stride, ++*calls) {
@@ -85,7 +85,7 @@ static int check_slot(Table *table, size_t slot, bool is_regular) {
     TableKind kind = table->sites[sample.site].place.kind;
     table_unlock();
     bool has_gone = key && kind > KIND_SHARED && kind != KIND_SEGMENT && is_gone(kind, (int)(uint32_t)key);
-    float resident = key && kind <= KIND_SHARED ? resident_bytes(key, sample.amount, &calls) : 0;
+    float resident = key && kind <= KIND_SHARED ? upkeep_resident_bytes(key, sample.amount, &calls) : 0;
     if (!key || !table_lock())
         return calls;
     TableSample *now = &table->samples[slot];

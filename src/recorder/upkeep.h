@@ -1,6 +1,8 @@
 /* What the table needs that is too slow for each sample. One thread at a time calls these. */
 #pragma once
 
+#include <stdint.h>
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -15,3 +17,6 @@ double upkeep_heap(void);
 
 /* How many allocations have failed. */
 uint32_t upkeep_failures(void);
+
+/* Of a block, from a sample of its pages. It adds its system calls to `calls`. */
+float upkeep_resident_bytes(uintptr_t address, double size, int *calls);

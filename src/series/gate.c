@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "series/window_growth.h"
 
 #define MIN_S 20.0
 #define MIN_STEPS 16
@@ -50,7 +49,7 @@ int gate_parse_warmup(const char *text, Gate *gate, Error *error) {
 }
 
 bool gate_is_set(const Gate *gate) {
-    return gate->fails_on_leak || gate->max_growth > 0 || size_resolve(gate->max_peak, GIB) > 0;
+    return gate->has_baseline || gate->fails_on_leak || gate->max_growth > 0 || size_resolve(gate->max_peak, GIB) > 0;
 }
 
 static Phrase rate_phrase(double bytes, const Window *window, bool per_step) {
@@ -121,15 +120,27 @@ static GateVerdict judge_rest(const Gate *gate, const Window *rest, const Monito
     return GATE_PASSED;
 }
 
+Window gate_window(const Gate *gate, const Series *series, const Course *course) {
+    bool has_steps = course->steps >= MIN_STEPS;
+    double start_t = gate->is_warmup_in_steps ? course->warm_t
+                     : !isnan(gate->warmup)   ? gate->warmup
+                     : has_steps ? course->first_step_t + WARMUP_SHARE * (course->last_step_t - course->first_step_t)
+                                 : STEPLESS_WARMUP_SHARE * course->end_t;
+    double end_t = course->end_t * (1 - TAIL_SHARE);
+    return window_of(series, start_t, has_steps ? fmin(course->last_step_t, end_t) : end_t);
+}
+
+double gate_leak_rate(const Window *window, int column) {
+    Growth growth = window_growth(window, column);
+    if (growth.is_sustained && growth.amount >= MIN_LEAK)
+        return growth.amount / window_seconds(window);
+    return isnan(growth.amount) ? NAN : growth.late_amount >= MIN_LATE_LEAK ? growth.late_rate : 0;
+}
+
 GateFinding gate_judge_growth(const Gate *gate, const Series *series, const Monitor *monitor) {
     Course course = course_of(series, gate->is_warmup_in_steps ? gate->warmup : 0);
-    bool has_steps = course.steps >= MIN_STEPS;
-    double start_t = gate->is_warmup_in_steps ? course.warm_t
-                     : !isnan(gate->warmup)   ? gate->warmup
-                     : has_steps ? course.first_step_t + WARMUP_SHARE * (course.last_step_t - course.first_step_t)
-                                 : STEPLESS_WARMUP_SHARE * course.end_t;
-    double end_t = course.end_t * (1 - TAIL_SHARE), split_t = has_steps ? fmin(course.last_step_t, end_t) : end_t;
-    Window window = window_of(series, start_t, split_t), rest = window_of(series, fmax(split_t, start_t), end_t);
+    Window window = gate_window(gate, series, &course);
+    Window rest = window_of(series, fmax(window.end_t, window.start_t), course.end_t * (1 - TAIL_SHARE));
     GateFinding found = {.seconds = window_seconds(&window), .steps = window.steps, .growth_bytes = NAN};
     text_append(&found.text, "%s", duration_phrase(found.seconds).text);
     if (course.steps > 0 || gate->is_per_step)

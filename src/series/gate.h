@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "series/series.h"
+#include "series/window_growth.h"
 
 typedef struct Gate {
     bool fails_on_leak;
@@ -13,6 +13,7 @@ typedef struct Gate {
     Size max_peak;
     double warmup; /* seconds or steps; NAN for the usual */
     bool is_warmup_in_steps;
+    bool has_baseline;
 } Gate;
 
 /* In rising order of what a verdict outweighs. */
@@ -23,6 +24,12 @@ int gate_parse_growth(const char *text, Gate *gate, Error *error);
 int gate_parse_warmup(const char *text, Gate *gate, Error *error);
 
 bool gate_is_set(const Gate *gate);
+
+/* From the warm-up to the last step. */
+Window gate_window(const Gate *gate, const Series *series, const Course *course);
+
+/* Bytes a second of what --fail-on-leak would call a leak: 0 if there is none, and NAN if samples are missing. */
+double gate_leak_rate(const Window *window, int column);
 
 typedef struct GateFinding {
     GateVerdict verdict;

@@ -38,12 +38,15 @@ Course course_of(const Series *series, double warm_steps) {
 }
 
 Window window_of(const Series *series, double start_t, double end_t) {
-    Window window = {series, start_t, end_t, 0};
+    Window window = {series, start_t, end_t, 0, 0};
     double last = 0, last_t = -INFINITY;
     FOR_EACH_PACKED_ROW (cursor, &series->packed) {
         Row row = packed_rows_row(&cursor);
         double taken = steps_since(&last, row.step);
-        window.steps += last_t >= start_t && running_t(&row) <= end_t ? taken : 0;
+        if (last_t >= start_t && running_t(&row) <= end_t) {
+            window.steps += taken;
+            window.stepping_s += running_t(&row) - last_t;
+        }
         last_t = running_t(&row);
     }
     return window;
@@ -103,6 +106,7 @@ static void find_late_climb(const Window *window, const double floors[BLOCKS], G
     if (last - first < 2 || floors[last] - highest < (floors[last] - floors[first]) / 2)
         return;
     growth->late_amount = floors[last] - highest;
+    growth->late_rate = (floors[last] - floors[first]) / (last - first) * BLOCKS / window_seconds(window);
     growth->late_s = (last - first + 1) * window_seconds(window) / BLOCKS;
 }
 
@@ -121,4 +125,14 @@ Growth window_growth(const Window *window, int column) {
                      .is_sustained = fmin(thirds[0], fmin(thirds[1], thirds[2])) > 0.6 * slope && slope > 0};
     find_late_climb(window, floors, &growth);
     return growth;
+}
+
+double series_highest_since(const Series *series, double from_t, int column) {
+    double highest = NAN;
+    FOR_EACH_PACKED_ROW (cursor, &series->packed) {
+        Row row = packed_rows_row(&cursor);
+        if (running_t(&row) >= from_t)
+            highest = fmax(highest, column == OF_HOST ? row.memory : *row_gpu_cell(&row, (size_t)column, 0));
+    }
+    return highest;
 }

@@ -29,12 +29,12 @@
     "   coalesce(json_extract(document, '$.job.exit_code'), json_extract(document, '$.job.exit_signal')) IS NULL) END;"
 
 /* Triggers keep the summaries in step with the documents, so that the two cannot disagree. */
-#define ADD_SUMMARIES(of_jobs) \
+#define ADD_SUMMARIES(more_values, of_jobs) \
     "INSERT INTO summaries SELECT CAST(round(1000 * ifnull(json_extract(document, '$.job.started_unix_s'), 0)) AS INTEGER)," \
     " id, json_extract(document, '$.job.owner_uid'), json_extract(document, '$.job.name')," \
     " json_extract(document, '$.job.labels'), json_extract(document, '$.job.finished_unix_s')," \
     " json_extract(document, '$.job.peak_bytes'), json_extract(document, '$.job.limit_bytes')," \
-    " json_extract(document, '$.job.byte_seconds'), json_extract(document, '$.job.ended_by')" \
+    " json_extract(document, '$.job.byte_seconds'), json_extract(document, '$.job.ended_by')" more_values \
     " FROM jobs WHERE " of_jobs " AND json_valid(document);"
 
 #define SUMMARIES \
@@ -58,11 +58,29 @@
     "CREATE TRIGGER summary_deleted AFTER DELETE ON summaries WHEN OLD.finished_unix_s NOT NULL BEGIN" \
     " UPDATE owners SET finished_jobs = finished_jobs - 1 WHERE uid = OLD.owner_uid;" \
     " DELETE FROM alert_times WHERE job_id = OLD.id; END;" \
-    "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN " ADD_SUMMARIES("id = NEW.id") " END;" \
+    "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN " ADD_SUMMARIES("", "id = NEW.id") " END;" \
     "CREATE TRIGGER job_changed AFTER UPDATE ON jobs BEGIN" \
-    " DELETE FROM summaries WHERE id = OLD.id;" ADD_SUMMARIES("id = NEW.id") " END;" \
+    " DELETE FROM summaries WHERE id = OLD.id;" ADD_SUMMARIES("", "id = NEW.id") " END;" \
     "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN DELETE FROM summaries WHERE id = OLD.id; END;" \
-    ADD_SUMMARIES("id NOT NULL")
+    ADD_SUMMARIES("", "id NOT NULL")
+
+/* The table keeps the latest million jobs. */
+#define ADD_USAGE(of_jobs) \
+    "INSERT INTO usage SELECT " USAGE_OF_DOCUMENT " FROM jobs WHERE " of_jobs " AND json_valid(document)" \
+    " ON CONFLICT (id) DO UPDATE SET (" USAGE_COLUMNS ") = (SELECT " USAGE_OF_DOCUMENT " FROM jobs" \
+    " WHERE jobs.id = excluded.id);" \
+    "DELETE FROM usage WHERE rowid <= (SELECT max(rowid) FROM usage) - 1000000;"
+
+#define TAKE_NEW_JOB ADD_SUMMARIES(", " OF_JOB("command"), "id = NEW.id") ADD_USAGE("id = NEW.id")
+
+#define USAGE_AND_COMMANDS \
+    "CREATE TABLE usage (" USAGE_COLUMNS ", UNIQUE (id));" ADD_USAGE("id NOT NULL") \
+    "DROP TRIGGER job_added; DROP TRIGGER job_changed;" \
+    "ALTER TABLE summaries ADD COLUMN command TEXT;" \
+    "UPDATE summaries SET command = (SELECT " OF_JOB("command") " FROM jobs WHERE jobs.id = summaries.id);" \
+    "CREATE INDEX summaries_by_command ON summaries (command, owner_uid);" \
+    "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN " TAKE_NEW_JOB " END;" \
+    "CREATE TRIGGER job_changed AFTER UPDATE ON jobs BEGIN DELETE FROM summaries WHERE id = OLD.id;" TAKE_NEW_JOB " END;"
 // clang-format on
 
 const char *const migrations[] = {
@@ -77,6 +95,8 @@ const char *const migrations[] = {
     " json_extract(value, '$.message') AS message FROM jobs, json_each(document, '$.job.events');",
 
     TYPE_RUNNING_JOBS SUMMARIES,
+
+    USAGE_AND_COMMANDS,
 };
 
 const int latest_format = (int)COUNT_OF(migrations);

@@ -50,7 +50,8 @@ static int check_database(Store *store, Error *error) {
                             ? "SELECT quick_check = 'ok' FROM pragma_quick_check"
                             : "SELECT 1, (SELECT max(rowid) FROM jobs), (SELECT max(rowid) FROM machine), (SELECT "
                               "max(uid) FROM owners),"
-                              " (SELECT max(started_ms) FROM summaries), (SELECT max(raised_ms) FROM alert_times)";
+                              " (SELECT max(started_ms) FROM summaries), (SELECT max(raised_ms) FROM alert_times),"
+                              " (SELECT max(rowid) FROM usage)";
     if (version > 0 && read_number(store, check, error) != 1)
         return error_set(error, -EIO, "it is damaged");
     return version;

@@ -75,11 +75,27 @@ runpy.run_path(sys.argv[1])
 """
 
 
-@pytest.mark.parametrize(("recipe", "environment"), [("pytorch", "torch"), ("lightning", "torch"), ("keras", "tf")])
+LOGGED = """
+import glob
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+for path in glob.glob("**/*tfevents*", recursive=True):
+    print(EventAccumulator(path).Reload().Tags())
+"""
+
+
+@pytest.mark.parametrize(
+    ("recipe", "environment"),
+    [("pytorch", "torch"), ("lightning", "trackers"), ("huggingface", "trackers"), ("keras", "tf")],
+)
 def test_a_recipe_finishes_all_its_steps_under_a_limit_that_one_run_cannot_fit(site, recipe, environment):
-    command = [framework_python(environment), "-c", LEAKY_LIBRARY, SOURCE / "docs" / "recipes" / f"with_{recipe}.py"]
-    run = site.run("--limit 800M --checkpoint-signal USR1 --checkpoint-lead 3s --restart 10", command)
+    site.env.update(PYTHONPATH=str(SOURCE / "src/python"), OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1")
+    script = SOURCE / "docs" / "recipes" / f"with_{recipe}.py"
+    by_hand = "--checkpoint-signal USR1" if recipe == "pytorch" else ""
+    python = framework_python(environment)
+    run = site.run(f"--limit 900M {by_hand} --checkpoint-lead 3s --restart 10", [python, "-c", LEAKY_LIBRARY, script])
     assert run.finish(LONG) == 0, run.err
+    if not by_hand:
+        assert "leakbrake/mem_bytes" in subprocess.check_output([python, "-c", LOGGED], cwd=site.directory, text=True)
     starts = [int(step) for step in re.findall(r"starting after step (\d+)", run.out)]
     assert len(starts) > 1 and starts == sorted(set(starts))
     assert "finished step 2000" in run.out

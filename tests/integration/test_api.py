@@ -45,8 +45,8 @@ def messages(reply):
 def test_every_route_is_described_and_answers_as_described(site):
     called = set()
 
-    def call(method, route, body=None, name="", **options):
-        status, value = site.http(method.upper(), re.sub("{.*}", name, route), body, **options)
+    def call(method, route, body=None, name="", query="", **options):
+        status, value = site.http(method.upper(), re.sub("{.*}", name, route) + query, body, **options)
         responses = SPEC["paths"][route][method]["responses"]
         response = responses.get(str(status)) or SPEC["components"]["responses"]["Error"]
         assert str(status) in responses or 400 <= status < 500
@@ -72,6 +72,11 @@ def test_every_route_is_described_and_answers_as_described(site):
     for method, action in (("get", "top"), ("post", "top"), ("get", "sites")):
         assert call(method, "/api/v1/jobs/{job}/" + action, name=run.job_id)["sites"]
     assert "elsewhere.py:1" not in call("post", "/api/v1/jobs/{job}/source_lines", {"elsewhere.py:1": "x"}, run.job_id)
+    for method in ("get", "post"):
+        assert call(method, "/api/v1/jobs/{job}/symbols", name=idle)["stacks"] == []
+    assert call("get", "/api/v1/jobs/{job}/size", name=run.job_id)["need_bytes"] > 100 << 20
+    assert call("get", "/api/v1/compare", query=f"?a={idle}&b={run.job_id}")["peak_ratio"] > 2
+    assert call("get", "/api/v1/usage")["items"][0]["jobs"] == 3
     site.ok("stop", idle)
     assert call("get", "/api/v1/jobs/{job}", name=idle)["outcome"]["kind"] == "ended"
     site.ok("forget", idle)

@@ -43,7 +43,7 @@ def test_a_database_of_the_first_format_is_migrated_whole(bare):
     bare.start_daemon("--state-dir", "state")
     (job,) = bare.json("list", "--all")
     assert job["ended_by"] == "limit" and bare.ok("export", job["id"]) == rows
-    assert query(bare, "PRAGMA user_version") == [(3,)]
+    assert query(bare, "PRAGMA user_version") == [(4,)]
     assert ("terminate",) in query(bare, "SELECT kind FROM events") and ("limit",) in query(
         bare, "SELECT kind FROM alerts"
     )

@@ -108,3 +108,29 @@ def test_the_report_is_current_when_everything_is_killed(site):
 def test_the_client_of_a_container_engine_is_not_taken_for_the_job(site):
     (site.directory / "docker").symlink_to("/bin/true")
     assert "only the docker client is watched" in site.call("run", "env", "A=b", "./docker", "run", "image").stderr
+
+
+def test_the_current_job_has_figures_that_never_wait_and_no_framework_is_imported(scripts):
+    scripts.start_daemon()
+    code = """
+        import os, sys, time, leakbrake
+        job = leakbrake.current()
+        assert not {"torch", "keras", "lightning", "transformers", "numpy"} & set(sys.modules)
+        if not job:
+            sys.exit(3)
+        kept = b"x" * (100 << 20)
+        while job.metrics().get("leakbrake/mem_bytes", 0) < 100 << 20:
+            time.sleep(0.05)
+        assert {type(value) for value in job.metrics().values()} == {float} and leakbrake.current() is job
+        print("in", job.id, job.metrics()["leakbrake/limit_bytes"])
+        while not os.path.exists("stopped"):
+            time.sleep(0.05)
+        print("answered", sum(type(job.metrics()) is dict for _ in range(1000)))
+    """
+    assert scripts.start(*python(code)).finish() == 3
+    run = scripts.run("--limit 1G", python(code))
+    run.says(f"in {run.job_id} 1073741824.0")
+    assert len(scripts.json("list")) == 1
+    scripts.daemon.send_signal(signal.SIGSTOP)
+    (scripts.directory / "stopped").touch()
+    run.says("answered 1000")

@@ -34,7 +34,7 @@ def test_each_command_leads_with_the_outcome_and_its_date(site, script, kind, he
     job = ended(site, run)
     assert (job["outcome"]["kind"], job["outcome"]["requested_bytes"]) == (kind, None)
     assert job["outcome"]["summary"].startswith(headline) and re.search(f"job {headline} {DATE}", run.err)
-    assert ("would suit it" in run.err) == (kind == "success")
+    assert "would suit it" not in run.err  # the one that succeeds is too short to tell
     for command in ("show", "why", "top"):
         assert re.search(f"job {headline} (today|yesterday) at", site.ok(command, "job").splitlines()[0])
     assert site.ok("list").splitlines()[1].split()[1] == word

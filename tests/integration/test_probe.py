@@ -269,7 +269,7 @@ def test_a_python_that_keeps_the_probe_out_is_told_once(site):
 
 def test_why_on_a_watched_job_says_how_to_get_more(site):
     text = site.ok("why", site.ok("watch", site.start(*hog("")).ready_pid).strip())
-    assert "evidence:" in text and "start it with `leakbrake run`" in text
+    assert "evidence:" in text and "leakbrake why --attach" in text
 
 
 def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
@@ -292,7 +292,7 @@ def test_only_a_jobs_processes_may_be_probes_and_what_they_say_is_bounded(site):
     assert job["step"] is None and len(job["cause"]["summary"]) < 1024
     assert set(job["cause"]) == {
         *("kind", "summary", "advice", "locations", "sources", "taken_unix_s"),
-        *("explained_share", "holder", "library", "is_past"),
+        *("explained_share", "holder", "library", "is_past", "function", "native_frames"),
     }
     assert [place["line"] for place in job["cause"]["locations"]] == [2]
     assert until(lambda: "a\\x1b.py:2" in run.err)

@@ -31,7 +31,7 @@ def test_the_second_corpus_meets_every_target_but_the_time_left():
     last = scores.splitlines()[-1]
     for miss in last.split(";") if last != "every target met" else ():
         error = re.search(r"eta error (\d+)%", miss)
-        assert error and int(error[1]) <= 22, last  # the figure in docs/detection.md
+        assert error and int(error[1]) <= 20, last  # the figure in docs/detection.md
 
 
 @pytest.mark.parametrize(("kind", "amount"), [("healthy", "60"), ("leaks", "30")])

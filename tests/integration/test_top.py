@@ -137,7 +137,7 @@ def test_a_job_without_the_recorder_has_only_a_total_and_wrong_moments_are_refus
     site.wait_for(run.job_id, lambda job: job["mem_bytes"] > 50 * MIB)
     top = site.json("top", run.job_id)
     assert top["sites"] == [] and top["unattributed_bytes"] == top["total_bytes"] > 50 * MIB
-    assert "only in a Python" in site.ok("top", run.job_id)
+    assert "it has no recorder" in site.ok("top", run.job_id)
     assert "has not ended" in site.call("top", run.job_id, "--at", "end").stderr
     assert "is not one of now, peak, end" in site.call("top", run.job_id, "--at", "noon").stderr
     site.ok("stop", run.job_id)

@@ -18,6 +18,7 @@
 #include "cli/native/programs.h"
 #include "cli/output.h"
 #include "cli/run/probe.h"
+#include "cli/run/surroundings.h"
 #include "proc/process.h"
 #include "record/naming.h"
 
@@ -69,6 +70,10 @@ static json_t *describe_run(const Attempt *attempt, int64_t restarts) {
                                            "keeper_pid", attempt->launch.keeper, "command", naming_bound_command(words),
                                            "scope", scope, "restarts", (json_int_t)restarts, "probe",
                                            attempt->python_path.text[0]));
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    json_object_update_new(json_object_get(body, "run"),
+                           json_pack("{s:o, s:o}", "directory", json_text(directory ?: ""), "allocation_bytes",
+                                     json_whole(surroundings_allocation_bytes())));
     if (attempt->preload.text[0])
         json_object_update_new(json_object_get(body, "run"),
                                json_pack("{s:b, s:o}", "native", true, "no_recorder",

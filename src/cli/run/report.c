@@ -65,6 +65,8 @@ static bool write_to(int fd, const char *path, const Path *socket, json_t *job) 
     FILE *file = fdopen(fd, "a");
     if (!file)
         return false;
+    if (job)
+        json_decref(source_fill_in(job)); /* `compare` matches lines by their text */
     if (is_page && job)
         report_write_html(file, socket, job);
     else if (is_page)

@@ -14,12 +14,14 @@
 #include "cli/run/report.h"
 #include "cli/run/summary.h"
 #include "cli/run/surroundings.h"
+#include "cli/saved_report.h"
 #include "cli/verdict.h"
 
 /* A job that is ended this soon, time after time, is not getting anywhere. */
 #define SHORT_LIFE_S 10.0
 #define MAX_SHORT_LIVES 5
 #define FIRST_BACKOFF_S 0.25
+#define USUAL_MARGIN 0.1
 
 static bool was_ended_for_memory(const AttemptResult *result) {
     const char *ended_by = json_get_text(result->job, "ended_by");
@@ -58,6 +60,12 @@ static bool should_restart(const Arguments *arguments, Relay *relay, const Attem
 }
 
 int command_run(Arguments *arguments, Error *error) {
+    CLEANUP(baseline_finish)
+    Baseline baseline = {.margin = isnan(arguments->margin) ? USUAL_MARGIN : arguments->margin};
+    if (arguments->baseline && saved_report_read(arguments->baseline, &baseline.record, error) < 0)
+        return error_set(error, -EINVAL, "--baseline: %s", error->text);
+    if (baseline.record && !(baseline.record->figures.peak_bytes > 0 && baseline.record->figures.resources.count > 0))
+        return error_set(error, -EINVAL, "--baseline: the job in %.200s was never sampled", arguments->baseline);
     CLEANUP(relay_finish) Relay relay;
     int r = relay_init(&relay, error);
     Report report;
@@ -78,7 +86,7 @@ int command_run(Arguments *arguments, Error *error) {
             summary_print(&result);
         is_judged =
             r >= 0 && gate_is_set(&arguments->gate) && result.status == 0 && !*json_get_text(result.job, "ended_by");
-        verdict = is_judged ? verdict_on_run(&arguments->gate, &result) : EXIT_SUCCESS;
+        verdict = is_judged ? verdict_on_run(&arguments->gate, &baseline, &result) : EXIT_SUCCESS;
         if (result.job && arguments->json)
             output_json(stderr, result.job);
         json_object_update(arguments->settings, json_object_get(result.job, "settings")); /* as `set` left them */

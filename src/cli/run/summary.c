@@ -6,8 +6,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cause.h"
+#include "cli/client.h"
 #include "cli/outcome.h"
 #include "cli/output.h"
+#include "record/post_mortem.h"
+#include "record/sizing.h"
 
 #define MAX_SITES 4
 
@@ -33,19 +36,6 @@ static void append_actions(Text *text, const json_t *job) {
         text_append(text, "; no action was taken");
 }
 
-/* The GPU that it was ended for or leaks on, or else host memory. */
-static const json_t *resource_to_advise_on(const json_t *job) {
-    const json_t *resources = json_object_get(job, "resources"), *alerts = json_object_get(job, "alerts");
-    const json_t *last = json_array_get(alerts, json_array_size(alerts) - 1);
-    size_t index;
-    json_t *resource;
-    json_array_foreach (resources, index, resource)
-        if (json_text_is(resource, "kind", "gpu") && json_text_is(last, "state", "ended") &&
-            json_text_is(last, "device", json_get_text(resource, "device")))
-            return resource;
-    return json_array_get(resources, 0);
-}
-
 static void append_gpu_peaks(Text *text, const json_t *job) {
     size_t index;
     json_t *resource;
@@ -54,22 +44,17 @@ static void append_gpu_peaks(Text *text, const json_t *job) {
             text_append(text, ", %s on GPU %s", output_size(resource, "peak").text, json_get_text(resource, "device"));
 }
 
-static void append_advice(Text *text, const json_t *job) {
-    const json_t *memory = resource_to_advise_on(job);
-    const char *flag = *json_get_text(memory, "device") ? "--gpu-limit" : "--limit";
-    double peak = json_get_number(memory, "peak");
-    if (isnan(peak) || json_get_number(job, "uncounted_bytes") > 0)
-        return;
-    Phrase limit = size_suggest_limit(peak);
-    if (json_text_is(*json_get_text(memory, "device") ? job : memory, "verdict", "leak"))
-        text_append(text, " A leak outgrows any limit; to get this far again, use %s %s.", flag, limit.text);
-    else if (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request"))
-        text_append(text, " Its full need is not known; if the growth is intended, try %s %s or more.", flag,
-                    size_suggest_limit(1.5 * peak).text);
-    else if (*json_get_text(job, "ended_by") || json_get_number(job, "exit_code") != 0)
-        text_append(text, " It did not run to its end, so its full need is not known.");
-    else
-        text_append(text, " Next time, %s %s would suit it.", flag, limit.text);
+/* The answer of `size`. Only the daemon knows the earlier runs. */
+static void append_advice(Text *text, const AttemptResult *result) {
+    CLEANUP(record_destroy) Record *record = post_mortem_complete(record_from_store(result->job));
+    json_auto_t *size = NULL;
+    Error ignored;
+    if (record &&
+        (result->was_lost || !record->outcome ||
+         client_call(&result->socket, "GET", client_job_path(record->id, "/size").text, NULL, &size, &ignored) < 0))
+        sizing_make(record, &(List){0}, (Horizon){NAN, NAN}, &size, &ignored);
+    if (*json_get_text(size, "advice"))
+        text_append(text, " %s", json_get_text(size, "advice"));
 }
 
 /* The alert itself may have scrolled away hours ago. */
@@ -102,7 +87,7 @@ void summary_print(const AttemptResult *result) {
     text_append(&text, ", verdict %s", json_get_text(job, "verdict"));
     append_actions(&text, job);
     text_append(&text, ".");
-    append_advice(&text, job);
+    append_advice(&text, result);
     log_line("%s", text.text);
     repeat_alerts(job);
     const json_t *cause = json_object_get(job, "cause");

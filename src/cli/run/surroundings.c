@@ -1,6 +1,7 @@
 #include "cli/run/surroundings.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +32,17 @@ void surroundings_label(json_t *settings) {
     json_object_update(ours, json_object_get(settings, "labels"));
     if (json_object_size(ours) <= JOB_MAX_LABELS)
         json_object_set(settings, "labels", ours);
+}
+
+static double number_in(const char *variable) {
+    double number = strtod(getenv(variable) ?: "", NULL);
+    return number > 0 ? number : NAN;
+}
+
+double surroundings_allocation_bytes(void) {
+    double on_node =
+        fmax(number_in("SLURM_MEM_PER_NODE"), number_in("SLURM_MEM_PER_CPU") * number_in("SLURM_CPUS_ON_NODE"));
+    return on_node * MIB / fmax(number_in("SLURM_STEP_TASKS_PER_NODE"), 1);
 }
 
 static const char *base_name(const char *word) {

@@ -13,3 +13,6 @@ void surroundings_check_command(char *const *words);
 
 /* Asks Slurm to run the allocation again, unless that has been done `most` times. */
 void surroundings_requeue(int64_t most);
+
+/* This task's share of the memory that Slurm was asked for, or NAN. Not every cluster enforces that with a cgroup. */
+double surroundings_allocation_bytes(void);

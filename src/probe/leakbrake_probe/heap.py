@@ -349,6 +349,22 @@ def link_size(links: list[Any]) -> float:
     return min(sizes[1:], default=0)
 
 
+def find_along(path: str) -> tuple[Any, Any]:
+    """The nearest object on a user's path that has the rest as an attribute, or None; and what the path leads to."""
+    pending = [(name, None, value) for name, value, _ in user_roots() if path.startswith(name)]
+    while pending:
+        name, owner, value = pending.pop()
+        if name == path:
+            return owner, value
+        if path[len(name)] not in ".[":
+            continue
+        items = _items(value, type(value))
+        for label, child in items[1] if items else _attributes(value, type(value)):
+            if label and path.startswith(name + label):
+                pending.append((name + label, owner if items else value, child))
+    raise LookupError(path)
+
+
 def take_snapshot(with_libraries: bool, package: str = "", reach: Iterable[int] = ()) -> Snapshot:
     """`package` is the only library whose modules are worth a look, and `reach` that of the snapshot before."""
     snapshot = Snapshot()

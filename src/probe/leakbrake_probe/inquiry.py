@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from . import (
     REPORT_EVERY_S,
     Link,
+    bounds,
     chains,
     containers,
     counters,
@@ -28,6 +29,7 @@ from .gpu_history import GpuHistory
 from .heap import Entry, take_snapshot
 from .hints import Any
 from .measured import PILES, Measured
+from .preallocated import Preallocated
 from .source import Source
 from .stacks import Profile, resident_bytes
 
@@ -62,7 +64,7 @@ class Inquiry:
         self.buffers: list[tf_data.Buffer] = []
         self.failures: dict[str, str] = {}
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
-        self.specialists += [pytorch.Autograd(), others.Figures(), others.Tasks(), chains.Chains()]
+        self.specialists += [pytorch.Autograd(), others.Figures(), others.Tasks(), chains.Chains(), Preallocated()]
 
     @property
     def span(self) -> Span:
@@ -126,6 +128,8 @@ class Inquiry:
         for specialist in self.specialists:
             with self._trying(type(specialist).__name__):
                 specialist.observe(snapshot)
+        with self._trying("bounds"):
+            bounds.fill_in(snapshot, self.snapshots[0], self.source)
         with self._trying("tf.data"):
             self.buffers = self.buffers or tf_data.buffers(snapshot, self.source)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import types
 
 from . import native
 from .hints import Any, NamedTuple
@@ -16,6 +17,7 @@ _TRAITS = {
     "keras.Model": "keras_model",
     "tf_keras.Model": "keras_model",
     "jaxlib.PjitFunction": "jax_function",
+    "a data set": "dataset",
 }
 # Their insides are large, are looked into by other means, and would use up the snapshot.
 _OPAQUE = {
@@ -37,6 +39,9 @@ def lineage(cls: type) -> frozenset[str]:
         if len(_lineages) > 20_000:
             _lineages.clear()
         names = frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
+        methods = [vars(base).get(name) for base in cls.__mro__ for name in ("__len__", "__getitem__")]
+        if types.FunctionType in map(type, methods[::2]) and any(found is not None for found in methods[1::2]):
+            names |= {"a data set"}
         known = _lineages[id(cls)] = cls.__name__, names
     return known[1]
 

@@ -13,10 +13,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._job import Job, step, watch
+from ._job import Job, current, step, watch
 from ._link import Error
 
-__all__ = ["Error", "Job", "step", "watch"]
+__all__ = ["Error", "Job", "current", "step", "watch"]
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -12,17 +12,20 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _link
+from ._metrics import Reader
 
 STEP_SUFFIX = ".steps"
 
 _steps = 0
 _step_socket: socket.socket | None = None
 _current: Job | None = None
+_enclosing: Job | None = None  # that `run`, or another process, has made
 
 
 # These are served by a process that the first watch() leaves behind.
 _FIRST_CALL_ONLY = ("notify", "notify_command", "checkpoint_command")
 _MIN_PLAIN_LIMIT = 1 << 20
+_FIRST_PATIENCE_S = 0.5
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
@@ -44,7 +47,7 @@ def _flags(options: dict[str, Any]) -> list[str]:
 
 
 class Job:
-    """What watch() returns. As a context manager, it undoes that call at the end of the block."""
+    """What watch() and current() return. As a context manager, it undoes watch() at the end of the block."""
 
     def __init__(self, job_id: str | None, path_of_socket: str = "") -> None:
         self.id = job_id
@@ -53,6 +56,9 @@ class Job:
         self._save: Callable[[], object] | None = None
         self._handled: tuple[signal.Signals, Any] | None = None
         self._owes_checkpoint = False
+        self._waits_for_step = False
+        self._outer_id: str | None = None
+        self._reader = Reader(self.show)
         # What the latest watch() replaced, or None if it was the first; and the same for each open block.
         self._replaced: dict[str, Any] | None = None
         self._blocks: list[dict[str, Any] | None] = []
@@ -67,6 +73,10 @@ class Job:
         """The job as `leakbrake show --json` prints it."""
         view: dict[str, Any] = self.request("GET")
         return view
+
+    def metrics(self) -> dict[str, float]:
+        """Its latest figures, for a tracker. It never waits, and leaves out what is not known."""
+        return self._reader.read() if self.id else {}
 
     def set(self, **options: Any) -> None:
         """Change options, given as to watch()."""
@@ -95,6 +105,10 @@ class Job:
             self.request("DELETE")
         if self._handled:
             signal.signal(*self._handled)
+        if self.id and os.environ.get("LEAKBRAKE_JOB") == self.id:
+            del os.environ["LEAKBRAKE_JOB"]
+            os.environ.update({"LEAKBRAKE_JOB": self._outer_id} if self._outer_id else {})
+        self._reader.stop()
         self.id = self._handled = None
 
     def __enter__(self) -> Job:
@@ -115,8 +129,18 @@ class Job:
         if os.getpid() != self._pid:  # a forked worker has inherited the handler
             return
         self._owes_checkpoint = True
-        if _steps == 0:
+        if _steps == 0 and not self._waits_for_step:
             self._checkpoint()
+
+    def _accept_checkpoints(self) -> None:
+        """For a callback, which looks at _owes_checkpoint between steps."""
+        self._waits_for_step = True
+        if not self._handled:
+            given = self.show()["options"]["checkpoint_signal"]
+            number = _choose_signal(given)
+            self._handled = number, signal.signal(number, self._on_signal)
+            if not given:
+                self.request("PATCH", "", {"checkpoint_signal": number.name})
 
     def _checkpoint(self) -> None:
         self._owes_checkpoint = False
@@ -151,7 +175,25 @@ def register(options: dict[str, Any], tells: bool) -> Job:
     _link.start_probe({**variables, "LEAKBRAKE_RECORDER": "0" if view["options"].get("no_recorder") else "1"})
     os.environ["LEAKBRAKE_JOB"] = view["id"]
     _current = Job(view["id"], variables["LEAKBRAKE_STEP_SOCKET"].removesuffix(STEP_SUFFIX))
+    _current._outer_id = view["parent_id"]
+    _current._reader.take(view)
     return _current
+
+
+def current() -> Job | None:
+    """The job that this process is in, whether watch() or `leakbrake run` made it. None outside a job."""
+    global _enclosing
+    job = _current if _current and _current.id and _current._pid == os.getpid() else None
+    job_id, steps_path = os.environ.get("LEAKBRAKE_JOB"), os.environ.get("LEAKBRAKE_STEP_SOCKET")
+    if not job and job_id and steps_path:
+        if not _enclosing or (_enclosing.id, _enclosing._pid) != (job_id, os.getpid()):
+            _enclosing = Job(job_id, steps_path.removesuffix(STEP_SUFFIX))
+            with contextlib.suppress(_link.Error):
+                _enclosing._reader.take(_enclosing.request("GET", patience_s=_FIRST_PATIENCE_S))
+        job = _enclosing
+    if job:
+        job._reader.start()
+    return job
 
 
 def watch(*, on_checkpoint: Callable[[], object] | None = None, **options: Any) -> Job:
@@ -192,5 +234,5 @@ def step(number: int | None = None) -> None:
         with contextlib.suppress(OSError):
             _step_socket = _step_socket or socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
             _step_socket.sendto(b"1 step %d" % _steps, socket.MSG_DONTWAIT, path)
-    if _current and _current._owes_checkpoint:
+    if _current and _current._owes_checkpoint and not _current._waits_for_step:
         _current._checkpoint()
