@@ -39,6 +39,7 @@ libleakbrake_a_SOURCES = \
 	src/base/spawn.c src/base/spawn.h \
 	src/base/supply.h \
 	src/base/table_layout.h \
+	src/base/termination_message.h \
 	src/base/text.c src/base/text.h \
 	src/base/timer.c src/base/timer.h \
 	src/base/units.c src/base/units.h \
@@ -268,6 +269,7 @@ leakbrake_SOURCES = \
 	src/cli/run/run.c \
 	src/cli/run/summary.c src/cli/run/summary.h \
 	src/cli/run/surroundings.c src/cli/run/surroundings.h \
+	src/cli/run/termination.c src/cli/run/termination.h \
 	src/cli/saved_report.c src/cli/saved_report.h \
 	src/cli/selection.c src/cli/selection.h \
 	src/cli/source.c src/cli/source.h \
@@ -288,6 +290,7 @@ recorder_so_SOURCES = \
 	src/recorder/clock.h \
 	src/recorder/frames.c src/recorder/frames.h \
 	src/recorder/hooks.c src/recorder/hooks.h \
+	src/recorder/large_requests.c src/recorder/large_requests.h \
 	src/recorder/link.c src/recorder/link.h \
 	src/recorder/module.c \
 	src/recorder/patch.c src/recorder/patch.h \
@@ -510,7 +513,7 @@ deb: dist
 	lintian --fail-on error deb/*.changes
 
 clean-local:
-	rm -rf deb releases tests/gpu/v? tests/fuzz/work
+	rm -rf deb releases for-kubernetes tests/gpu/v? tests/fuzz/work
 
 # FUZZERS picks some of the folders in tests/fuzz/seeds.
 FUZZ_SECONDS = 120
@@ -532,6 +535,14 @@ check-cluster: $(bin_PROGRAMS) tests/jobs/hog deb
 	$(WITH_SLURM) $(GUEST_PYTEST) tests/cluster/guest
 	$(WITH_SLURM) $(WITH_CGROUP_V1) $(GUEST_PYTEST) tests/cluster/guest -k 'not container'
 
+check-manifests:
+	$(PYTEST) $(srcdir)/tests/kubernetes/test_manifests.py
+
+check-kubernetes: check-manifests $(bin_PROGRAMS) tests/jobs/hog portable
+	$(TEST_PYTHON) $(srcdir)/tests/kubernetes/stage . for-kubernetes
+	VM_MORE_PACKAGES=podman,containerd,runc,iproute2 VM_MORE_FILES=for-kubernetes VM_MEM=4096 \
+		$(GUEST_PYTEST) -s tests/kubernetes/guest
+
 check-install: $(bin_PROGRAMS) tests/jobs/hog dist
 	$(PYTEST) $(srcdir)/tests/install
 
@@ -545,7 +556,7 @@ check-vm: $(bin_PROGRAMS) tests/jobs/hog deb
 bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 	$(WITH_BUILD) PYTHON_WITH_TORCH=$(PYTHON_WITH_TORCH) $(TEST_PYTHON) $(srcdir)/tests/bench/bench.py $(BENCH)
 
-.PHONY: FORCE check-attach check-native check-cpython check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
+.PHONY: FORCE check-manifests check-kubernetes check-attach check-native check-cpython check-trees check-harmless check-gvisor check-compat deb fuzz soak check-cluster check-fallbacks check-browser check-install check-blame check-simulations check-frameworks check-gpu check-gpu-jobs check-nvml check-vm bench
 
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
@@ -557,7 +568,7 @@ dist_images_DATA = docs/images/leak.png
 recipesdir = $(manualdir)/recipes
 dist_recipes_DATA = docs/recipes/with_huggingface.py docs/recipes/with_keras.py \
 	docs/recipes/with_lightning.py docs/recipes/with_pytorch.py
-EXTRA_DIST = bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
+EXTRA_DIST = Containerfile .dockerignore etc/kubernetes tests/kubernetes bootstrap scripts pyproject.toml demo web systemd/leakbrake.service.in systemd/user/leakbrake.service.in \
 	debian/changelog debian/control debian/copyright debian/leakbrake.links debian/leakbrake.postrm debian/leakbrake.prerm debian/rules \
 	debian/source tests/conftest.py tests/harness.py tests/histories.py tests/soak.py tests/attach tests/native tests/fuzz tests/bench tests/cluster tests/compat tests/corpus tests/cpython tests/frameworks tests/gpu tests/gvisor tests/hardware tests/reports tests/harmless tests/install \
 	tests/browser package.json package-lock.json eslint.config.js tsconfig.json tests/integration tests/simulate/run tests/vm

@@ -5,12 +5,14 @@ groups:
       # where each change would make a new alert.
       - alert: LeakbrakeJobInTrouble
         expr: >-
-          max by (instance, job_id) (leakbrake_job_alert > 0)
-          * on (instance, job_id) group_left (job_name, user, run) leakbrake_job_info
+          max by (instance, job_id, rank) (leakbrake_job_alert > 0)
+          * on (instance, job_id) group_left (job_name, user, run, namespace, pod, container) leakbrake_job_info
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.job_name }} of {{ $labels.user }} is leaking or at its limit"
+          summary: >-
+            {{ $labels.job_name }} of {{ or $labels.pod $labels.user }} is leaking or at its limit
+            {{- with $labels.rank }}, in rank {{ . }}{{ end }}
           description: "On {{ $labels.instance }}, at level {{ $value }} of 3. See: leakbrake show {{ $labels.job_id }}"
 
       # Alertmanager sends nothing for an alert that is over within its group_wait, as that of a runaway is.

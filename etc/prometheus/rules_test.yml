@@ -21,6 +21,20 @@ tests:
               description: "On a, at level 3 of 3. See: leakbrake show j-1"
       - {eval_time: 6m, alertname: LeakbrakeJobInTrouble}
 
+  - name: in a pod, the pod and the rank are named
+    interval: 1m
+    input_series:
+      - {series: 'leakbrake_job_info{instance="a",job_id="j-1",job_name="train.py",run="lab/t",namespace="lab",pod="t-1",container="c"}', values: 1x4}
+      - {series: 'leakbrake_job_alert{instance="a",job_id="j-1",kind="leak",resource="memory",rank="1"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: LeakbrakeJobInTrouble
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, job_id: j-1, job_name: train.py, run: lab/t, namespace: lab, pod: t-1, container: c, rank: "1"}
+            exp_annotations:
+              summary: train.py of t-1 is leaking or at its limit, in rank 1
+              description: "On a, at level 1 of 3. See: leakbrake show j-1"
+
   - name: a job that was ended is told of, though it was never scraped while it ran
     interval: 1m
     input_series:

@@ -121,3 +121,22 @@ int client_list(const char *path, double since_unix_s, json_t **ret_items, Error
     *ret_items = json_incref(items);
     return 0;
 }
+
+int client_find_obvious_job(Path *ret_id, Error *error) {
+    json_auto_t *overview = NULL;
+    int r = client_ask("GET", "/api/v1/overview", NULL, &overview, error);
+    if (r < 0)
+        return r;
+    const json_t *found = NULL;
+    size_t index;
+    json_t *job;
+    json_array_foreach (json_object_get(overview, "jobs"), index, job) { /* those that run, and then the latest */
+        if (*json_get_text(job, "parent_id"))
+            continue;
+        if (found && !json_text_is(job, "state", "finished"))
+            return error_set(error, -EINVAL, "several jobs are running, so name one; `leakbrake list` shows them");
+        found = found ?: job;
+    }
+    *ret_id = path_format("%s", json_get_text(found, "id"));
+    return found ? 0 : error_set(error, -ENOENT, "there are no jobs; start one with `leakbrake run`");
+}

@@ -41,3 +41,6 @@ int client_ask(const char *method, const char *path, const json_t *body, json_t 
 
 /* The items of a list, without those that ended before that time. With no daemon, there are none. */
 int client_list(const char *path, double since_unix_s, json_t **ret_items, Error *error);
+
+/* For a command that names no job: the only one that runs, or else the last to end. */
+int client_find_obvious_job(Path *ret_id, Error *error);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/names.h"
+#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/deliver.h"
 #include "config.h"
@@ -24,12 +25,12 @@ static const Command commands[] = {
      FLAGS_JOB | FLAGS_NOTIFY | FLAGS_WATCH | FLAGS_ATTACH | FLAGS_JSON, command_watch,
      "Watch a running process, unit or cgroup, and print its job's id"},
     {"list", "", 0, 0, FLAGS_LIST | FLAGS_SINCE | FLAGS_ALL | FLAGS_JSON, command_list, "List your jobs"},
-    {"show", "JOB", 1, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
-    {"why", "JOB | PID", 1, 1, FLAGS_ATTACH | FLAGS_JSON, command_why,
+    {"show", "[JOB]", 0, 1, FLAGS_JSON, command_show, "Show a job's figures, evidence and events"},
+    {"why", "[JOB | PID]", 0, 1, FLAGS_ATTACH | FLAGS_JSON, command_why,
      "Ask what grows in a job or a process and on which line, or how it ended"},
-    {"top", "JOB", 1, 1, FLAGS_TOP | FLAGS_AT | FLAGS_JSON, command_top,
+    {"top", "[JOB]", 0, 1, FLAGS_TOP | FLAGS_AT | FLAGS_JSON, command_top,
      "Show which lines and variables hold a job's memory"},
-    {"size", "JOB", 1, 1, FLAGS_SIZE | FLAGS_JSON, command_size,
+    {"size", "[JOB]", 0, 1, FLAGS_SIZE | FLAGS_JSON, command_size,
      "Say how much memory a job needs, and what to ask for"},
     {"compare", "BEFORE AFTER", 2, 2, FLAGS_JSON, command_compare, "Put two jobs or saved reports side by side"},
     {"usage", "", 0, 0, FLAGS_USAGE | FLAGS_SINCE | FLAGS_JSON, command_usage,
@@ -84,6 +85,14 @@ static int call(const Command *command, int argc, char **argv, Error *error) {
                          command->operands);
     if (arguments.word_count > command->max_words)
         return error_set(error, -EINVAL, "unexpected argument '%.60s'", arguments.words[command->max_words]);
+    Path id;
+    char *words[] = {id.text, NULL};
+    if (arguments.word_count == 0 && text_starts_with(command->operands, "[JOB") && command->run != command_dashboard) {
+        if ((r = client_find_obvious_job(&id, error)) < 0)
+            return r;
+        arguments.words = words;
+        arguments.word_count = 1;
+    }
     r = command->run(&arguments, error);
     if (r >= 0 && command->run != command_run && (fflush(stdout) != 0 || ferror(stdout)))
         return error_set(error, -EIO, "cannot write the output: %s", strerror(errno));

@@ -256,6 +256,12 @@ int config_load(const char *path, bool must_exist, Config **ret, Error *error) {
                        .receivers = json_array()};
     if ((*path && entries_read(path, must_exist, take_entry, config, error) < 0) || check_rules(config, error) < 0)
         return -EINVAL;
+    /* A pod has no file to say this in. */
+    const char *metrics = getenv("LEAKBRAKE_METRICS") ?: "";
+    if (*metrics) {
+        config->listen = path_format("%s", metrics);
+        config->listen_beyond_loopback = config->public_metrics = true;
+    }
     *ret = config;
     config = NULL;
     return 0;

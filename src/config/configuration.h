@@ -11,6 +11,7 @@ typedef struct Config {
     Path socket, state_dir, listen; /* empty for the default */
     Path listen_place;
     bool listen_beyond_loopback, public_summary, dry_run;
+    bool public_metrics; /* by LEAKBRAKE_METRICS */
     json_t *allowed_hosts;
     Size reserve;
 

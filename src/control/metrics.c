@@ -122,11 +122,17 @@ static void put_resources(Page *page) {
 
 static void put_alerts(Page *page) {
     begin(page, "job_alert", "gauge", "For each open alert: 0 for info, 1 for warning, 2 for urgent, 3 for critical.");
-    for (const Job **job = page->jobs; *job; job++)
-        FOR_EACH_ITEM (Alert, alert, &(*job)->record->alerts)
+    for (const Job **job = page->jobs; *job; job++) {
+        const Record *record = (*job)->record;
+        double rank = NAN; /* the same for all of its alerts, so that they stay one in Prometheus */
+        FOR_EACH_ITEM (Alert, alert, &record->alerts)
+            rank = alert->state == ALERT_OPEN ? fmin(rank, alert->rank) : rank;
+        FOR_EACH_ITEM (Alert, alert, &record->alerts)
             if (alert->state == ALERT_OPEN && !alert->muted)
-                PUT(page, alert->level, "job_id", (*job)->record->id, "kind", alert_kind_name(alert->kind), "resource",
-                    resource_kind_name(alert->resource), "device", alert->device.text);
+                PUT(page, alert->level, "job_id", record->id, "kind", alert_kind_name(alert->kind), "resource",
+                    resource_kind_name(alert->resource), "device", alert->device.text, isnan(rank) ? NULL : "rank",
+                    path_format("%.0f", rank).text);
+    }
 }
 
 static const char *run_of(const Record *record) {
@@ -134,11 +140,25 @@ static const char *run_of(const Record *record) {
     return run && *run ? run : record->id;
 }
 
+/* `reason` may be NULL. */
+static void put_identity(const Page *page, const Record *record, const char *reason) {
+    static const char *const of_pod[] = {"namespace", "pod", "container"};
+    const char *labels[17] = {"job_id", record->id,         "job_name", record->name,
+                              "user",   record->user ?: "", "run",      run_of(record)};
+    size_t count = 8;
+    for (size_t i = 0; i < COUNT_OF(of_pod) && *json_get_text(record->labels, "pod"); i++) {
+        labels[count++] = of_pod[i];
+        labels[count++] = json_get_text(record->labels, of_pod[i]);
+    }
+    labels[count++] = reason ? "reason" : NULL;
+    labels[count] = reason;
+    put(page, 1, labels);
+}
+
 static void put_jobs(Page *page) {
     begin(page, "job_info", "gauge", "A running job. The parts of one distributed run have the same run.");
     for (const Job **job = page->jobs; *job; job++)
-        PUT(page, 1, "job_id", (*job)->record->id, "job_name", (*job)->record->name, "user", (*job)->record->user ?: "",
-            "run", run_of((*job)->record));
+        put_identity(page, (*job)->record, NULL);
     begin(page, "job_paused", "gauge", "1 while it is paused.");
     for (const Job **job = page->jobs; *job; job++)
         PUT(page, (*job)->record->state == JOB_PAUSED, "job_id", (*job)->record->id);
@@ -157,8 +177,7 @@ Query metrics_query(const Guard *guard, const Caller *caller) {
 static void put_if_ended(Page *page, const Record *record) {
     if (record->ended_by != ENDED_BY_ITSELF && record->ended_by != ENDED_BY_REQUEST &&
         !(clock_unix_s() - record->finished_unix_s > ENDED_SHOWN_S))
-        PUT(page, 1, "job_id", record->id, "job_name", record->name, "user", record->user ?: "", "run", run_of(record),
-            "reason", ended_by_name(record->ended_by));
+        put_identity(page, record, ended_by_name(record->ended_by));
 }
 
 /* A job's other series go when it does, and a runaway may come and go between two scrapes. */

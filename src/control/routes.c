@@ -42,9 +42,11 @@ static int get_overview(Call *call) {
 
 static int get_metrics(Call *call) {
     const Request *request = call->request;
-    if (call_has_stored(call, metrics_query(call->guard, &request->caller)))
-        *call->reply =
-            (Reply){.text = metrics_render(call->guard, &request->caller, &request->stored), .type = METRICS_TYPE};
+    const Caller *caller = !request->caller.known && call->guard->config->public_metrics
+                               ? &(Caller){.known = true, .uid = geteuid()}
+                               : &request->caller;
+    if (call_has_stored(call, metrics_query(call->guard, caller)))
+        *call->reply = (Reply){.text = metrics_render(call->guard, caller, &request->stored), .type = METRICS_TYPE};
     return 0;
 }
 
@@ -113,7 +115,7 @@ static int mute_alert(Call *call) {
     return 0;
 }
 
-typedef enum Audience { ANYBODY, SUMMARY, KNOWN, ON_SOCKET } Audience;
+typedef enum Audience { ANYBODY, SCRAPER, SUMMARY, KNOWN, ON_SOCKET } Audience;
 
 static const struct Endpoint {
     const char *method, *path; /* '*' stands for a job, and '?' for anything */
@@ -121,7 +123,7 @@ static const struct Endpoint {
     Audience audience;
 } routes[] = {
     {"GET", "healthz", get_health, ANYBODY},
-    {"GET", "metrics", get_metrics, SUMMARY},
+    {"GET", "metrics", get_metrics, SCRAPER},
     {"GET", "api/v1/machine", get_machine, SUMMARY},
     {"GET", "api/v1/overview", get_overview, SUMMARY},
     {"GET", "api/v1/events", get_events, SUMMARY},
@@ -175,12 +177,12 @@ static bool matches(const char *pattern, const Request *request, const char **re
 static int check_audience(const Guard *guard, const Caller *caller, Audience audience, Error *error) {
     if (audience == ON_SOCKET && caller->is_on_tcp)
         return error_set(error, -EPERM, "this is only for the Unix socket");
-    if (caller->known || audience == ANYBODY)
+    if (caller->known || audience == ANYBODY || (audience == SCRAPER && guard->config->public_metrics))
         return 0;
     if (!access_gives_summary(guard, caller))
         return error_set(error, -EKEYEXPIRED,
                          "this daemon shows nothing without a token; `leakbrake dashboard` gives a link with one");
-    return audience == SUMMARY
+    return audience <= SUMMARY
                ? 0
                : error_set(error, -EPERM,
                            "without a token there is only a read-only summary; `leakbrake dashboard` gives one");

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "recorder/hooks.h"
+#include "recorder/large_requests.h"
 #include "recorder/link.h"
 #include "recorder/patch.h"
 #include "recorder/reports.h"
@@ -25,6 +26,7 @@ bool recording_start(double earlier_bytes) {
     }
     if (is_recording)
         return true;
+    large_requests_start();
     is_recording = table_start(earlier_bytes);
     return is_recording && hooks_install();
 }

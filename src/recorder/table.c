@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "recorder/frames.h"
+#include "recorder/large_requests.h"
 #include "recorder/place.h"
 #include "recorder/unwind.h"
 
@@ -320,6 +321,8 @@ void table_add(NewSample sample) {
         TablePlace place = {.thread_start = thread.start, .caller = find_caller(sample.caller), .kind = sample.kind};
         place_take_stack(table, &place);
         add_at(&place, stack, sample);
+        if (sample.is_whole && place.lines[0].file)
+            large_requests_note(sample.amount, table->names + place.lines[0].file, place.lines[0].line);
         table_unlock();
     }
     errno = saved_errno;

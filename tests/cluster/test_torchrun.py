@@ -2,12 +2,11 @@
 
 import re
 import socket
-from pathlib import Path
 
 import pytest
-from harness import MIB, alive, descendants, framework_python, kinds, until
+from harness import MIB, SOURCE, alive, descendants, framework_python, kinds, until
 
-SCRIPT = Path(__file__).with_name("ranks.py")
+SCRIPT = SOURCE / "etc/kubernetes/distributed/ranks.py"
 LONG = 600
 
 

@@ -19,6 +19,7 @@
 #include "cli/output.h"
 #include "cli/run/probe.h"
 #include "cli/run/surroundings.h"
+#include "cli/run/termination.h"
 #include "proc/process.h"
 #include "record/naming.h"
 
@@ -133,6 +134,7 @@ static int start_command(Attempt *attempt, int64_t restarts) {
     bool preloads = records && attempt->preload.text[0];
     /* AddressSanitizer stops a program in which it is not the first library. */
     Path sanitizer = path_format("ASAN_OPTIONS=verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: "");
+    Path large_requests = termination_variable(follower->job);
     /* The list ends at the first NULL. */
     const char *variables[] = {count.text,
                                follower->job ? id.text : NULL,
@@ -142,6 +144,7 @@ static int start_command(Attempt *attempt, int64_t restarts) {
                                library.text,
                                records ? "LEAKBRAKE_RECORDER=1" : "LEAKBRAKE_RECORDER=0",
                                attempt->arguments->explain_peak ? "LEAKBRAKE_EXPLAIN_PEAK=1" : "",
+                               large_requests.text,
                                preloads ? "LEAKBRAKE_NATIVE=1" : NULL,
                                attempt->preload.text,
                                sanitizer.text,
@@ -243,8 +246,10 @@ static void wait_once(Attempt *attempt, double seconds) {
     attempt->result.was_lost =
         attempt->result.was_lost || attempt->follower.gone ||
         (attempt->follower.lost && clock_now_s() - attempt->follower.lost_s > LOST_DAEMON_PATIENCE_S);
-    if (!attempt->follower.lost && !attempt->exited)
-        report_refresh(attempt->report, &attempt->follower.socket, attempt->follower.job);
+    if (attempt->follower.lost || attempt->exited)
+        return;
+    report_refresh(attempt->report, &attempt->follower.socket, attempt->follower.job);
+    termination_write(attempt->follower.job);
 }
 
 /* The answer says whether the daemon ended the job. Where it may have, a slow one is worth waiting for. */
@@ -291,6 +296,7 @@ static void abandon(Attempt *attempt, int failure) {
     bool after_limit = size_unit_bytes(program) > 0;
     log_line("cannot run '%s': %s%s", program, strerror(failure),
              after_limit ? "; is it the unit of a size? Write 16G" : "");
+    termination_clear();
     waitpid(attempt->launch.keeper, NULL, 0);
     attempt->result.status = W_EXITCODE(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
 }
@@ -309,6 +315,7 @@ static void accompany(Attempt *attempt, int64_t restarts) {
     attempt->result.seconds = clock_now_s() - start_s;
     see_out(attempt);
 
+    termination_write(attempt->follower.job);
     attempt->result.job = json_incref(attempt->follower.job);
     attempt->result.socket = attempt->follower.socket;
 }
@@ -336,6 +343,7 @@ int attempt_run(const Arguments *arguments, Relay *relay, Report *report, int64_
     name_job_to_helpers(&attempt);
     if (attempt.follower.job && !arguments->quiet)
         announce(attempt.follower.job);
+    termination_write(attempt.follower.job);
     int failure = start_command(&attempt, restarts);
     if (failure)
         abandon(&attempt, failure);

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "record/options.h"
 
-void surroundings_label(json_t *settings) {
+static void label_allocation(json_t *labels) {
     static const char *const ids[][2] = {{"slurm_job", "SLURM_JOB_ID"},
                                          {"slurm_step", "SLURM_STEP_ID"},
                                          {"slurm_task", "SLURM_PROCID"},
@@ -23,12 +23,36 @@ void surroundings_label(json_t *settings) {
     const char *allocation = getenv("SLURM_JOB_ID");
     if (!allocation)
         return;
-    json_auto_t *ours = json_pack("{s:o}", "run", json_sprintf("slurm-%lu", strtoul(allocation, NULL, 10)));
+    json_object_set_new(labels, "run", json_sprintf("slurm-%lu", strtoul(allocation, NULL, 10)));
     for (size_t i = 0; i < COUNT_OF(ids); i++) {
         const char *id = getenv(ids[i][1]);
         if (id)
-            json_object_set_new(ours, ids[i][0], json_sprintf("%lu", strtoul(id, NULL, 10)));
+            json_object_set_new(labels, ids[i][0], json_sprintf("%lu", strtoul(id, NULL, 10)));
     }
+}
+
+static void set_label(json_t *labels, const char *key, const char *text) {
+    char value[JOB_MAX_NAME + 1];
+    text_copy_utf8(value, sizeof value, text ?: "");
+    if (*value)
+        json_object_set_new(labels, key, json_string(value));
+}
+
+/* The manifests fill these variables in. The keys are those of kube-state-metrics. */
+static void label_pod(json_t *labels) {
+    const char *namespace = getenv("LEAKBRAKE_NAMESPACE"), *run = getenv("LEAKBRAKE_RUN");
+    set_label(labels, "namespace", namespace);
+    set_label(labels, "pod", getenv("LEAKBRAKE_POD"));
+    set_label(labels, "container", getenv("LEAKBRAKE_CONTAINER"));
+    set_label(labels, "run", namespace && run && *run ? path_format("%s/%s", namespace, run).text : run);
+}
+
+void surroundings_label(json_t *settings) {
+    json_auto_t *ours = json_object();
+    label_allocation(ours);
+    label_pod(ours);
+    if (json_object_size(ours) == 0)
+        return;
     json_object_update(ours, json_object_get(settings, "labels"));
     if (json_object_size(ours) <= JOB_MAX_LABELS)
         json_object_set(settings, "labels", ours);

@@ -203,7 +203,7 @@ class Inquiry:
         summary = f"No Python object within the probe's reach explains the {grown} of the last {span.seconds:.0f} s"
         if self.on_gpu:
             advice = "Look for a library that allocates by itself, with compute-sanitizer --leak-check full."
-            return Cause("unknown", summary + ".", advice)
+            return Cause("unknown", summary + " on the GPU.", advice)
         lines = others.allocating_lines(self.profile, self.source)
         summary += "; the size rose while these lines ran." if lines else "."
         return Cause("unknown", summary, "Run it with the recorder, which measures where memory is allocated.", lines)
