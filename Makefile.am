@@ -36,6 +36,7 @@ libleakbrake_a_SOURCES = \
 	src/base/macros.h \
 	src/base/names.h \
 	src/base/paths.c src/base/paths.h \
+	src/base/report_page.c src/base/report_page.h \
 	src/base/spawn.c src/base/spawn.h \
 	src/base/supply.h \
 	src/base/table_layout.h \
@@ -561,7 +562,9 @@ bench: $(bin_PROGRAMS) tests/jobs/hog $(EXTRA_PROGRAMS)
 dist_doc_DATA = README.md LICENSE
 manualdir = $(docdir)/docs
 dist_manual_DATA = docs/alerts.md docs/api.md docs/architecture.md docs/causes.md docs/commands.md docs/detection.md \
-	docs/attach.md docs/native.md docs/ci.md docs/clusters.md docs/dashboard.md docs/performance.md docs/python.md \
+	docs/attach.md docs/native.md docs/ci.md docs/clusters.md docs/dashboard.md docs/measurements.md docs/python.md \
+	docs/died.md docs/glossary.md docs/growing.md docs/kubernetes.md docs/long-runs.md docs/options.md docs/planning.md \
+	docs/shared-machine.md docs/troubleshooting.md \
 	docs/gpu.md docs/outcomes.md docs/openapi.yaml docs/operations.md docs/policy.md docs/security.md docs/testing.md
 imagesdir = $(manualdir)/images
 dist_images_DATA = docs/images/leak.png

@@ -48,7 +48,7 @@ paths:
         The first two have ids, and `Last-Event-ID` replays the last 256. A comment comes every 10 s. The stream ends
         when its token expires.
       parameters:
-        - {name: overview, in: query, schema: {enum: ["1"]}, description: Also send the overview at once and then about every second}
+        - {name: overview, in: query, schema: {enum: ["1", changes]}, description: "Also send the overview at once and then about every second. With changes, it has only the jobs that differ from the last, and `gone`"}
       responses:
         "200": {description: The stream, content: {text/event-stream: {}}}
         default: *error
@@ -112,6 +112,7 @@ paths:
       responses: &done {"200": *job, default: *error}
     patch:
       summary: Change a running job's options
+      parameters: [{name: careful, in: query, schema: {enum: ["1"]}, description: "Refuse a limit that is near or below what it holds, with 428 and what would happen"}]
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
       responses: *done
     delete:
@@ -153,6 +154,13 @@ paths:
         "200": {description: The breakdown, content: {application/json: {schema: {$ref: "#/components/schemas/Breakdown"}}}}
         default: *error
     post: {summary: "The same. For now, it first searches the job's variables, for up to 7 s", parameters: *moment, responses: *top}
+  /api/v1/jobs/{job}/report:
+    parameters: *named
+    get:
+      summary: The job's page as one file
+      responses:
+        "200": {description: It needs no daemon, content: {text/html: {}}}
+        default: *error
   /api/v1/jobs/{job}/size:
     parameters: *named
     get:
@@ -704,7 +712,8 @@ components:
           type: [object, "null"]
           properties: {uid: {type: integer}, user: *text}
         alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}, description: The open ones}
-        finished_omitted: {type: integer, description: Finished jobs beyond the latest 200}
+        finished_omitted: {type: integer, description: "Finished jobs beyond the latest 200, and the caller's latest 200"}
+        gone: {type: array, items: {type: string}, description: "In a stream of changes, the ids that have left"}
         jobs:
           description: The verdict, rate and time left are of the most urgent resource, which resource and device name
           type: array
@@ -716,6 +725,9 @@ components:
               parent_id: {type: [string, "null"], description: A job inside another is counted in both}
               name: {type: string}
               user: {type: string, description: "The name, or else the uid"}
+              owner_uid: {type: integer}
+              at_limit: {type: boolean}
+              dry_run: {type: boolean}
               mine: {type: boolean, description: The caller may see its details and change it}
               labels: *labels
               state: *state

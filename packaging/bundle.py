@@ -219,7 +219,9 @@ def main() -> None:
 
     tools = Tools(given.environments / "tools/bin")
     parts = [(program, dygraphs_component(given.dygraphs)) for program in PROGRAMS]
-    parts.append(("leakbrake", debian_component(given.host_libraries / "libiberty.a", "libiberty", "LGPL-2.0-or-later")))
+    parts.append(
+        ("leakbrake", debian_component(given.host_libraries / "libiberty.a", "libiberty", "LGPL-2.0-or-later"))
+    )
     for library in bundle_libraries(tree, [given.host_libraries, given.environments / "libraries/lib"], tools):
         is_inih = library.name.startswith("libinih.")
         component = debian_component(library, "inih", "BSD-3-Clause") if is_inih else conda_component(library)

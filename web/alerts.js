@@ -8,13 +8,9 @@ const LEVELS = ["critical", "urgent", "warning", "info"];
 /** @type {Record<string, string>} */
 const KINDS = { leak: "is leaking", runaway: "is running away", limit: "has reached its limit" };
 
-/** @param {Alert} a @param {Alert} b */
+/** Muting moves no row, or the next click would hit another. @param {Alert} a @param {Alert} b */
 function byUrgency(a, b) {
-  return (
-    Number(a.muted) - Number(b.muted) ||
-    LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) ||
-    a.raised_unix_s - b.raised_unix_s
-  );
+  return LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) || a.raised_unix_s - b.raised_unix_s;
 }
 
 /** A summary has no message, so one is made from the figures. @param {Alert} alert */
@@ -26,17 +22,18 @@ function describe(alert) {
   return `${alert.job_name} ${what}${pace}${alert.eta_s ? `; about ${duration(alert.eta_s)} left` : ""}`;
 }
 
-/** @param {Alert} alert @param {(alert: Alert) => void} mute */
+/** @param {Alert} alert @param {Muting} mute */
 function muteButton(alert, mute) {
   const title = alert.muted ? "Send notices of this alert again" : "Send no more notices of this alert. Actions go on";
-  const face = alert.muted ? [icon("bell"), "Unmute"] : [icon("muted"), "Mute"];
-  return h("button.small", { title, onclick: () => mute(alert) }, face);
+  const [shape, word, busyWord] = alert.muted ? ["bell", "Unmute", "Unmuting…"] : ["muted", "Mute", "Muting…"];
+  const onclick = (/** @type {MouseEvent} */ event) => event.detail < 2 && mute.toggle(alert);
+  return h("button.small", { title, onclick }, icon(shape), mute.isBusy(alert) ? busyWord : word);
 }
 
 /**
  * @param {Alert[]} alerts
  * @param {object} options
- * @param {(alert: Alert) => void} [options.mute]
+ * @param {Muting} [options.mute]
  * @param {(alert: Alert) => boolean} [options.mayMute]
  * @param {boolean} [options.brief] on the job's own page, whose headline has said the rest
  * @param {number} [options.most]

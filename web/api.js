@@ -1,8 +1,8 @@
 // Calls to the daemon, and the token that they carry. Every address is relative, for the sake of proxies.
 
+import { recall, remember } from "./tab-storage.js";
+
 const PATIENCE_MS = 20_000;
-// Several daemons may be behind one proxy.
-const TOKEN_KEY = `leakbrake token ${location.pathname}`;
 
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
@@ -12,13 +12,7 @@ export class Refusal extends Error {
   }
 }
 
-/** @type {string | null} */
-let token = null;
-try {
-  token = sessionStorage.getItem(TOKEN_KEY);
-} catch {
-  // With storage blocked, a token lasts until the page is reloaded.
-}
+let token = recall("token");
 
 export function hasToken() {
   return token !== null;
@@ -27,12 +21,21 @@ export function hasToken() {
 /** @param {string | null} value */
 export function setToken(value) {
   token = value;
-  try {
-    if (value === null) sessionStorage.removeItem(TOKEN_KEY);
-    else sessionStorage.setItem(TOKEN_KEY, value);
-  } catch {
-    // As above.
-  }
+  remember("token", value);
+}
+
+/** A tab that is opened from another has no token, so it asks the others for theirs. @param {() => void} received */
+export function shareToken(received) {
+  const channel = new BroadcastChannel(`leakbrake ${location.pathname}`);
+  let isAsking = token === null;
+  channel.onmessage = ({ data }) => {
+    if (data === null && token !== null) channel.postMessage(token);
+    if (typeof data !== "string" || !isAsking || token !== null) return;
+    isAsking = false;
+    setToken(data);
+    received();
+  };
+  if (isAsking) channel.postMessage(null);
 }
 
 /** Moves a token out of the address, where it would be seen and copied. Returns whether there was one. */

@@ -1,11 +1,14 @@
 // The dashboard: its routes, its connection, and what is around each page.
 
-import { call, explain, takeTokenFromAddress } from "./api.js";
+import { Action } from "./action.js";
+import { call, shareToken, takeTokenFromAddress } from "./api.js";
+import { ComparePage } from "./compare.js";
 import { h, render } from "./dom.js";
 import { clock, sentence, visible } from "./format.js";
 import { LiveJob } from "./live-job.js";
 import { OverviewPage } from "./overview.js";
 import { follow } from "./stream.js";
+import { recall, remember } from "./tab-storage.js";
 import { createThemeSwitch } from "./theme.js";
 import { banner, icon, notice, prose } from "./widgets.js";
 
@@ -16,25 +19,26 @@ const state = {
   lost: "",
   locked: "",
   expired: "",
-  failed: "",
 };
 const themeSwitch = createThemeSwitch(draw);
+const muting = new Action(draw);
+/** @type {Muting} */
+const mute = {
+  isBusy: (alert) => muting.doing === alert.id,
+  toggle(alert) {
+    const verb = alert.muted ? "unmute" : "mute";
+    muting.run(alert.id, `The alert could not be ${verb}d`, async (signal) => {
+      const reply = await call("POST", `alerts/${encodeURIComponent(alert.id)}/${verb}`, { signal });
+      Object.assign(alert, await reply.json());
+    });
+  },
+};
 const overviewPage = new OverviewPage(draw, mute);
-/** @type {LiveJob | null} */
-let jobPage = null;
+/** Null on the overview. @type {LiveJob | ComparePage | null} */
+let page = null;
 let connection = new AbortController();
-
-/** @param {Alert} alert */
-async function mute(alert) {
-  try {
-    const reply = await call("POST", `alerts/${encodeURIComponent(alert.id)}/${alert.muted ? "unmute" : "mute"}`);
-    Object.assign(alert, await reply.json());
-    state.failed = "";
-  } catch (error) {
-    state.failed = explain(error);
-  }
-  draw();
-}
+/** Until the overview has been drawn, the window's position is not its own. */
+let isScrollRestored = false;
 
 function connect() {
   connection.abort();
@@ -47,13 +51,13 @@ function connect() {
   follow(
     {
       overview(overview) {
-        jobPage?.refresh({ afresh: state.lost !== "" });
+        page?.refresh({ afresh: state.lost !== "" });
         change({ overview, lost: "", locked: "" });
       },
       lost: (lost) => change({ lost }),
       expired(expired) {
         // What the token showed goes with it.
-        jobPage?.forget();
+        page?.forget();
         change({ expired, overview: null, lost: "" });
       },
       locked: (locked) => change({ locked, overview: null, lost: "" }),
@@ -62,22 +66,24 @@ function connect() {
   );
 }
 
-function routedJob() {
-  const word = /^#\/jobs\/([^/?]+)/.exec(location.hash)?.[1];
+/** @param {string} word */
+function decode(word) {
   try {
-    return word && decodeURIComponent(word);
+    return decodeURIComponent(word);
   } catch {
     return word;
   }
 }
 
 function route() {
-  const id = routedJob();
-  if (id === jobPage?.id) return false;
-  jobPage?.close();
-  jobPage = id ? new LiveJob(id, draw, mute) : null;
-  jobPage?.refresh();
-  state.failed = "";
+  const [, kind, word] = /^#\/(jobs|compare)\/([^/?]+)/.exec(location.hash) ?? [];
+  const id = word && decode(word);
+  if (id === page?.id) return false;
+  page?.close();
+  page = !id ? null : kind === "jobs" ? new LiveJob(id, draw, mute) : new ComparePage(id, draw);
+  page?.refresh();
+  muting.problem = "";
+  isScrollRestored = false;
   return true;
 }
 
@@ -102,15 +108,18 @@ function viewBar() {
 }
 
 function viewBanners() {
-  const { overview, lost, expired, failed } = state;
+  const { overview, lost, expired } = state;
   const machine = overview?.machine;
   const command = h("code", null, "leakbrake dashboard");
   /** @param {string} text */
   const lead = (text) => [h("strong", null, text), " "];
   const stale = machine && ` These figures are from ${clock(machine.now_unix_s)}.`;
+  const outlook = machine?.private
+    ? [" If your daemon has restarted or left, this link is over. Run ", command, " for a new link."]
+    : " Trying again…";
   return [
-    lost && banner("lost", "bad", "warning", lead("The connection is lost."), sentence(lost), stale, " Trying again…"),
-    failed && banner("failed", "bad", "warning", prose(sentence(failed))),
+    lost && banner("lost", "bad", "warning", lead("The connection is lost."), sentence(lost), stale, outlook),
+    muting.viewProblem(),
     expired &&
       overview &&
       banner(
@@ -138,20 +147,20 @@ function viewPage() {
       "lock",
       expired ? "Your link no longer works" : "This dashboard needs a link",
       h("p", null, prose(sentence(expired || locked))),
-      h("pre", null, "leakbrake dashboard"),
-      h("p", null, "Run that where the jobs are, and open the address that it prints."),
     );
   if (!overview) return !lost && h("p.waiting", null, "Connecting…");
-  return jobPage ? jobPage.view(overview) : overviewPage.view(overview);
+  return page ? page.view(overview) : overviewPage.view(overview);
 }
 
 function draw() {
   const { overview, lost } = state;
   const alerts = overview?.alerts.filter((alert) => !alert.muted).length;
-  const names = [jobPage?.job?.name, overview?.machine.host, "leakbrake"].filter(Boolean).join(" · ");
+  const names = [page?.title, overview?.machine.host, "leakbrake"].filter(Boolean).join(" · ");
   document.title = visible(`${lost ? "(offline) " : alerts ? `(${alerts}) ` : ""}${names}`);
   render(document.body, viewBar(), h("main", { tabindex: -1, class: lost && "stale" }, viewBanners(), viewPage()));
-  jobPage?.drawCharts();
+  page?.drawCharts();
+  if (!isScrollRestored && !page && overview) scrollTo(0, Number(recall("scroll")));
+  isScrollRestored = Boolean(!page && overview);
 }
 
 addEventListener("hashchange", () => {
@@ -160,8 +169,8 @@ addEventListener("hashchange", () => {
     connect();
   }
   if (!route()) return;
+  if (page) scrollTo(0, 0);
   draw();
-  scrollTo(0, 0);
   focusMain();
 });
 
@@ -172,8 +181,15 @@ addEventListener("keydown", (event) => {
   filter.focus();
 });
 
+addEventListener("scroll", () => isScrollRestored && remember("scroll", String(scrollY || "")));
+
+history.scrollRestoration = "manual";
 document.body.replaceChildren();
 takeTokenFromAddress();
+shareToken(() => {
+  state.locked = "";
+  connect();
+});
 connect();
 route();
 draw();

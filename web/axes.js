@@ -39,6 +39,25 @@ export function valueTicks(unit, top, pixels) {
   }));
 }
 
+/** @param {number} span @param {number} pixels */
+function leastGrain(span, pixels) {
+  return (span * X_LABEL_PIXELS) / Math.max(pixels, X_LABEL_PIXELS);
+}
+
+/** @param {number} span @param {number} pixels */
+function timeGrain(span, pixels) {
+  const least = leastGrain(span, pixels);
+  return TIME_GRAINS_S.find((seconds) => seconds >= least) ?? DAY_S * roundGrain(Math.max(least / DAY_S, 1));
+}
+
+/** Time since the start, in one unit. @type {Scene["ticks"]} */
+export function elapsedTicks(from, to, pixels) {
+  const grain = timeGrain(to - from, pixels);
+  const [unit, name] =
+    grain >= DAY_S ? [DAY_S, "d"] : grain >= 3600 ? [3600, "h"] : grain >= 60 ? [60, "min"] : [1, "s"];
+  return multiples(from, to, grain).map((v) => ({ v, label: `${count(v / unit)} ${name}` }));
+}
+
 /** @param {Job} job @param {Series} series @returns {Axis} */
 export function timeAxis(job, series) {
   const xs = column(series, "t");
@@ -50,8 +69,7 @@ export function timeAxis(job, series) {
     perSecond: () => 1,
     describe: (x) => clock(start + x),
     ticks(from, to, pixels) {
-      const least = ((to - from) * X_LABEL_PIXELS) / Math.max(pixels, X_LABEL_PIXELS);
-      const grain = TIME_GRAINS_S.find((seconds) => seconds >= least) ?? DAY_S * roundGrain(Math.max(least / DAY_S, 1));
+      const grain = timeGrain(to - from, pixels);
       // Ticks fall on round times of the reader's zone.
       const behind = 60 * new Date((start + from) * 1000).getTimezoneOffset();
       const shift = start - behind;
@@ -71,6 +89,12 @@ function stepLabel(step, grain) {
   return step && grain >= 1e5 ? `${step / 1e6}M` : count(step);
 }
 
+/** @type {Scene["ticks"]} */
+export function stepTicks(from, to, pixels) {
+  const grain = roundGrain(Math.max(leastGrain(to - from, pixels), 1));
+  return multiples(from, to, grain).map((v) => ({ v, label: stepLabel(v, grain) }));
+}
+
 /** @param {Job} job @param {Series} series @returns {Axis} */
 export function stepAxis(job, series) {
   const times = column(series, "t");
@@ -82,9 +106,6 @@ export function stepAxis(job, series) {
     at: (unixS) => xs[bisect(times.length, (index) => times[index], unixS - job.started_unix_s)] ?? highest,
     perSecond: (resource) => (resource.eta_steps ?? NaN) / (resource.eta_s ?? NaN),
     describe: (x) => `Step ${count(Math.round(x))}`,
-    ticks(from, to, pixels) {
-      const grain = roundGrain(Math.max(((to - from) * X_LABEL_PIXELS) / Math.max(pixels, X_LABEL_PIXELS), 1));
-      return multiples(from, to, grain).map((v) => ({ v, label: stepLabel(v, grain) }));
-    },
+    ticks: stepTicks,
   };
 }

@@ -96,13 +96,13 @@ export class Chart {
   }
 
   /** @param {Plot} plot */
-  looks({ lines, unit }) {
+  looks({ lines, unit, unfilled }) {
     const styles = lines.map(({ name, colour, pattern, unseen }, index) => [
       name,
       {
         color: themeValue(colour),
         strokePattern: pattern && PATTERNS[pattern],
-        fillGraph: index === 0,
+        fillGraph: index === 0 && !unfilled,
         strokeWidth: unseen ? 0 : index ? 1.5 : 1.75,
       },
     ]);

@@ -15,6 +15,8 @@ export class Charts {
   bySteps = false;
   /** @type {Range2 | null} */
   zoom = null;
+  /** The zoom shows the job's whole life, and so ends when that outgrows it. */
+  follows = false;
   /** @type {number | null} */
   cursor = null;
   /** @type {Map<string, Chart>} */
@@ -46,7 +48,11 @@ export class Charts {
     );
     const span = range ? Math.min(Math.max(range[1] - range[0], LEAST_SPAN), end) : 0;
     const from = range ? Math.min(Math.max(range[0], 0), end - span) : 0;
-    this.zoom = range && [from, from + span];
+    const showsLife = from === 0 && span >= (this.axis?.now ?? 0);
+    // Only the view of a far forecast needs more than the usual one.
+    const hasForecast = this.scenes.some((scene) => scene.outlook.forecast);
+    this.zoom = range && (!showsLife || hasForecast) ? [from, from + span] : null;
+    this.follows = showsLife;
     this.redraw();
   };
 
@@ -182,6 +188,7 @@ export class Charts {
   /** The most urgent chart, and the others. Call draw() once they are in the page. @param {Job} job @param {Series} series */
   view(job, series) {
     const withSteps = hasSteps(series);
+    if (this.follows && this.zoom && this.axis && this.axis.now > this.zoom[1]) this.zoom = null;
     const sources = [job, series, this.bySteps, this.zoom, document.documentElement.dataset.theme];
     if (sources.some((source, index) => source !== this.sources[index])) {
       const axis = (this.axis = (this.bySteps && withSteps ? stepAxis : timeAxis)(job, series));

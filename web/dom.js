@@ -43,7 +43,7 @@ function flatten(children, path, found) {
 /** @param {Element} element @param {string} name @param {any} value */
 function setProp(element, name, value) {
   if (name === "key" || name === "created" || name === "foreign") return;
-  if (name.startsWith("on") || name === "value") Reflect.set(element, name, value ?? null);
+  if (name.startsWith("on") || name === "value" || name === "checked") Reflect.set(element, name, value ?? null);
   // The content security policy forbids the attribute, but not the object.
   else if (name === "style") Object.assign(/** @type {HTMLElement} */ (element).style, value);
   else if (value === undefined || value === null || value === false) element.removeAttribute(name);

@@ -42,6 +42,20 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 60)} h${minutes % 60 ? ` ${minutes % 60} min` : ""}`;
 }
 
+/** In one unit. @param {number} low @param {number} high */
+export function durationRange(low, high) {
+  /** @type {[number, string, number][]} */
+  const units = [
+    [1, "s", 119.5],
+    [60, "min", 7200],
+    [3600, "h", 48 * 3600],
+    [86400, "days", Infinity],
+  ];
+  const [unit, name] = units.find(([, , most], index) => high < most || low < units[index + 1][0] / 2) ?? units[0];
+  const scale = unit >= 3600 && high < 10 * unit ? 10 : 1;
+  return `${[low, high].map((seconds) => Math.round((seconds / unit) * scale) / scale).join(" to ")} ${name}`;
+}
+
 /** @param {number} value */
 export function count(value) {
   return Math.abs(value) < 100

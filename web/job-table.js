@@ -1,14 +1,23 @@
-// The tables of running and finished jobs, their order and their filter.
+// The tables of running and finished jobs, and their order.
 
 import { h } from "./dom.js";
+import { termFor } from "./filter.js";
 import { amount, capital, clock, duration, known, rate, resourceName, size, unitOf } from "./format.js";
 import { badge, jobAddress, meter, sparkline, stateOf, table, tone, verdictOf } from "./widgets.js";
 
 const MOST_LABELS = 3;
 
+/**
+ * @typedef {object} Listing
+ * @property {(query: string) => void} filter
+ * @property {(job: Brief) => boolean} hasNamesake
+ * @property {string[]} chosen for a comparison
+ * @property {(job: Brief) => void} choose
+ */
+
 /** @param {Brief} job */
 function rank(job) {
-  if (job.verdict === "runaway") return 0;
+  if (job.verdict === "runaway" || job.at_limit) return 0;
   if (job.verdict === "leak") return 1;
   if (job.state !== "running") return 2;
   return job.verdict === "growing" ? 3 : 4;
@@ -20,37 +29,25 @@ export function byUrgency(a, b) {
   return rank(a) - rank(b) || (a.eta_s ?? never) - (b.eta_s ?? never) || b.started_unix_s - a.started_unix_s;
 }
 
-/**
- * Every word must match: part of a name, id, user or label, or else user:NAME, name:PART or label:KEY[=VALUE].
- * @param {string} query
- * @returns {(job: Brief) => boolean}
- */
-export function matcher(query) {
-  const words = [...query.toLowerCase().matchAll(/(?:(user|name|label):)?(?:"([^"]*)"?|(\S+))/g)];
-  return (job) =>
-    words.every(([, field, quoted, bare]) => {
-      const word = quoted ?? bare;
-      const [name, user] = [job.name.toLowerCase(), (job.user ?? "").toLowerCase()];
-      const labels = Object.entries(job.labels ?? {}).map(([key, value]) => `${key}=${value}`.toLowerCase());
-      if (field === "user") return user === word;
-      if (field === "name") return name.includes(word);
-      if (field === "label") return labels.some((label) => label === word || label.startsWith(`${word}=`));
-      return [name, user, job.id, ...labels].some((text) => text.includes(word));
-    });
-}
-
-/** @param {Brief} job @param {(query: string) => void} filter */
-function nameCell(job, filter) {
+/** @param {Brief} job @param {Listing} listing */
+function nameCell(job, { filter, hasNamesake, chosen, choose }) {
   const labels = Object.entries(job.labels ?? {}).map(([key, value]) => `${key}=${value}`);
   /** The filter field does the same for the keyboard. @param {string} field @param {string} text */
   const chip = (field, text) => {
-    const onclick = () => filter(/\s/.test(text) ? `${field}:"${text}"` : `${field}:${text}`);
+    const onclick = () => filter(termFor(field, text));
     return h("button.chip", { class: field, tabindex: -1, title: `Show only ${field} ${text}`, onclick }, text);
   };
   return h(
     "th.job",
     { scope: "row" },
-    h("a.name", { href: jobAddress(job.id), title: job.name }, job.name),
+    h("input", {
+      type: "checkbox",
+      title: "Choose for a comparison",
+      checked: chosen.includes(job.id),
+      onchange: () => choose(job),
+    }),
+    h("a.name", { href: jobAddress(job.id) }, job.name),
+    hasNamesake(job) && h("small", null, `${job.id}, from ${clock(job.started_unix_s)}`),
     h(
       "small",
       null,
@@ -90,15 +87,25 @@ function whereCell(job) {
   );
 }
 
-/** @param {Brief[]} jobs @param {(query: string) => void} filter */
-export function viewRunning(jobs, filter) {
+/** @param {Brief[]} jobs @param {Listing} listing */
+export function viewRunning(jobs, listing) {
   const rows = jobs.map((job) =>
     h(
       "tr",
       { key: job.id, class: rank(job) < 2 && "alarming" },
-      nameCell(job, filter),
-      h("td.verdict", null, badge(job.verdict), job.state !== "running" && badge(job.state)),
-      h("td.left", { class: tone(job.verdict) }, known(job.eta_s) && h("strong", null, duration(job.eta_s))),
+      nameCell(job, listing),
+      h(
+        "td.verdict",
+        null,
+        job.at_limit && badge("at_limit"),
+        (!job.at_limit || known(job.rate_per_s)) && badge(job.verdict),
+        job.state !== "running" && badge(job.state),
+      ),
+      h(
+        "td.left",
+        { class: tone(job.verdict) },
+        known(job.eta_s) && !job.at_limit && h("strong", null, duration(job.eta_s)),
+      ),
       h(
         "td.rate",
         null,
@@ -122,14 +129,14 @@ export function viewRunning(jobs, filter) {
   return h("div.jobs", null, table(titles, rows));
 }
 
-/** @param {Brief[]} jobs @param {(query: string) => void} filter */
-export function viewFinished(jobs, filter) {
+/** @param {Brief[]} jobs @param {Listing} listing */
+export function viewFinished(jobs, listing) {
   const rows = jobs.map((job) => {
     const end = job.outcome?.at_unix_s ?? job.finished_unix_s;
     return h(
       "tr",
       { key: job.id },
-      nameCell(job, filter),
+      nameCell(job, listing),
       h(
         "td.outcome",
         null,

@@ -4,10 +4,23 @@ import { viewAlerts } from "./alerts.js";
 import { shortLocation, viewCause } from "./cause.js";
 import { viewDetails } from "./details.js";
 import { h } from "./dom.js";
-import { amount, clock, count, duration, ending, known, rate, resourceName, sentence, several } from "./format.js";
+import {
+  amount,
+  clock,
+  count,
+  duration,
+  durationRange,
+  ending,
+  known,
+  rate,
+  resourceName,
+  sentence,
+  several,
+  size,
+} from "./format.js";
 import { viewLine, viewMemory } from "./memory.js";
 import { nearerLine, urgentResource } from "./plots.js";
-import { badge, banner, jobAddress, meter, phrases, prose, stateOf, tone } from "./widgets.js";
+import { badge, banner, isAtLimit, jobAddress, meter, phrases, prose, stateOf, tone } from "./widgets.js";
 
 /** @param {string} title @param {Child} value @param {Child} detail @param {string} [look] */
 function tile(title, value, detail, look) {
@@ -25,7 +38,7 @@ function timeTile(job, resource) {
   if (!known(left))
     return tile("Time left", job.verdict === "starting" ? "Not known" : "No end in sight", null, "calm");
   const details = [
-    known(low) && known(high) && `${duration(low)} to ${duration(high)}`,
+    known(low) && known(high) && durationRange(low, high),
     known(steps) && several(steps, "step"),
     job.state === "paused" && "once resumed",
   ];
@@ -73,12 +86,13 @@ function whyNoCause(job) {
 
 /** @param {Job} job */
 function whereTile(job) {
-  const [first] = job.cause?.locations ?? [];
+  const cause = job.cause?.is_past ? null : job.cause;
+  const [first] = cause?.locations ?? [];
   const [last] = job.outcome?.locations ?? [];
   const rank = known(job.leaking_rank) && `Rank ${job.leaking_rank}`;
   if (last && !first) return tile("Where", h("code", null, shortLocation(last)), rank || "At its end");
   if (first) return tile("Where", h("code", null, shortLocation(first)), rank || "The likeliest line");
-  if (job.cause) return tile("Where", rank || "No single line", "See the cause below");
+  if (cause) return tile("Where", rank || "No single line", "See the cause below");
 
   return tile(
     "Where",
@@ -110,7 +124,7 @@ function viewEnding(job) {
   ];
 }
 
-/** @param {Job} job @param {((alert: Alert) => void) | undefined} mute */
+/** @param {Job} job @param {Muting | undefined} mute */
 function viewVerdict(job, mute) {
   const resource = urgentResource(job);
   const alerts = (job.alerts ?? []).filter((alert) => alert.state === "open");
@@ -118,7 +132,8 @@ function viewVerdict(job, mute) {
     (each) => each !== resource && (each.verdict === "leak" || each.verdict === "runaway"),
   );
   const finished = job.state === "finished";
-  const word = finished ? stateOf(job) : job.verdict;
+  const isFull = !finished && isAtLimit(job) && job.verdict !== "leak" && job.verdict !== "runaway";
+  const word = finished ? stateOf(job) : isFull ? "at_limit" : job.verdict;
   return h(
     "section.card.answer",
     { class: tone(word), "aria-label": "Verdict" },
@@ -129,7 +144,7 @@ function viewVerdict(job, mute) {
       h(
         "div",
         null,
-        h("p.summary", null, sentence(`it ${headline(job)}`)),
+        h("p.summary", null, sentence(`it ${isFull ? "has reached its limit" : headline(job)}`)),
         finished ? viewEnding(job) : job.evidence && h("p.dim", null, sentence(job.evidence)),
         !finished &&
           others.map(
@@ -146,6 +161,15 @@ function viewVerdict(job, mute) {
   );
 }
 
+/** The page has buttons in the place of the commands. @param {Job} job @param {JobEvent} event */
+function explainState(job, event) {
+  const hasChanged = job.events?.some((each) => each.kind === "set" && each.number > event.number);
+  if (job.state !== "paused" || !hasChanged)
+    return sentence(`it ${event.message.replace(/ To go on: [^.]*/, "")}`.replace("..", "."));
+  const limit = known(job.limit_bytes) ? `Its limit is ${size(job.limit_bytes)} now` : "It has no limit now";
+  return `${limit}, and it holds ${size(job.mem_bytes)}. ${isAtLimit(job) ? "It needs a higher one" : "It can be resumed"}.`;
+}
+
 /** Why it is not simply running. @param {Job} job */
 function viewState(job) {
   const kinds = { paused: ["pause"], throttled: ["throttle"], ending: ["terminate", "kill", "checkpoint"] }[job.state];
@@ -158,7 +182,7 @@ function viewState(job) {
         "held",
         { ending: "stop", throttled: "gauge" }[job.state] ?? "pause",
         since,
-        sentence(`it ${event.message}`),
+        explainState(job, event),
       ),
     job.options?.dry_run &&
       banner("dry", "held", "info", h("strong", null, "Dry run. "), "Actions on this job are only reported."),
@@ -193,9 +217,10 @@ function viewFacts(job, linked) {
  * @param {boolean} [parts.linked] there are other pages to link to
  * @param {Child} [parts.controls]
  * @param {Child} [parts.problem]
- * @param {(alert: Alert) => void} [parts.mute]
+ * @param {boolean} [parts.wasAsked] for its cause, from this page
+ * @param {Muting} [parts.mute]
  */
-export function viewJob(job, { charts, sites, linked = false, controls, problem, mute }) {
+export function viewJob(job, { charts, sites, linked = false, controls, problem, mute, wasAsked = false }) {
   return [
     h(
       "header.title",
@@ -211,7 +236,7 @@ export function viewJob(job, { charts, sites, linked = false, controls, problem,
     problem,
     viewState(job),
     viewVerdict(job, mute),
-    viewCause(job),
+    viewCause(job, wasAsked),
     charts.first,
     viewMemory(job, sites),
     charts.others,

@@ -29,7 +29,7 @@ export class LiveJob {
   /** Counts what makes an answer that is on its way out of date. */
   epoch = 0;
 
-  /** @param {string} id or a name @param {() => void} redraw @param {(alert: Alert) => void} mute */
+  /** @param {string} id or a name @param {() => void} redraw @param {Muting} mute */
   constructor(id, redraw, mute) {
     this.id = id;
     this.redraw = redraw;
@@ -39,6 +39,10 @@ export class LiveJob {
       this.epoch++;
       this.job = job;
     });
+  }
+
+  get title() {
+    return this.job?.name;
   }
 
   /** @param {string} path @param {boolean} afresh */
@@ -116,6 +120,7 @@ export class LiveJob {
           linked: true,
           controls: mine && controls.view(job),
           problem: controls.viewProblem(),
+          wasAsked: controls.hasAsked,
           mute: mine ? this.mute : undefined,
         },
       ),

@@ -2,49 +2,19 @@
 
 import { viewAlerts } from "./alerts.js";
 import { viewCapacity } from "./capacity.js";
+import { compareAddress, MOST_COMPARED } from "./compare.js";
 import { h } from "./dom.js";
-import { count, duration, known, several } from "./format.js";
-import { byUrgency, matcher, viewFinished, viewRunning } from "./job-table.js";
-import { card, icon, jobAddress, notice, phrases } from "./widgets.js";
+import { matcher } from "./filter.js";
+import { count, several } from "./format.js";
+import { viewHeadline } from "./headline.js";
+import { byUrgency, viewFinished, viewRunning } from "./job-table.js";
+import { recall, remember } from "./tab-storage.js";
+import { card, icon, notice } from "./widgets.js";
 
 /** How many of each list are shown until all are asked for. */
 const FIRST = { alerts: 3, running: 50, finished: 10 };
 
-/** @param {Brief[]} running by urgency */
-function viewHeadline(running) {
-  const leaking = running.filter((job) => job.verdict === "leak" || job.verdict === "runaway");
-  const [first] = leaking
-    .filter((job) => known(job.eta_s) && job.state !== "paused")
-    .sort((a, b) => Number(a.eta_s) - Number(b.eta_s));
-  /** @param {string} word */
-  const tally = (word) => {
-    const number = running.filter((job) => job.verdict === word || job.state === word).length;
-    return number > 0 && `${count(number)} ${word}`;
-  };
-  const facts = [
-    first &&
-      h(
-        "a",
-        { href: jobAddress(first.id) },
-        h("bdi", null, first.name),
-        ` has about ${duration(first.eta_s)} left`,
-        first.location && ["; see ", h("code", null, first.location)],
-      ),
-    `${several(running.length, "job")} watched`,
-    ...["growing", "throttled", "paused", "ending"].map(tally),
-  ];
-  return h(
-    "div.headline",
-    { class: leaking.length ? "bad" : "good" },
-    h("span.emblem", null, icon(leaking.length ? "drop" : "check")),
-    h(
-      "h1",
-      { "aria-live": "polite" },
-      leaking.length ? `${several(leaking.length, "job is", "jobs are")} leaking` : "No leak found",
-    ),
-    h("p", null, phrases(...facts)),
-  );
-}
+/** @typedef {import("./job-table.js").Listing} Listing */
 
 function viewStart() {
   return notice(
@@ -58,11 +28,12 @@ function viewStart() {
 }
 
 export class OverviewPage {
-  query = "";
-  /** @type {Set<keyof typeof FIRST>} */
-  unfolded = new Set();
+  query = recall("filter") ?? "";
+  unfolded = new Set(recall("unfolded")?.split(" "));
+  /** @type {string[]} */
+  chosen = [];
 
-  /** @param {() => void} redraw @param {(alert: Alert) => void} mute */
+  /** @param {() => void} redraw @param {Muting} mute */
   constructor(redraw, mute) {
     this.redraw = redraw;
     this.mute = mute;
@@ -71,8 +42,29 @@ export class OverviewPage {
   /** @param {string} query */
   filter = (query) => {
     this.query = query;
+    remember("filter", query);
     this.redraw();
   };
+
+  /** @param {Brief} job */
+  choose = ({ id }) => {
+    const others = this.chosen.filter((each) => each !== id);
+    this.chosen = others.length < this.chosen.length ? others : [...others, id].slice(-MOST_COMPARED);
+    this.redraw();
+  };
+
+  viewChosen() {
+    const { chosen } = this;
+    const onclick = () => {
+      this.chosen = [];
+      this.redraw();
+    };
+    const next =
+      chosen.length > 1
+        ? h("a", { href: compareAddress(chosen) }, `Compare ${chosen.length} jobs`)
+        : "Choose another job to compare";
+    return chosen.length > 0 && h("div.card.chosen", null, next, h("button.small", { onclick }, "Clear"));
+  }
 
   /** @param {keyof typeof FIRST} list */
   most(list) {
@@ -83,6 +75,7 @@ export class OverviewPage {
   viewMore(list, length) {
     const onclick = () => {
       if (!this.unfolded.delete(list)) this.unfolded.add(list);
+      remember("unfolded", [...this.unfolded].join(" "));
       this.redraw();
     };
     const text = this.unfolded.has(list) ? `Show the first ${FIRST[list]}` : `Show all ${count(length)}`;
@@ -94,8 +87,8 @@ export class OverviewPage {
       id: "filter",
       type: "search",
       value: this.query,
-      placeholder: "Filter by name, user or label",
-      "aria-label": "Filter by name, user or label",
+      placeholder: "Filter by name, user, label or outcome",
+      "aria-label": "Filter by name, user, label or outcome",
       "aria-keyshortcuts": "/",
       autocomplete: "off",
       spellcheck: "false",
@@ -123,15 +116,15 @@ export class OverviewPage {
     );
   }
 
-  /** @param {"running" | "finished"} list @param {Brief[]} all @param {Child} tool @param {Child} [footer] */
-  viewList(list, all, tool, footer) {
+  /** @param {"running" | "finished"} list @param {Brief[]} all @param {Listing} listing @param {Child} tool @param {Child} [footer] */
+  viewList(list, all, listing, tool, footer) {
     const jobs = all.filter(matcher(this.query));
     const viewTable = list === "running" ? viewRunning : viewFinished;
     return card(
       list === "running" ? "Running jobs" : "Finished jobs",
       [h("span.count", null, jobs.length < all.length && `${count(jobs.length)} of `, count(all.length)), tool],
       jobs.length
-        ? viewTable(jobs.slice(0, this.most(list)), this.filter)
+        ? viewTable(jobs.slice(0, this.most(list)), listing)
         : h("p.note", null, `No ${list} job matches the filter.`),
       this.viewMore(list, jobs.length),
       footer,
@@ -143,6 +136,15 @@ export class OverviewPage {
     const running = overview.jobs.filter((job) => job.state !== "finished").sort(byUrgency);
     const finished = overview.jobs.filter((job) => job.state === "finished");
     finished.sort((a, b) => Number(b.finished_unix_s) - Number(a.finished_unix_s));
+    const namesakes = new Map();
+    for (const { name } of overview.jobs) namesakes.set(name, namesakes.has(name));
+    /** @type {Listing} */
+    const listing = {
+      filter: this.filter,
+      choose: this.choose,
+      chosen: this.chosen,
+      hasNamesake: (job) => namesakes.get(job.name),
+    };
     const omitted =
       overview.finished_omitted > 0 &&
       h(
@@ -154,11 +156,15 @@ export class OverviewPage {
     return h(
       "div.page",
       { key: "overview" },
-      running.length ? viewHeadline(running) : [h("h1.unseen", null, "Overview"), viewStart()],
+      overview.jobs.length
+        ? viewHeadline(overview, running, finished)
+        : [h("h1.unseen", null, "Overview"), viewStart()],
       overview.alerts.length > 0 && this.viewAlerts(overview),
       viewCapacity(overview.machine, running),
-      running.length > 0 && this.viewList("running", running, this.viewFilter()),
-      finished.length > 0 && this.viewList("finished", finished, !running.length && this.viewFilter(), omitted),
+      running.length > 0 && this.viewList("running", running, listing, this.viewFilter()),
+      finished.length > 0 &&
+        this.viewList("finished", finished, listing, !running.length && this.viewFilter(), omitted),
+      this.viewChosen(),
       !overview.caller &&
         h(
           "p.footnote",

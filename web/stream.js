@@ -21,14 +21,21 @@ async function* readOverviews(response, heard) {
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let pending = "";
+  /** @type {Map<string, Brief>} */
+  const jobs = new Map();
   for (let part = await reader.read(); !part.done; part = await reader.read()) {
     heard();
     const blocks = (pending + part.value).split(/\r?\n\r?\n/);
     pending = blocks.pop() ?? "";
-    // Of a backlog, only the newest matters.
-    const newest = blocks.findLast((block) => /(^|\n)event: ?overview\r?(\n|$)/.test(block));
-    const data = newest?.split("\n").filter((line) => line.startsWith("data:"));
-    if (data) yield /** @type {Overview} */ (JSON.parse(data.map((line) => line.slice(5)).join("\n")));
+    let newest = null;
+    for (const block of blocks.filter((each) => /(^|\n)event: ?overview\r?(\n|$)/.test(each))) {
+      const data = block.split("\n").filter((line) => line.startsWith("data:"));
+      newest = JSON.parse(data.map((line) => line.slice(5)).join("\n"));
+      for (const id of newest.gone) jobs.delete(id);
+      for (const job of newest.jobs) jobs.set(job.id, job);
+    }
+    // Of a backlog, only the newest is drawn.
+    if (newest) yield /** @type {Overview} */ ({ ...newest, jobs: [...jobs.values()] });
   }
 }
 
@@ -58,7 +65,7 @@ export async function follow(listener, stop) {
     };
     stop.addEventListener("abort", hangUp);
     try {
-      const response = await call("GET", "events?overview=1", { signal: attempt.signal });
+      const response = await call("GET", "events?overview=changes", { signal: attempt.signal });
       for await (const overview of readOverviews(response, heard)) {
         if (stop.aborted) return;
         failures = 0;

@@ -79,6 +79,7 @@ interface Cause {
   native_frames?: NativeFrame[];
   locations: Place[];
   is_past?: boolean;
+  taken_unix_s?: Figure;
   sources?: { first_line: number; lines: string[] }[];
 }
 
@@ -110,6 +111,11 @@ interface Alert {
   message?: string;
 }
 
+interface Muting {
+  toggle(alert: Alert): void;
+  isBusy(alert: Alert): boolean;
+}
+
 interface JobBase extends Trend {
   id: string;
   parent_id: string | null;
@@ -131,6 +137,8 @@ interface JobBase extends Trend {
 /** A job in the overview. */
 interface Brief extends JobBase {
   mine: boolean;
+  at_limit?: boolean;
+  dry_run?: boolean;
   resource?: string;
   device?: string | null;
   gpus: Record<string, Figure>;
@@ -140,6 +148,7 @@ interface Brief extends JobBase {
 
 interface Job extends JobBase {
   has_python?: boolean;
+  is_native?: boolean;
   no_recorder?: string;
   owner_uid: number;
   processes: number;
@@ -246,6 +255,7 @@ interface Plot {
   unit: string;
   lines: Line[];
   wide: boolean;
+  unfilled?: boolean;
   /** Whose limit and forecast are drawn. */
   resource?: Resource;
   note?: string | null;

@@ -14,6 +14,7 @@ const ICONS = {
   code: "M5.5 4 1.8 8l3.7 4M10.5 4l3.7 4-3.7 4",
   cross: "m4 4 8 8M12 4l-8 8",
   dot: "M8 5.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
+  download: "M3 13.5h10M8 2v8M4.5 6.5 8 10l3.5-3.5",
   drop: "M8 1.8C6 4.6 3.5 7 3.5 9.7a4.5 4.5 0 0 0 9 0C12.5 7 10 4.6 8 1.8z",
   gauge: "M2.6 12.5a6.2 6.2 0 1 1 10.8 0M8 9.5 5 6.5",
   info: `${RING}M8 7.5V11M8 5v.1`,
@@ -43,11 +44,12 @@ export function icon(name) {
 /** Verdicts, states, outcomes and alert levels: their word, tone and icon. @type {Record<string, [string, string, string]>} */
 const LOOKS = {
   starting: ["Starting", "quiet", "wait"],
-  none: ["No verdict", "quiet", "minus"],
+  none: ["Too short", "quiet", "minus"],
   steady: ["Steady", "good", "check"],
   growing: ["Growing", "warn", "rising"],
   leak: ["Leak", "bad", "drop"],
   runaway: ["Runaway", "dire", "bolt"],
+  at_limit: ["At its limit", "bad", "warning"],
   running: ["Running", "quiet", "play"],
   throttled: ["Throttled", "held", "gauge"],
   paused: ["Paused", "held", "pause"],
@@ -70,6 +72,11 @@ function lookOf(value) {
 }
 
 /** @param {string} value */
+export function wordFor(value) {
+  return lookOf(value)[0];
+}
+
+/** @param {string} value */
 export function tone(value) {
   return lookOf(value)[1];
 }
@@ -83,6 +90,11 @@ export function badge(value) {
 /** A job that ended while it was starting never had one. @param {JobBase} job */
 export function verdictOf({ state, verdict }) {
   return state === "finished" && verdict === "starting" ? "none" : verdict;
+}
+
+/** @param {Job} job */
+export function isAtLimit({ resources }) {
+  return resources.some(({ unit, used, limit }) => unit === "bytes" && known(used) && known(limit) && used >= limit);
 }
 
 /** @param {JobBase} job */

@@ -49,5 +49,7 @@ void log_start_line(void) {
         AUTO_CLOSE int fd = file_open_at(AT_FDCWD, "/proc/self/fd/2");
         if (pread(fd, &last, 1, status.st_size - 1) == 1 && last != '\n')
             dprintf(STDERR_FILENO, "\n");
+    } else { /* what went into a pipe cannot be seen, and may be a progress bar */
+        dprintf(STDERR_FILENO, "\n");
     }
 }

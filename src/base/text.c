@@ -119,3 +119,24 @@ double text_edited_share(const char *a, const char *b) {
     size_t longer = strlen(a) > strlen(b) ? strlen(a) : strlen(b);
     return strcmp(a, b) == 0 ? 0 : (double)count_edits(a, b) / (double)longer;
 }
+
+Text text_as_sentences(const char *clauses) {
+    Text text = {""};
+    text_append(&text, "%s", clauses);
+    int depth = 0;
+    bool is_code = false;
+    for (char *at = text.text; *at; at++) {
+        is_code ^= *at == '`';
+        depth += (*at == '(') - (*at == ')');
+        if (is_code || depth > 0 || !text_starts_with(at, "; "))
+            continue;
+        *at = '.';
+        if (!text_starts_with(at + 2, "leakbrake"))
+            at[2] = (char)toupper((unsigned char)at[2]);
+    }
+    size_t length = strlen(text.text);
+    /* A command is there to be copied, and must not get a full stop. */
+    if (length > 0 && !strchr(".:?", text.text[length - 1]) && !strstr(text.text, ": leakbrake "))
+        text_append(&text, ".");
+    return text;
+}

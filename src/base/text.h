@@ -30,3 +30,6 @@ const char *text_nearer(const char *typed, const char *best, const char *other);
 
 /* 0 if they are the same, and 1 if they have nothing in common. */
 double text_edited_share(const char *a, const char *b);
+
+/* A message is a row of clauses with "; " between them, so that it can continue a name. This makes each a sentence. */
+Text text_as_sentences(const char *clauses);

@@ -208,6 +208,22 @@ Phrase duration_phrase(double seconds) {
     return phrase;
 }
 
+Phrase duration_range_phrase(double low_s, double high_s) {
+    double unit_s = high_s < 119.5 || low_s < 30          ? 1
+                    : high_s < 7200 || low_s < 1800       ? 60
+                    : high_s < 48 * 3600 || low_s < 43200 ? 3600
+                                                          : 86400;
+    double low = low_s / unit_s, high = fmin(high_s / unit_s, 1e9), scale = unit_s >= 3600 && high < 10 ? 10 : 1;
+    Phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.10g to %.10g %s", round(fmin(low, high) * scale) / scale,
+             round(high * scale) / scale,
+             unit_s == 1      ? "s"
+             : unit_s == 60   ? "min"
+             : unit_s == 3600 ? "h"
+                              : "days");
+    return phrase;
+}
+
 double size_round_up(double bytes) {
     double grain = bytes > 20 * GIB ? GIB : bytes > 2000 * MIB ? 100 * MIB : bytes > 200 * MIB ? 10 * MIB : MIB;
     return ceil(bytes / grain) * grain;

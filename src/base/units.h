@@ -35,9 +35,10 @@ int signal_parse(const char *text, int *ret_signal, Error *error);
 
 int integer_parse(const char *text, int64_t least, int64_t most, int64_t *ret_value, Error *error);
 
-Phrase size_phrase(double bytes);       /* 1.5 GiB */
-Phrase duration_phrase(double seconds); /* 1 h 40 min */
-Phrase signal_phrase(int signal);       /* SIGUSR1 */
+Phrase size_phrase(double bytes);                          /* 1.5 GiB */
+Phrase duration_phrase(double seconds);                    /* 1 h 40 min */
+Phrase duration_range_phrase(double low_s, double high_s); /* 2 to 6 min */
+Phrase signal_phrase(int signal);                          /* SIGUSR1 */
 
 /* Up to a round number of MiB or GiB, by 5% at most; and such a number as leakbrake and Slurm take it: 730M, 24G. */
 double size_round_up(double bytes);

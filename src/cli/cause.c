@@ -55,6 +55,13 @@ void cause_print(const json_t *cause, void (*print)(const char *line)) {
     print(json_get_text(cause, "advice"));
 }
 
+void cause_print_first_line(const json_t *cause, void (*print)(const char *line)) {
+    json_auto_t *lines = cause_source_lines(cause);
+    const json_t *first = json_array_get(json_object_get(cause, "locations"), 0);
+    print(first ? path_format("The cause: %s", source_describe(first, lines, INFINITY).text).text
+                : json_get_text(cause, "summary"));
+}
+
 void cause_line_to_log(const char *line) {
     log_line("  %s", line);
 }

@@ -14,6 +14,8 @@ Text native_frames_describe(const json_t *frames, size_t max_count);
 /* Hands `print` each line: the places with their source text, then the summary and the advice. */
 void cause_print(const json_t *cause, void (*print)(const char *line));
 
+void cause_print_first_line(const json_t *cause, void (*print)(const char *line));
+
 /* For `print`: an indented line on standard error, or on standard output. */
 void cause_line_to_log(const char *line);
 void cause_line_to_output(const char *line);

@@ -85,11 +85,9 @@ static void print_events(Follower *follower) {
         const json_t *cause = json_object_get(event, "cause");
         log_start_line();
         log_line("%s %s", json_get_text(follower->job, "name"),
-                 cause ? "has been looked into:" : json_get_text(event, "message"));
+                 cause ? "has been looked into:" : text_as_sentences(json_get_text(event, "message")).text);
         if (cause)
             cause_print(cause, cause_line_to_log);
-        if (*json_get_text(event, "evidence"))
-            log_line("  evidence: %s", json_get_text(event, "evidence"));
     }
 }
 

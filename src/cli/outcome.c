@@ -1,6 +1,7 @@
 #include "cli/outcome.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cli/breakdown.h"
 #include "cli/cause.h"
@@ -33,4 +34,13 @@ void outcome_print_memory(const json_t *job, size_t max_sites, void (*print)(con
                                                                                                              : peak;
     if (json_array_size(json_object_get(top, "sites")) > 0)
         breakdown_print(top, json_object_get(job, "source_lines"), max_sites, print);
+}
+
+Text outcome_past_growth(const json_t *figures) {
+    const char *summary = json_get_text(figures, "summary");
+    bool is_present = text_starts_with(summary, "is ");
+    Text text = {""};
+    summary += is_present ? strlen("is ") : 0;
+    text_append(&text, "%s%.*s", is_present ? "was " : "", (int)strcspn(summary, ";,"), summary);
+    return text;
 }

@@ -12,3 +12,6 @@ void outcome_print_lines(const json_t *job, void (*print)(const char *line));
 
 /* What held the memory at the end, or at the peak if that says more. Nothing if no line was recorded. */
 void outcome_print_memory(const json_t *job, size_t max_sites, void (*print)(const char *line));
+
+/* Of a job or a resource that grew: "was leaking 2 MiB per step", without the forecast, which no longer holds. */
+Text outcome_past_growth(const json_t *figures);

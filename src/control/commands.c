@@ -74,6 +74,38 @@ static int check_terms(const Guard *guard, const Job *job, json_t *settings, con
                                  options.max_gpu_limit, job->live->gpu_totals[0], error);
 }
 
+static int check_room_under(const Job *job, const Resource *resource, double limit, Error *error) {
+    static const char *const fates[] = {
+        [RESPONSE_ALERT] = "alerted on",     [RESPONSE_THROTTLE] = "throttled", [RESPONSE_PAUSE] = "paused",
+        [RESPONSE_TERMINATE] = "terminated", [RESPONSE_KILL] = "killed",        [RESPONSE_INTERRUPT] = "interrupted"};
+    if (!(resource->used > NEAR_CAP_SHARE * limit))
+        return 0;
+    Response response = job->options.dry_run ? RESPONSE_ALERT : job->options.policy.on_limit;
+    Text text = {""};
+    if (resource->used < limit)
+        text_append(&text, "is nearly full. Any growth will have it %s", fates[response]);
+    else if (job->record->state == JOB_PAUSED)
+        text_append(&text, "is too low, and it cannot be resumed");
+    else if (response == RESPONSE_KILL || (response == RESPONSE_TERMINATE && resource->used > LADDER_OVERDRAFT * limit))
+        text_append(&text, "will have it killed at once, with no checkpoint");
+    else
+        text_append(&text, "will have it %s at once", fates[response]);
+    return error_set(error, -EDOM, "it holds %s%s. A limit of %s %s", size_phrase(resource->used).text,
+                     evidence_place(resource).text, size_phrase(limit).text, text.text);
+}
+
+int control_check_room(const Job *job, json_t *changes, Error *error) {
+    JobOptions options;
+    json_auto_t *settings = merge_settings(job->record->settings, changes);
+    int r = check_live(job, error) ?: job_options_parse(settings, &options, error);
+    if (r >= 0 && json_object_get(changes, "limit"))
+        r = check_room_under(job, job_memory(job), limit_resolve(options.limit, job_total_memory(job)), error);
+    for (size_t i = 0; r >= 0 && json_object_get(changes, "gpu_limit") && i < job->live->monitor->gpu_count; i++)
+        r = check_room_under(job, job->live->monitor->gpus[i],
+                             limit_resolve(options.gpu_limit, job->live->gpu_totals[i]), error);
+    return r;
+}
+
 /* What root sets replaces the administrator's maximum. */
 static void lift_terms(Job *job, const json_t *changes) {
     static const char *const keys[] = {"limit", "gpu_limit", "grace"};

@@ -3,6 +3,9 @@
 
 #include "guard/guard.h"
 
+/* Fails with -EDOM, and says what would happen, if a limit among the changes is near or below what the job holds. */
+int control_check_room(const Job *job, json_t *changes, Error *error);
+
 int control_set(Guard *guard, Job *job, json_t *changes, bool by_root, Error *error);
 int control_pause(Guard *guard, Job *job, Error *error);
 int control_resume(Guard *guard, Job *job, Error *error);

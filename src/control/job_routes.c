@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/report_page.h"
 #include "control/admit.h"
 #include "control/commands.h"
 #include "guard/ending.h"
@@ -116,7 +117,27 @@ int route_get_series(Call *call) {
     return 0;
 }
 
+int route_get_report(Call *call) {
+    int r = route_get_series(call);
+    if (call->reply->need != NEED_NOTHING || r == -EINVAL)
+        return r;
+    AUTO_FREE char *series = call->reply->text;
+    json_auto_t *job = figures_write_job(call->job, DETAIL_FULL),
+                *sites = fields_to_json(&site_history_schema, call->job->record->site_history, DETAIL_FULL);
+    size_t size;
+    FILE *out = must(open_memstream(&call->reply->text, &size));
+    report_page_write(out, job, series ?: "", sites);
+    fclose(out);
+    call->reply->type = "text/html; charset=utf-8";
+    return 0;
+}
+
 int route_change_job(Call *call) {
+    int r = json_text_is(call->request->query, "careful", "1")
+                ? control_check_room(call->job, call->request->body, call->error)
+                : 0;
+    if (r < 0)
+        return r;
     return reply_job(
         call, control_set(call->guard, call->job, call->request->body, call->request->caller.uid == 0, call->error));
 }

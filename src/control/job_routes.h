@@ -6,6 +6,7 @@
 int route_create_job(Call *call);
 int route_get_job(Call *call);
 int route_get_series(Call *call);
+int route_get_report(Call *call);
 int route_change_job(Call *call);
 int route_delete_job(Call *call);
 int route_pause_job(Call *call);

@@ -25,6 +25,8 @@ static void add_live_figures(json_t *row, const Job *job) {
                        json_figure(assessment->forecast.per_step), "eta_s", json_figure(assessment->forecast.eta_s),
                        "mem_bytes", json_whole(memory->used), "peak_bytes", json_whole(memory->peak), "limit_bytes",
                        json_whole(memory->limit), "gpus", gpus, "spark", figures_spark(job)));
+    json_object_set_new(row, "at_limit", json_boolean(monitor_over_limit(monitor)));
+    json_object_set_new(row, "dry_run", json_boolean(job->options.dry_run));
 }
 
 static json_t *location_of(const Record *record) {
@@ -49,6 +51,7 @@ static json_t *row_of(const Caller *caller, const Record *record, const Job *job
                   "labels", json_incref(is_mine ? record->labels : NULL) ?: json_object(), "location",
                   is_mine ? location_of(record) : json_null());
     json_object_set_new(row, "outcome", fields_to_json(&outcome_schema, record->outcome, DETAIL_PUBLIC));
+    json_object_set_new(row, "owner_uid", json_integer(record->owner_uid));
     if (job && job->live)
         add_live_figures(row, job);
     else
@@ -62,7 +65,8 @@ static json_t *row_of(const Caller *caller, const Record *record, const Job *job
 }
 
 Query overview_query(const Guard *guard, const Caller *caller) {
-    return (Query){QUERY_LATEST, access_query_owner(guard, caller), .limit = MAX_FINISHED};
+    return (Query){QUERY_LATEST, access_query_owner(guard, caller), caller->known ? (int64_t)caller->uid : -1,
+                   .limit = MAX_FINISHED};
 }
 
 json_t *overview_stored_part(const Caller *caller, const StoredJobs *stored) {
@@ -117,8 +121,10 @@ json_t *overview_make(Guard *guard, const Caller *caller, const json_t *stored_p
             list_append(&rows, json_incref(row));
     if (rows.count > 0)
         qsort(rows.items, rows.count, sizeof *rows.items, by_recency);
-    for (size_t i = 0; i < rows.count; i++) {
-        if (i < live_count + MAX_FINISHED)
+    for (size_t i = 0, own_count = 0; i < rows.count; i++) {
+        bool is_own = i >= live_count && caller->known && json_get_number(rows.items[i], "owner_uid") == caller->uid;
+        own_count += is_own;
+        if (i < live_count + MAX_FINISHED || (is_own && own_count <= MAX_FINISHED))
             json_array_append(jobs, rows.items[i]);
         json_decref(rows.items[i]);
     }

@@ -72,7 +72,7 @@ Reply reply_of_error(int code, const Error *error) {
         int code;
         unsigned status;
     } statuses[] = {{EINVAL, 400},   {EKEYEXPIRED, 401}, {EPERM, 403}, {ENOENT, 404}, {EOPNOTSUPP, 405}, {EBUSY, 409},
-                    {ENOTUNIQ, 409}, {EFBIG, 413},       {ESRCH, 422}, {EDQUOT, 429}, {EIO, 503}};
+                    {ENOTUNIQ, 409}, {EFBIG, 413},       {ESRCH, 422}, {EDOM, 428},   {EDQUOT, 429},     {EIO, 503}};
     Reply reply = {.status = 500, .json = json_pack("{s:{s:o}}", "error", "message", json_text(error->text))};
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         reply.status = statuses[i].code == -code ? statuses[i].status : reply.status;

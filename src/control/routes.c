@@ -137,6 +137,7 @@ static const struct Endpoint {
     {"GET", "api/v1/jobs/*/series", route_get_series, SUMMARY},
     {"GET", "api/v1/jobs/*/top", route_get_top, KNOWN},
     {"POST", "api/v1/jobs/*/top", route_get_top, KNOWN},
+    {"GET", "api/v1/jobs/*/report", route_get_report, KNOWN},
     {"GET", "api/v1/jobs/*/size", route_size_job, KNOWN},
     {"GET", "api/v1/jobs/*/sites", route_get_sites, KNOWN},
     {"POST", "api/v1/jobs/*/source_lines", route_take_source_lines, KNOWN},
@@ -180,8 +181,11 @@ static int check_audience(const Guard *guard, const Caller *caller, Audience aud
     if (caller->known || audience == ANYBODY || (audience == SCRAPER && guard->config->public_metrics))
         return 0;
     if (!access_gives_summary(guard, caller))
-        return error_set(error, -EKEYEXPIRED,
-                         "this daemon shows nothing without a token; `leakbrake dashboard` gives a link with one");
+        return error_set(
+            error, -EKEYEXPIRED,
+            guard->private ? "this daemon is one user's own. If that is not you, ask them for a report. If it is, "
+                             "`leakbrake dashboard` gives you a link with a token"
+                           : "this daemon shows nothing without a token; `leakbrake dashboard` gives a link with one");
     return audience <= SUMMARY
                ? 0
                : error_set(error, -EPERM,

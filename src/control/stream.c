@@ -20,13 +20,16 @@ struct Stream {
     double overview_due_s, sent_s;
     json_t *stored_part; /* of the overview; NULL until it has been fetched */
     uint64_t history_version;
+    json_t *sent_rows; /* by job id, a hash of each; NULL unless only changes are wanted */
 };
 
 Stream *stream_create(const Request *request) {
     const char *last_id = request->last_event_id;
+    bool wants_changes = json_text_is(request->query, "overview", "changes");
     Stream *stream = must(malloc(sizeof *stream));
     *stream = (Stream){.caller = request->caller,
-                       .wants_overview = json_text_is(request->query, "overview", "1"),
+                       .sent_rows = wants_changes ? json_object() : NULL,
+                       .wants_overview = wants_changes || json_text_is(request->query, "overview", "1"),
                        .last_id = last_id ? strtoll(last_id, NULL, 10) : publish_last_id()};
     if (stream->last_id > publish_last_id())
         stream->last_id = publish_last_id();
@@ -34,8 +37,10 @@ Stream *stream_create(const Request *request) {
 }
 
 void stream_destroy(Stream **stream) {
-    if (*stream)
+    if (*stream) {
         json_decref((*stream)->stored_part);
+        json_decref((*stream)->sent_rows);
+    }
     free(*stream);
     *stream = NULL;
 }
@@ -80,8 +85,37 @@ static void write_feed(FILE *out, Stream *stream, const Guard *guard) {
     stream->last_id = publish_last_id();
 }
 
+/* FNV-1a. */
+static int add_to_hash(const char *text, size_t size, void *hash) {
+    for (size_t i = 0; i < size; i++)
+        *(uint64_t *)hash = (*(uint64_t *)hash ^ (unsigned char)text[i]) * UINT64_C(0x100000001b3);
+    return 0;
+}
+
+static void keep_changes(Stream *stream, json_t *overview) {
+    json_t *changed = json_array(), *gone = json_array(), *hashes = json_object(), *row;
+    const char *id;
+    size_t index;
+    json_array_foreach (json_object_get(overview, "jobs"), index, row) {
+        uint64_t hash = UINT64_C(0xcbf29ce484222325);
+        json_dump_callback(row, add_to_hash, &hash, JSON_COMPACT);
+        id = json_get_text(row, "id");
+        json_object_set_new(hashes, id, json_integer((json_int_t)(hash >> 1)));
+        if (!json_equal(json_object_get(hashes, id), json_object_get(stream->sent_rows, id)))
+            json_array_append(changed, row);
+    }
+    json_object_foreach (stream->sent_rows, id, row)
+        if (!json_object_get(hashes, id))
+            json_array_append_new(gone, json_string(id));
+    json_object_set_new(overview, "jobs", changed);
+    json_object_set_new(overview, "gone", gone);
+    field_set_json(&stream->sent_rows, hashes);
+}
+
 static void write_overview(FILE *out, Stream *stream, Guard *guard, double now_s) {
     json_auto_t *overview = overview_make(guard, &stream->caller, stream->stored_part);
+    if (stream->sent_rows)
+        keep_changes(stream, overview);
     write_message(out, "overview", overview);
     TokenBucket *bucket = &registry_account(&guard->registry, stream->caller.uid)->overviews;
     token_bucket_spend(bucket, (clock_now_s() - now_s) / BUDGET, now_s);

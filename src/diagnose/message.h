@@ -1,5 +1,5 @@
 /* One message from a probe. It is untrusted input, so only the known fields are kept, each within its bounds.
- * docs/causes.md has the format. */
+ * docs/architecture.md has the format. */
 #pragma once
 
 #include <sys/types.h>

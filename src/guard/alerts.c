@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "guard/explain.h"
 #include "record/evidence.h"
 
 #define WARNING_S (7 * 86400.0)
@@ -123,6 +124,9 @@ void alerts_update(Job *job) {
     }
     if (unbraked && !live->ladder.limit_answered)
         close_alert(job, &open->of_limit, ALERT_RESOLVED);
+    const Resource *full = unbraked && open->of_limit ? monitor_over_limit(live->monitor) : NULL;
+    if (full && open->of_limit->kind == ALERT_LIMIT && job->options.policy.on_limit == RESPONSE_ALERT)
+        field_set_text(&open->of_limit->message, with_name(job, explain_running_on(full).text).text);
 }
 
 bool alerts_has_open(const Job *job, const Resource *resource) {

@@ -5,6 +5,7 @@
 #include "record/evidence.h"
 
 #define MAX_SURVIVORS_NAMED 8
+#define RUNS_ON "it runs on, since only an alert was asked for"
 
 const char *explain_limit_flag(const Resource *resource) {
     return resource->kind >= RESOURCE_GPU ? "--gpu-limit" : "--limit";
@@ -23,6 +24,11 @@ static void append_time_left(Text *text, const Resource *memory) {
     text_append(text, "holds %s and is %s from %s %s", holding(memory).text, duration_phrase(left_s).text,
                 memory->limit <= memory->ceiling ? "its limit of" : "running out of memory at",
                 size_phrase(resource_cap(memory)).text);
+}
+
+static void append_limit(Text *text, const Resource *memory) {
+    text_append(text, "has reached its limit of %s (it holds %s)", size_phrase(memory->limit).text,
+                holding(memory).text);
 }
 
 static void append_reserve(Text *text, const Job *job, const Blame *blame) {
@@ -54,8 +60,7 @@ static void append_reason(Text *text, const Job *job, Decision decision, const B
         append_time_left(text, memory);
         break;
     case REASON_LIMIT:
-        text_append(text, "has reached its limit of %s (it holds %s)", size_phrase(memory->limit).text,
-                    holding(memory).text);
+        append_limit(text, memory);
         break;
     case REASON_RESERVE:
         append_reserve(text, job, blame);
@@ -89,7 +94,7 @@ static void append_reason(Text *text, const Job *job, Decision decision, const B
 
 static void append_checkpoint(Text *text, const Job *job) {
     const JobOptions *options = &job->options;
-    text_append(text, "asked for a checkpoint (%s%s%s), with %s to save",
+    text_append(text, "leakbrake has asked for a checkpoint (%s%s%s), with %s to save",
                 options->checkpoint_signal ? signal_phrase(options->checkpoint_signal).text : "",
                 options->checkpoint_signal && options->checkpoint_command ? " and " : "",
                 options->checkpoint_command ? "its command" : "", duration_phrase(options->policy.grace_s).text);
@@ -104,30 +109,38 @@ Text explain_decision(const Job *job, Decision decision, const Blame *blame, boo
     append_reason(&text, job, decision, blame);
     text_append(&text, "; ");
     if (dry_run)
-        text_append(&text, "dry run: would %s it now", action_name(decision.action));
+        text_append(&text, "this is a dry run, or leakbrake would %s it now", action_name(decision.action));
     else if (decision.action == ACTION_ALERT)
-        text_append(&text, "it runs on, since only an alert was asked for");
+        text_append(&text, RUNS_ON);
     else if (decision.action == ACTION_CHECKPOINT)
         append_checkpoint(&text, job);
     else if (decision.action == ACTION_INTERRUPT)
-        text_append(&text, "interrupted it, as Ctrl-C would");
+        text_append(&text, "leakbrake has interrupted it, as Ctrl-C would");
     else if (decision.action == ACTION_THROTTLE)
-        text_append(&text, "throttled");
+        text_append(&text, "it is throttled");
     else if (decision.action == ACTION_RELEASE)
         text_append(&text, "it runs freely again");
     else if (decision.action == ACTION_PAUSE && decision.reason == REASON_LIMIT)
-        text_append(&text, "paused. To go on: leakbrake set %s %s SIZE && leakbrake resume %s", job->record->id,
+        text_append(&text, "it is paused. To go on: leakbrake set %s %s SIZE && leakbrake resume %s", job->record->id,
                     explain_limit_flag(job_subject(job)), job->record->id);
     else if (decision.action == ACTION_PAUSE)
-        text_append(&text, "paused. To go on: leakbrake resume %s", job->record->id);
+        text_append(&text, "it is paused. To go on: leakbrake resume %s", job->record->id);
     else if (decision.action == ACTION_TERMINATE)
-        text_append(&text, "terminating it, with %s of grace", duration_phrase(job->options.policy.grace_s).text);
+        text_append(&text, "leakbrake is terminating it, with %s of grace",
+                    duration_phrase(job->options.policy.grace_s).text);
     else
-        text_append(&text, "sent SIGKILL");
+        text_append(&text, "leakbrake has sent SIGKILL");
     if (decision.action == ACTION_PAUSE && is_distributed(job))
         text_append(&text,
                     ". It is distributed: its peers give up at their collective's timeout (by default 10 min with "
                     "NCCL, 30 min with gloo), and so may its own ranks when they wake");
+    return text;
+}
+
+Text explain_running_on(const Resource *resource) {
+    Text text = {""};
+    append_limit(&text, resource);
+    text_append(&text, "; " RUNS_ON);
     return text;
 }
 

@@ -18,3 +18,6 @@ Text explain_survivors(const Job *job);
 
 /* The option that limits this resource. */
 const char *explain_limit_flag(const Resource *resource);
+
+/* For a job that stays over that limit, since only an alert was asked for. */
+Text explain_running_on(const Resource *resource);

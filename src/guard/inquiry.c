@@ -39,6 +39,7 @@
 /* A trial run may end before any alert. So even growth of this length and size is searched once for a bound, and once
  * more if steps begin later, unless the job is running short. */
 #define BOUND_SPAN_S 5.0
+#define STEPLESS_BOUND_SPAN_S 10.0 /* most loading is over by then */
 #define BOUND_GROWTH (16 * MIB)
 #define BOUND_MIN_ETA_S 60.0
 
@@ -318,9 +319,10 @@ static bool is_due_for_bound(Job *job) {
     const Detector *detector = &job_memory(job)->detector;
     const Assessment *assessment = &detector->assessment;
     const Trend *trend = &assessment->trend;
-    bool *has_sought = &job->live->inquiry->has_sought_bound[trend_is_over_steps(trend, &detector->now)];
+    bool has_steps = trend_is_over_steps(trend, &detector->now);
+    bool *has_sought = &job->live->inquiry->has_sought_bound[has_steps];
     if (*has_sought || assessment->verdict != VERDICT_GROWING || assessment->veto != VETO_TOO_SHORT || !trend->even ||
-        trend_span(trend) < BOUND_SPAN_S || trend->growth < BOUND_GROWTH ||
+        trend_span(trend) < (has_steps ? BOUND_SPAN_S : STEPLESS_BOUND_SPAN_S) || trend->growth < BOUND_GROWTH ||
         assessment->forecast.eta_s < BOUND_MIN_ETA_S || job->record->mode != MODE_RUN || job->record->cause)
         return false;
     return *has_sought = true;

@@ -23,7 +23,9 @@ static void describe(Text *text, const Alert *alert) {
     const Location *place = cause && cause->locations.count > 0 ? cause->locations.items[0] : NULL;
     if (alert->kind != ALERT_OUT_OF_MEMORY)
         text_append(text, "%s: ", alert_level_name(alert->level));
-    text_append(text, "%s", alert->message ?: "");
+    const char *message = alert->message ?: "";
+    int named = alert->job_name && text_starts_with(message, alert->job_name) ? (int)strlen(alert->job_name) : 0;
+    text_append(text, "%.*s%s", named, message, text_as_sentences(message + named).text);
     if (place)
         text_append(text, " At %s:%d.", place->file ?: "", place->line);
     if (cause)

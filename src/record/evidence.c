@@ -83,8 +83,7 @@ static void append_outlook(Text *text, const Resource *resource) {
     }
     text_append(text, " in about %s", duration_phrase(forecast->eta_s).text);
     if (forecast->eta_s >= 10)
-        text_append(text, " (%s to %s)", duration_phrase(forecast->eta_low_s).text,
-                    duration_phrase(forecast->eta_high_s).text);
+        text_append(text, " (%s)", duration_range_phrase(forecast->eta_low_s, forecast->eta_high_s).text);
 }
 
 static bool may_be_loading(const Resource *resource) {

@@ -15,6 +15,8 @@
 #define MIN_FLAT_S 10.0
 /* A whole run settles the need if its peak was this share of the highest. */
 #define SETTLING_SHARE 0.9
+/* A request for this many times the ceiling is a mistake, and no limit would mend it. */
+#define ABSURD_FACTOR 16
 
 typedef struct Sizing {
     const char *basis;
@@ -187,15 +189,19 @@ static json_t *describe(const Sizing *sizing, const char *device) {
 }
 
 /* For the last lines of `run`. */
-static Text advise(const Record *record, const Sizing *sizing, const char *flag) {
+static Text advise(const Record *record, const Sizing *sizing, const ResourceFigures *resource) {
+    const char *flag = resource->kind == RESOURCE_GPU ? "--gpu-limit" : "--limit";
     Text text = {""};
     Phrase limit = size_as_typed(limit_of(sizing)), need = size_phrase(sizing->need);
     bool is_filling = strcmp(sizing->basis, "plateau") == 0;
-    if (isnan(sizing->need))
+    if (isnan(sizing->need) ||
+        (record->outcome && record->outcome->requested_bytes > ABSURD_FACTOR * resource->ceiling))
         return text;
     if (is_filling)
-        text_append(&text, "It levels off near %s. ", need.text);
-    if (sizing->doubt)
+        text_append(&text, "It levels off near %s%s ", need.text, sizing->doubt ? "," : ".");
+    if (sizing->doubt && is_filling)
+        text_append(&text, "and may need more, since %s: try %s %s.", sizing->doubt, flag, limit.text);
+    else if (sizing->doubt)
         text_append(&text, "It needs at least %s, and maybe more, since %s: try %s %s.", need.text, sizing->doubt, flag,
                     limit.text);
     else
@@ -226,7 +232,7 @@ int sizing_make(const Record *record, const List *earlier, Horizon horizon, json
     if (r < 0)
         return r;
     json_auto_t *answer = describe(&sizing, ""), *gpus = json_array();
-    Text advice = advise(record, &sizing, "--limit");
+    Text advice = advise(record, &sizing, host);
     FOR_EACH_ITEM (ResourceFigures, gpu, &record->figures.resources) {
         if (gpu->kind != RESOURCE_GPU || !(gpu->peak > 0))
             continue;
@@ -234,7 +240,7 @@ int sizing_make(const Record *record, const List *earlier, Horizon horizon, json
             return r;
         json_array_append_new(gpus, describe(&sizing, gpu->device.text));
         if (is_about_gpu(record, gpu))
-            advice = advise(record, &sizing, "--gpu-limit");
+            advice = advise(record, &sizing, gpu);
     }
     json_object_update_new(answer, json_pack("{s:s, s:o, s:O, s:s}", "job_id", record->id, "name",
                                              json_text(record->name), "gpus", gpus, "advice", advice.text));

@@ -35,8 +35,10 @@ static const char *const statements[] = {
         "SELECT job_id FROM alert_times WHERE (raised_ms, id) > (:after_ms, :text)"
         " AND ifnull(closed_unix_s >= :since, 1) AND" WANTED("job_id") "ORDER BY raised_ms, id LIMIT :limit"),
     [QUERY_LATEST] = DOCUMENTS_OF(
-        "SELECT id FROM summaries WHERE finished_unix_s NOT NULL AND" WANTED("id")
-        "ORDER BY finished_unix_s DESC LIMIT :limit"),
+        "SELECT * FROM (SELECT id FROM summaries WHERE finished_unix_s NOT NULL AND" WANTED("id")
+        "ORDER BY finished_unix_s DESC LIMIT :limit) UNION SELECT * FROM (SELECT id FROM summaries INDEXED BY"
+        " summaries_by_end WHERE finished_unix_s NOT NULL AND owner_uid = :viewer AND" WANTED("id")
+        "ORDER BY finished_unix_s DESC LIMIT :limit)"),
     [QUERY_ENDED] = DOCUMENTS_OF(
         "SELECT id FROM summaries WHERE finished_unix_s >= :since AND ended_by != 'request' AND" WANTED("id")
         "ORDER BY finished_unix_s DESC LIMIT :limit"),
@@ -49,6 +51,7 @@ static sqlite3_stmt *prepare(Store *store, const char *sql, const Query *query, 
     if (sqlite3_prepare_v2(store->reader, sql, -1, &statement, NULL))
         return NULL;
     sqlite3_bind_int64(statement, sqlite3_bind_parameter_index(statement, ":owner"), query->owner);
+    sqlite3_bind_int64(statement, sqlite3_bind_parameter_index(statement, ":viewer"), query->viewer);
     sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":text"), query->text, -1, SQLITE_STATIC);
     sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":other_text"), query->other_text, -1,
                       SQLITE_STATIC);

@@ -24,6 +24,7 @@ typedef enum QueryKind {
 typedef struct Query {
     QueryKind kind;
     int64_t owner;
+    int64_t viewer; /* for QUERY_LATEST: as many again of this user's */
     char text[JOB_MAX_NAME + sizeof "label:"], other_text[JOB_MAX_NAME + 1];
     int64_t after_ms;
     double since_unix_s;

@@ -71,7 +71,11 @@ def helpers(site):
 
 
 def attach(site, target, fault, is_stopped):
-    environment = {**site.env, "LD_PRELOAD": str(site.directory / "faults.so"), "HOLD_LOG": str(site.directory / "holds")}
+    environment = {
+        **site.env,
+        "LD_PRELOAD": str(site.directory / "faults.so"),
+        "HOLD_LOG": str(site.directory / "holds"),
+    }
     if fault == "at a step":
         environment["DIE_AT"] = str(random.randint(1, STEPS))
     if is_stopped:
@@ -105,7 +109,9 @@ def stale_directories():
             fd = os.open(path, os.O_RDONLY)
             try:
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if time.time() - path.stat().st_mtime > 30:  # another test's target may still be loading from a newer one
+                if (
+                    time.time() - path.stat().st_mtime > 30
+                ):  # another test's target may still be loading from a newer one
                     shutil.rmtree(path)
             finally:
                 os.close(fd)

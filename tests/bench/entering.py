@@ -28,7 +28,12 @@ def enter(site, tool, pid):
     else:
         command = [framework_python("profilers"), "-m", "memray", "attach", "--aggregate", "-fo", f"{pid}.bin", pid]
     started = time.monotonic()
-    attacher = site.start(*command, env={**site.env, "HOLD_LOG": "holds", "LD_PRELOAD": str(site.directory / "faults.so")} if tool == "leakbrake" else site.env)
+    attacher = site.start(
+        *command,
+        env={**site.env, "HOLD_LOG": "holds", "LD_PRELOAD": str(site.directory / "faults.so")}
+        if tool == "leakbrake"
+        else site.env,
+    )
     try:
         return time.monotonic() - started if attacher.finish(PATIENCE_S) == 0 else None
     except subprocess.TimeoutExpired:
@@ -73,7 +78,11 @@ def attach(site, report):
 def native(site, report):
     site.start_daemon()
     subprocess.run(["cc", "-O2", "-g", HERE / "churn.c", "-o", site.directory / "churn"], check=True)
-    ways = {"plain": [], "leakbrake": [LEAKBRAKE, "run", "--native", "--"], "heaptrack": ["heaptrack", "-o", "heaptrack"]}
+    ways = {
+        "plain": [],
+        "leakbrake": [LEAKBRAKE, "run", "--native", "--"],
+        "heaptrack": ["heaptrack", "-o", "heaptrack"],
+    }
     for what, size in (("16 to 143 bytes", 16), ("4 KiB that are filled", 4096), ("1 MiB that is filled", 1 << 20)):
         found = {way: [] for way in ways}
         for _ in range(ROUNDS):

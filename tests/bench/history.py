@@ -34,14 +34,17 @@ def measure(site, state):
     subprocess.run([LEAKBRAKE, "list"], env=site.env, stdout=subprocess.DEVNULL, check=True)
     list_s = time.monotonic() - began
     size_kib = kib(daemon.pid, "status", "RssAnon")
+    began = time.monotonic()
+    subprocess.run([LEAKBRAKE, "usage", "--by", "label:team"], env=site.env, stdout=subprocess.DEVNULL, check=True)
+    usage_s = time.monotonic() - began
     daemon.terminate()
     daemon.finish()
-    return start_s, list_s, size_kib
+    return start_s, list_s, size_kib, usage_s
 
 
 def history(site, report):
     site.start_configured("[history]; keep_jobs = 1000000", "--state-dir", "100")
-    run = site.run("--limit 20M", hog("-b 30"))
+    run = site.run("--limit 20M --label team=a", hog("-b 30"))
     run.finish()
     site.daemon.terminate()
     site.daemon.finish()
@@ -54,3 +57,4 @@ def history(site, report):
         figure = f"{1000 * many[index]:.0f} ms, {many[index] / few[index]:.2f} times that with 100"
         report(f"100,000 finished jobs: {what}", figure, many[index] <= 2 * few[index])
     report("and the daemon's memory", f"{many[2] - none[2]:+.0f} KiB beside none", many[2] - none[2] <= 2048)
+    report("usage of all of them", f"{1000 * many[3]:.0f} ms, {many[3] / few[3]:.0f} times that of 100", many[3] < 1)

@@ -77,6 +77,7 @@ test("a private daemon shows nothing without a token", async ({ page, bare, tole
   const link = await bare.link();
   await page.goto(link.split("#")[0]);
   await expect(page.getByRole("heading", { name: "This dashboard needs a link" })).toBeVisible();
+  await expect(page.locator(".notice")).toContainText("one user's own. If that is not you, ask them for a report");
   await expect(page.locator("body")).not.toContainText("secret");
   await page.goto(link);
   await expect(row(page, "secret")).toBeVisible();

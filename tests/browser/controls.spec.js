@@ -54,7 +54,7 @@ test("a refused limit is explained, and can be corrected", async ({ page, site, 
   const field = page.getByRole("textbox", { name: "Host memory" });
   await field.fill("16");
   await field.press("Enter");
-  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("'16' has no unit");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("for host memory, '16' has no unit");
   expect((await site.json("show", id)).limit_bytes).toBe(100 * MIB);
   await field.fill("none");
   await field.press("Enter");

@@ -2,11 +2,7 @@ import { button, expect, inked, region, row, test, tile, watchCanvasText } from 
 import { trainer } from "./jobs.js";
 import { MIB } from "./site.js";
 
-test("a leak is followed from steady to alert to paused, given room, and resumed", async ({
-  page,
-  site,
-  tolerated,
-}) => {
+test("a leak is followed from steady to alert to paused, given room, and resumed", async ({ page, site }) => {
   const drawn = await watchCanvasText(page);
   const { id } = await site.run("--limit 900M --on-limit pause", trainer(site));
   await site.run("--name younger", ["sleep", "1000"]);
@@ -45,9 +41,9 @@ test("a leak is followed from steady to alert to paused, given room, and resumed
     await expect(page.locator(".named .badge")).toHaveText("Paused");
     await expect(tile(page, "Time left")).toHaveText("None");
     await expect.poll(drawn).toMatch(/^paused$/m);
-    tolerated.push(/status of 409/);
     await button(page, "Resume").click();
-    await expect(page.getByRole("alert")).toContainText("which is not below its limit");
+    await expect(page.getByRole("dialog", { name: "Raise the limit" })).toBeVisible();
+    await button(page, "Cancel").click();
   });
 
   await test.step("with a higher limit it goes on", async () => {

@@ -67,6 +67,17 @@ async function busyMachine(site) {
   await shoot("overview-summary", site.url, ".jobs");
   for (const [name, { id }] of Object.entries({ leak, gpu, steady, paused, ended, month }))
     await shoot(`job-${name}`, await site.link(id), ".chart canvas");
+  await shoot(
+    "compare",
+    (await site.link()).replace("#/", `#/compare/${ended.id},${paused.id},${leak.id}`),
+    ".chart canvas",
+  );
+  await shoot("dialog-risk", await site.link(leak.id), ".chart canvas", async (page) => {
+    await press("Raise limit")(page);
+    await page.getByRole("textbox", { name: "Host memory" }).fill("2M");
+    await press("Save")(page);
+    await page.waitForSelector("dialog .banner");
+  });
   await shoot("job-steps", await site.link(leak.id), ".chart canvas", press("Steps"));
   await shoot("job-summary", `${site.url}#/jobs/${leak.id}`, ".chart canvas");
   await shoot("job-missing", `${site.url}#/jobs/j-missing`, ".notice");

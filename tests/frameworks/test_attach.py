@@ -64,7 +64,9 @@ while not os.path.exists("enough"):
     (site.directory / "cells").write_text(json.dumps([cell, "print(len(history) > 100)"]))
     with (site.directory / "cells").open() as cells:
         driver = site.start(framework_python("notebook"), Path(__file__).with_name("drive_kernel.py"), stdin=cells)
-    pid = until(lambda: (site.directory / "pid").exists() and (site.directory / "pid").read_text().strip(), "the kernel")
+    pid = until(
+        lambda: (site.directory / "pid").exists() and (site.directory / "pid").read_text().strip(), "the kernel"
+    )
     asked = site.start(LEAKBRAKE, "why", "--attach", pid)
     assert asked.finish() == 0 and "`history` gains" in asked.out and "history.append(numpy" in asked.out
     (site.directory / "enough").touch()

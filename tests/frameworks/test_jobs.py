@@ -17,7 +17,7 @@ def test_the_leak_is_ended_and_its_fixed_twin_is_quiet(site, name):
     leaky, fixed = site.run(flags, corpus_job(name)), site.run(flags, corpus_job(f"{name}_fixed"))
     assert leaky.finish(LONG) == 124
     assert re.search(
-        rf"{name}.py is leaking .* per step \([\d.]+ [MG]iB/h\); it reaches its limit of 3 GiB in about", leaky.err
+        rf"{name}.py is leaking .* per step \([\d.]+ [MG]iB/h\). It reaches its limit of 3 GiB in about", leaky.err
     )
     ended = site.show(leaky.job_id)
     assert ended["ended_by"] == "leak" and ended["eta_s"] > 0

@@ -54,7 +54,7 @@ def test_a_leak_is_told_from_its_neighbour_a_pool_and_a_cache(bare):
     greedy = on_gpu(bare, 3, "", scene(TAKES_IT_ALL_AT_ONCE))
     unprobed = on_gpu(bare, 4, "--no-probe", trainer(500, 16))
 
-    leaker.says(r"is leaking .* on GPU 0; it reaches its limit of 2 GiB in about")
+    leaker.says(r"is leaking .* on GPU 0. It reaches its limit of 2 GiB in about")
     job = bare.show(leaker.job_id)
     (alert,) = job["alerts"]
     assert alert["device"] == "0" and alert["resource"].startswith("gpu") and job["verdict"] == "leak"
@@ -65,9 +65,9 @@ def test_a_leak_is_told_from_its_neighbour_a_pool_and_a_cache(bare):
     assert job["gpu_unreleased_bytes"] == 0 and [alert["kind"] for alert in job["alerts"]] == ["leak", "limit"]
     assert "outputs.append(output)" in leaker.err
 
-    pool.says("is leaking .* of tensors on GPU 1; it runs out of room at 7.5")
+    pool.says("is leaking .* of tensors on GPU 1. It runs out of room at 7.5")
     assert resources(bare.show(pool.job_id))["1"]["verdict"] == "steady"
-    unprobed.says("is leaking .*/s on GPU 4; it runs out of room at 7.81 GiB")
+    unprobed.says("is leaking .*/s on GPU 4. It runs out of room at 7.81 GiB")
     assert "allocator's cache" in resources(bare.show(cache.job_id))["2"]["evidence"]
     for run in (neighbour, cache, greedy):
         assert run.poll() is None and kinds(bare.show(run.job_id)) == []
@@ -96,15 +96,15 @@ def test_tensors_meet_the_frameworks_share_or_the_limit_and_are_gone_with_their_
     shared = on_gpu(bare, 0, "--gpu-limit 8G", scene(LEAKS_UP_TO_ITS_SHARE))
     limited = on_gpu(bare, 1, "--gpu-limit 2G", ["sh", "-c", '"$@"; sleep 1000', "-", *scene(small)])
     unseen = on_gpu(bare, 2, "", scene(small.replace("kept.append(torch.Tensor(MIB))", "torch.cuda.allocate(MIB)")))
-    shared.says("of tensors on GPU 0; it runs out of room at 1000 MiB")
-    limited.says("of tensors on GPU 1; it reaches its limit of 2 GiB")
+    shared.says("of tensors on GPU 0. It runs out of room at 1000 MiB")
+    limited.says("of tensors on GPU 1. It reaches its limit of 2 GiB")
     limited.says("of 1 MiB each")
     assert bare.wait_for(unseen.job_id, lambda job: job["cause"])["cause"]["locations"] == []
     assert "on the GPU" in unseen.says("No Python object.*")[0] and "MALLOC" not in unseen.err
 
     (trainer_pid,) = (pid for pid in descendants(limited.pid) if Path(f"/proc/{pid}/comm").read_text()[:2] == "py")
     os.kill(trainer_pid, signal.SIGKILL)
-    limited.says("has stopped growing, at 0 B of tensors on GPU 1; the alert is resolved")
+    limited.says("has stopped growing, at 0 B of tensors on GPU 1. The alert is resolved")
 
 
 def test_a_full_device_earns_a_checkpoint_and_never_an_end(bare):

@@ -87,7 +87,7 @@ def test_a_healthy_job_is_left_alone_and_passes_the_gate(gpu, name):
 
 def test_a_job_saves_before_its_limit_and_its_memory_comes_back(gpu):
     job, run = finished(gpu, "graph", 124), gpu.runs["graph"]
-    assert "saved" in run.out and "on GPU 0; it reaches its limit of 2 GiB" in run.err
+    assert "saved" in run.out and "on GPU 0. It reaches its limit of 2 GiB" in run.err
     assert job["gpu_unreleased_bytes"] == 0
 
 

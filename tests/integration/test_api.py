@@ -76,6 +76,7 @@ def test_every_route_is_described_and_answers_as_described(site):
         assert call(method, "/api/v1/jobs/{job}/symbols", name=idle)["stacks"] == []
     assert call("get", "/api/v1/jobs/{job}/size", name=run.job_id)["need_bytes"] > 100 << 20
     assert call("get", "/api/v1/compare", query=f"?a={idle}&b={run.job_id}")["peak_ratio"] > 2
+    assert run.job_id in call("get", "/api/v1/jobs/{job}/report", name=run.job_id)
     assert call("get", "/api/v1/usage")["items"][0]["jobs"] == 3
     site.ok("stop", idle)
     assert call("get", "/api/v1/jobs/{job}", name=idle)["outcome"]["kind"] == "ended"
@@ -212,3 +213,13 @@ def test_a_name_stays_text_everywhere(site):
     for text in (*texts, site.daemon.says("onerror.*\n")[0]):
         assert "onerror" in text and "\x1b" not in text and not re.search(r"^\S*\[31m", text, re.MULTILINE)
     assert "<img src=x" not in site.ok("export", "--html", job["id"])
+
+
+def test_a_stream_of_changes_has_only_the_jobs_that_have_changed(site):
+    site.run("", ["true"]).finish()
+    (done,) = site.json("list")
+    with site.request("GET", "/api/v1/events?overview=changes") as reply:
+        overviews = (data for _, kind, data in messages(reply) if kind == "overview")
+        assert [job["id"] for job in next(overviews)["jobs"]] == [done["id"]] and next(overviews)["jobs"] == []
+        site.ok("forget", done["id"])
+        assert next(overview["gone"] for overview in overviews if overview["gone"]) == [done["id"]]

@@ -121,7 +121,9 @@ def test_workers_are_entered_also_later_ones_and_a_parent_that_never_wakes(site)
     job = site.ok("watch", "--attach", target.pid).strip()
     (site.directory / "more").touch()
     site.wait_for(job, lambda view: view["probes"] == view["processes"] == 6)  # with the resource tracker
-    top = until(lambda: (sites := site.json("top", job)["sites"]) and sites[0]["processes"] == 4 and sites[0], "all four")
+    top = until(
+        lambda: (sites := site.json("top", job)["sites"]) and sites[0]["processes"] == 4 and sites[0], "all four"
+    )
     assert target.marks(top["locations"])[0] == "LEAK"
 
 
@@ -153,13 +155,17 @@ def test_a_debugger_and_a_stop_are_named(site):
 
 @pytest.mark.long
 def test_a_main_thread_that_never_comes_back_loads_nothing_later(site):
-    target = start(site, """
+    target = start(
+        site,
+        """
         import ctypes, os
         os.mkfifo("fifo")
         print("ready")
         ctypes.PyDLL(None).open(b"fifo", os.O_RDONLY)
         print("awake", input())
-    """, stdin=-1)
+    """,
+        stdin=-1,
+    )
     assert "did not run any Python in its main thread" in refusal(site, target.pid)
     (site.directory / "fifo").write_text("")
     until(lambda: is_switched_off(target.pid), "its thread to leave")

@@ -51,10 +51,17 @@ def test_a_pod_is_labelled_and_scraped_and_shows_nothing_else(bare):
     bare.env.update({f"LEAKBRAKE_{key}": value for key, value in names.items()})
     bare.env["LEAKBRAKE_METRICS"] = f"127.0.0.1:{bare.port}"
     job = bare.run("", hog("")).job_id
-    assert bare.json("show")["labels"] == {"namespace": "lab", "pod": "train-0", "container": "main", "run": "lab/train"}
+    assert bare.json("show")["labels"] == {
+        "namespace": "lab",
+        "pod": "train-0",
+        "container": "main",
+        "run": "lab/train",
+    }
     metrics = until(lambda: bare.http("GET", "/metrics", tcp=True)[1])
     assert 'run="lab/train",namespace="lab",pod="train-0",container="main"} 1' in metrics
-    assert [bare.http("GET", f"/api/v1/{path}", tcp=True)[0] for path in ("jobs", f"jobs/{job}", "overview")] == [401] * 3
+    assert [bare.http("GET", f"/api/v1/{path}", tcp=True)[0] for path in ("jobs", f"jobs/{job}", "overview")] == [
+        401
+    ] * 3
 
 
 def test_without_a_name_the_only_running_job_is_meant_or_else_the_last(site):

@@ -31,7 +31,7 @@ def test_the_second_corpus_meets_every_target_but_the_time_left():
     last = scores.splitlines()[-1]
     for miss in last.split(";") if last != "every target met" else ():
         error = re.search(r"eta error (\d+)%", miss)
-        assert error and int(error[1]) <= 20, last  # the figure in docs/detection.md
+        assert error and int(error[1]) <= 20, last  # the figure in docs/measurements.md
 
 
 @pytest.mark.parametrize(("kind", "amount"), [("healthy", "60"), ("leaks", "30")])
@@ -118,7 +118,10 @@ FORMS = {
         ),
         [],
     ),
-    "psrecord's CSV": (table("elapsed_time,nproc,cpu,mem_real,mem_virtual", lambda t, kb: f"{t},1,9,{kb / 1024},0"), []),
+    "psrecord's CSV": (
+        table("elapsed_time,nproc,cpu,mem_real,mem_virtual", lambda t, kb: f"{t},1,9,{kb / 1024},0"),
+        [],
+    ),
     "pidstat, in 12 hours": (
         table(
             "Linux 6.1.0 (gpu1) \t01/31/2026 \t_x86_64_\t(2 CPU)\n\n11:58:59 PM UID PID minflt/s VSZ RSS %MEM Command",

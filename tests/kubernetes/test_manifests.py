@@ -21,14 +21,18 @@ def pod_of(folder):
     assert done.returncode == 0, done.stderr
     (job,) = (item for item in yaml.safe_load_all(done.stdout) if item["kind"] == "Job")
     pod = job["spec"]["template"]["spec"]
-    mounted = {mount["name"] for each in pod["initContainers"] + pod["containers"] for mount in each.get("volumeMounts", [])}
+    mounted = {
+        mount["name"] for each in pod["initContainers"] + pod["containers"] for mount in each.get("volumeMounts", [])
+    }
     assert mounted == {volume["name"] for volume in pod["volumes"]}
     return pod
 
 
 def with_component(folder, *containers):
     spec = {"template": {"spec": {"initContainers": [{"name": "fetch"}], "containers": containers}}}
-    (folder / "job.yaml").write_text(json.dumps({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a"}, "spec": spec}))
+    (folder / "job.yaml").write_text(
+        json.dumps({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a"}, "spec": spec})
+    )
     contents = {"resources": ["job.yaml"], "components": [os.path.relpath(ETC / "component", folder)]}
     (folder / "kustomization.yaml").write_text(json.dumps(contents))
     return folder
@@ -46,7 +50,12 @@ def test_the_component_keeps_what_a_job_has(tmp_path):
     own = {"name": "main", "command": ["python"], "args": ["a.py"], "env": [{"name": "A", "value": "b"}]}
     pod = pod_of(with_component(tmp_path, own, {"name": "sidecar"}))
     main, sidecar = pod["containers"]
-    assert (main["name"], main["command"][3:], main["args"], sidecar) == ("main", ["python"], ["a.py"], {"name": "sidecar"})
+    assert (main["name"], main["command"][3:], main["args"], sidecar) == (
+        "main",
+        ["python"],
+        ["a.py"],
+        {"name": "sidecar"},
+    )
     assert own["env"][0] in main["env"] and {"name": "fetch"} in pod["initContainers"] and "ownName" not in pod
 
 

@@ -61,5 +61,7 @@ def test_root_enters_a_container_that_cannot_see_our_files(site, yama):
     cause = until(lambda: site.why(job)["cause"], "a cause")
     assert cause["locations"][0] == {"file": "/var/tmp/train.py", "line": 5}
     site.ok("forget", job)
-    until(lambda: [path.name for path in Path(f"/proc/{pid}/root/var/tmp").iterdir()] == ["train.py"], "our files to go")
+    until(
+        lambda: [path.name for path in Path(f"/proc/{pid}/root/var/tmp").iterdir()] == ["train.py"], "our files to go"
+    )
     assert container.err == ""

@@ -13,7 +13,7 @@
 #include "record/run_growth.h"
 
 #define MAX_SITES 6
-#define MIN_DIFFERENCE MIB
+#define MIN_DIFFERENCE (2 * MIB)
 
 /* A job is often named after its script, so a file of that name does not make it a report. */
 static bool looks_like_report(const char *word) {

@@ -67,7 +67,8 @@ static void print_table(const json_t *jobs, size_t max_count, const char *line_e
         const json_t *if_live = json_text_is(job, "state", "finished") ? NULL : job;
         print_row(
             &layout,
-            (const char *[]){json_get_text(job, "id"), state_of(job), json_get_text(job, "verdict"),
+            (const char *[]){json_get_text(job, "id"), state_of(job),
+                             !if_live && json_text_is(job, "verdict", "starting") ? "-" : json_get_text(job, "verdict"),
                              output_size(if_live, "mem_bytes").text, output_size(job, "peak_bytes").text,
                              output_size(job, "limit_bytes").text, output_size(if_live, "gpu_bytes").text,
                              output_duration(if_live, "eta_s").text,

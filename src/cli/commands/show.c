@@ -79,11 +79,13 @@ static void print_resource(const json_t *resource, bool is_finished) {
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         append_figure(&text, resource, figures[i]);
     bool stands_in = json_text_is(resource, "kind", "gpu") && json_text_is(resource, "source", "framework");
-    print_field(kind, "%s: %s%s", json_get_text(resource, "verdict"), text.text,
-                stands_in ? " (by the framework's count; see `leakbrake doctor`)" : "");
+    print_field(kind, "%s: %s%s",
+                is_finished && json_text_is(resource, "verdict", "starting") ? "too short to judge"
+                                                                             : json_get_text(resource, "verdict"),
+                text.text, stands_in ? " (by the framework's count; see `leakbrake doctor`)" : "");
     bool grows = !isnan(json_get_number(resource, "rate_per_s"));
     if (grows)
-        print_field("", "%sit %s", is_finished ? "as it last stood: " : "", json_get_text(resource, "summary"));
+        print_field("", "it %s", is_finished ? outcome_past_growth(resource).text : json_get_text(resource, "summary"));
     if (!is_finished && json_get_number(resource, "eta_steps") >= 2)
         print_field("", "about %.0f steps are left", json_get_number(resource, "eta_steps"));
     if (grows || strcmp(kind, "memory") == 0)

@@ -29,8 +29,10 @@ static int fetch(const char *reference, const char *at, bool searches, json_t **
 static void print_top(const json_t *job, const json_t *top, size_t max_sites) {
     Text title = outcome_describe(job, true);
     if (!title.text[0])
-        text_append(&title, "%s %s", json_get_text(job, "name"), json_get_text(job, "summary"));
-    printf("%s.\n", text_printable(title.text).text);
+        text_append(&title, "%s %s", json_get_text(job, "name"), text_as_sentences(json_get_text(job, "summary")).text);
+    else
+        text_append(&title, ".");
+    output_line(title.text);
     breakdown_print(top, json_object_get(job, "source_lines"), max_sites, output_line);
 }
 

@@ -68,7 +68,9 @@ static void print_verdict(const Why *why) {
     Text name = text_printable(json_get_text(job, "name"));
     bool is_judged = !json_text_is(job, "verdict", "starting") && !json_text_is(job, "verdict", "steady");
     if (is_judged || !why->is_unwatched || !why->seen.text[0]) {
-        printf("%s %s\n  evidence: %s\n", name.text, json_get_text(job, "summary"), json_get_text(job, "evidence"));
+        printf("%s %s\n", name.text, text_as_sentences(json_get_text(job, "summary")).text);
+        if (!is_judged || !(json_get_number(job, "probes") > 0)) /* then nothing better follows */
+            printf("  evidence: %s\n", json_get_text(job, "evidence"));
         return;
     }
     printf("%s %s, and holds %s\n", name.text, why->seen.text, output_size(job, "mem_bytes").text);
@@ -104,13 +106,22 @@ static void print_memory(const Why *why) {
         breakdown_print(top, lines, MAX_SITES, output_line);
 }
 
+/* Only its counts have moved on. */
+static bool says_the_same(const json_t *cause, const json_t *earlier) {
+    static const char *const keys[] = {"kind", "locations", "holder", "advice"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (!json_equal(json_object_get(cause, keys[i]), json_object_get(earlier, keys[i])))
+            return false;
+    return true;
+}
+
 static void print_answer(const Why *why) {
     const json_t *job = why->follower.job, *cause = json_object_get(job, "cause");
     if (!why->printed)
         print_verdict(why);
     if (!json_is_object(cause))
         cause_line_to_output(explain_no_cause(job, why->was_asked).text);
-    else if (!why->printed || !json_text_is(cause, "summary", json_get_text(why->printed, "summary")))
+    else if (!why->printed || !says_the_same(cause, why->printed))
         cause_print(cause, cause_line_to_output);
     else
         cause_line_to_output(json_get_flag(job, "probe_asked") && !why->is_unwatched

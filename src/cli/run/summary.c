@@ -27,13 +27,13 @@ static void append_actions(Text *text, const json_t *job) {
             continue;
         text_append(text, "%s%s",
                     seen                              ? ", "
-                    : json_get_flag(event, "dry_run") ? "; it would have been "
-                                                      : "; it was ",
+                    : json_get_flag(event, "dry_run") ? " It would have been "
+                                                      : " It was ",
                     done[kind]);
         seen |= 1U << kind;
     }
-    if (!seen)
-        text_append(text, "; no action was taken");
+    if (seen)
+        text_append(text, ".");
 }
 
 static void append_gpu_peaks(Text *text, const json_t *job) {
@@ -45,7 +45,7 @@ static void append_gpu_peaks(Text *text, const json_t *job) {
 }
 
 /* The answer of `size`. Only the daemon knows the earlier runs. */
-static void append_advice(Text *text, const AttemptResult *result) {
+static void print_advice(const AttemptResult *result) {
     CLEANUP(record_destroy) Record *record = post_mortem_complete(record_from_store(result->job));
     json_auto_t *size = NULL;
     Error ignored;
@@ -54,17 +54,14 @@ static void append_advice(Text *text, const AttemptResult *result) {
          client_call(&result->socket, "GET", client_job_path(record->id, "/size").text, NULL, &size, &ignored) < 0))
         sizing_make(record, &(List){0}, (Horizon){NAN, NAN}, &size, &ignored);
     if (*json_get_text(size, "advice"))
-        text_append(text, " %s", json_get_text(size, "advice"));
+        log_line("  %s", json_get_text(size, "advice"));
 }
 
-/* The alert itself may have scrolled away hours ago. */
-static void repeat_alerts(const json_t *job) {
-    size_t index;
-    json_t *alert;
-    json_array_foreach (json_object_get(job, "alerts"), index, alert)
-        if (!json_text_is(alert, "state", "resolved") && *json_get_text(alert, "verdict"))
-            log_line("  the alert of %s, as it last stood: %s",
-                     output_clock(json_get_number(alert, "raised_unix_s")).text, json_get_text(alert, "message"));
+static void append_verdict(Text *text, const json_t *job) {
+    if (json_text_is(job, "verdict", "starting"))
+        text_append(text, " It was too short to judge.");
+    else
+        text_append(text, " It %s.", outcome_past_growth(job).text);
 }
 
 void summary_print(const AttemptResult *result) {
@@ -75,25 +72,25 @@ void summary_print(const AttemptResult *result) {
     if (!text.text[0]) /* the daemon did not hear of its exit, or some of it outlived SIGKILL */
         text_append(&text, "%s ran for %s", name, duration_phrase(result->seconds).text);
     log_start_line();
-    if (*json_get_text(outcome, "detail")) {
-        log_line("%s.", text.text);
+    log_line("%s.", text.text);
+    if (*json_get_text(outcome, "detail"))
         outcome_print_lines(job, cause_line_to_log);
-        text = (Text){"  Its peak was"};
-    } else {
-        text_append(&text, ": peak");
+    text = (Text){""};
+    if (json_get_number(job, "peak_bytes") > 0) {
+        text_append(&text, " Its peak was %s", output_size(job, "peak_bytes").text);
+        append_gpu_peaks(&text, job);
+        text_append(&text, ".");
     }
-    text_append(&text, " %s", output_size(job, "peak_bytes").text);
-    append_gpu_peaks(&text, job);
-    text_append(&text, ", verdict %s", json_get_text(job, "verdict"));
+    append_verdict(&text, job);
     append_actions(&text, job);
-    text_append(&text, ".");
-    append_advice(&text, result);
-    log_line("%s", text.text);
-    repeat_alerts(job);
+    log_line(" %s", text.text);
+    print_advice(result);
     const json_t *cause = json_object_get(job, "cause");
     bool is_peak = !json_any_text_is(json_object_get(job, "events"), "kind", "cause"); /* as with --explain-peak */
-    if (json_is_object(cause) && (is_peak || json_any_text_is(json_object_get(job, "alerts"), "state", "ended")))
+    if (json_is_object(cause) && is_peak)
         cause_print(cause, cause_line_to_log);
+    else if (json_is_object(cause) && json_any_text_is(json_object_get(job, "alerts"), "state", "ended"))
+        cause_print_first_line(cause, cause_line_to_log); /* the alert may have scrolled away hours ago */
     if (json_text_is(outcome, "kind", "out_of_memory") || json_get_number(job, "exit_signal") == SIGKILL ||
         (*json_get_text(job, "ended_by") && !json_text_is(job, "ended_by", "request")) ||
         (json_text_is(outcome, "kind", "failure") &&

@@ -108,6 +108,10 @@ def _container_advice(entry: Entry, each: float) -> tuple[str, str]:
         )
     if entry.kind == "cache":
         return "", "Give the cache a maxsize, or keys that repeat."
+    if entry.kind in ("dict", "defaultdict", "OrderedDict", "Counter"):
+        return "", "Delete each entry once it has been used. If it is a cache, bound it, as functools.lru_cache does."
+    if entry.kind == "set":
+        return "", "Discard each item once it has been used, or clear the set now and then."
     return "", "Clear it when its items have been used, keep only a summary, or give it a bound (deque(maxlen=...))."
 
 

@@ -76,7 +76,10 @@ def node(images):
     sh(f"mkdir -m 777 {WORK}/checkpoints")
     volume = {"capacity": {"storage": "10Mi"}, "accessModes": ["ReadWriteOnce"]}
     volume["hostPath"] = {"path": f"{WORK}/checkpoints"}
-    write(folder / "disk.yaml", {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "a"}, "spec": volume})
+    write(
+        folder / "disk.yaml",
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "a"}, "spec": volume},
+    )
     launcher = [
         {"op": "replace", "path": "/spec/template/spec/containers/0/command/3", "value": TORCHRUN},
         *(add("containers/0/command/3", word) for word in ("-c", "python3")),
@@ -124,7 +127,9 @@ def test_two_pods_of_one_run_give_one_notification_that_names_the_rank(node, bar
         (bare.directory / name).write_text(re.sub(old, new, (bare.directory / name).read_text()))
     flags = ["--storage.path=silences", "--cluster.listen-address=", "--web.listen-address=127.0.0.1:9093"]
     bare.start("prometheus-alertmanager", "--config.file=alertmanager.yml", *flags)
-    bare.start("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address=127.0.0.1:9090")
+    bare.start(
+        "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address=127.0.0.1:9090"
+    )
     (notification,) = until(lambda: receiver.got.get("/hook"), "a notification", LONG)
     (alert,) = notification["alerts"]
     labels = alert["labels"]
@@ -138,7 +143,10 @@ def test_two_pods_of_one_run_give_one_notification_that_names_the_rank(node, bar
 def test_a_leaker_is_ended_before_the_kernel_does_it_and_its_neighbour_lives(node):
     end = end_of("leaker")
     assert (end["exitCode"], end["reason"]) == (124, "Error"), end
-    assert re.search(r"Message: +leakbrake: .* was ended.*\n(.*\n)* *<string>:4", sh(f"kubectl describe pod {name_when('leaker', 'terminated')}"))
+    assert re.search(
+        r"Message: +leakbrake: .* was ended.*\n(.*\n)* *<string>:4",
+        sh(f"kubectl describe pod {name_when('leaker', 'terminated')}"),
+    )
     assert "100 MiB  <string>:3" in sh(f"kubectl exec {name_when('steady', 'running')} -c main -- leakbrake top")
 
 
