@@ -109,7 +109,7 @@ Text explain_decision(const Job *job, Decision decision, const Blame *blame, boo
     append_reason(&text, job, decision, blame);
     text_append(&text, "; ");
     if (dry_run)
-        text_append(&text, "this is a dry run, or leakbrake would %s it now", action_name(decision.action));
+        text_append(&text, "this is a dry run: would %s it now", action_name(decision.action));
     else if (decision.action == ACTION_ALERT)
         text_append(&text, RUNS_ON);
     else if (decision.action == ACTION_CHECKPOINT)

@@ -1,4 +1,4 @@
-"""target.py KIND - keeps checking its own work. It answers each real-time signal with a dot, and exits with 0 on TERM."""
+"""target.py KIND - checks its own work. It answers each real-time signal with a dot, and exits with 0 on TERM."""
 
 import ctypes
 import hashlib

@@ -144,7 +144,7 @@ test("ranks are listed, and the machine's reserve is announced", async ({ page, 
   const launch = `for rank in 0 1; do RANK=$rank LOCAL_RANK=$rank "$0" -b 2$rank & done; wait`;
   const { id } = await bare.run("--name ranks", ["sh", "-c", launch, ...hog()]);
   await page.goto(await bare.link());
-  await expect(region(page, "Open alerts")).toContainText("reserve");
+  await expect(region(page, "Open alerts")).toContainText(/the machine has only .* free/i);
   await expect(headline(page)).toHaveText(/The machine is out of memory|1 job is at its limit/);
   await page.goto(await bare.link(id));
   await expect(region(page, "Ranks").getByRole("row")).toHaveText([/^Rank/, /^0\d+20/, /^1\d+21/]);

@@ -26,7 +26,7 @@ test("a death is explained on the overview, the job's page and its report", asyn
   await site.waitFor(id, (job) => job.state === "finished" && job.source_lines?.[`${site.directory}/train.py:7`]);
   await page.goto(await site.link());
   await expect(row(page, "train.py")).toContainText(/Out of memory.*, after .*train.py:7/);
-  await page.getByRole("link", { name: "train.py" }).click();
+  await page.getByRole("link", { name: "train.py", exact: true }).click();
   await expectDeath(page);
   await page.goto(`file://${site.write("report.html", await site.call("export", id, "--html"))}`);
   await expectDeath(page);

@@ -96,7 +96,7 @@ test("a slow or failed Stop or Mute says so, and can be cancelled or dismissed",
   await expect(page.getByRole("alert")).toContainText("Cancelled");
   await button(page, "Dismiss").click();
 
-  await button(page, "Mute").click();
+  await button(page, "Mute").first().click();
   await expect(button(page, "Muting…")).toBeVisible();
   await expect.poll(() => held.length).toBe(2);
   await held[1].abort();

@@ -19,7 +19,7 @@ def test_the_leaking_rank_is_named_and_the_job_ends_as_a_whole(site, probe):
     launcher = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} --signals-to-handle SIGTERM,SIGUSR1"
     torchrun = [framework_python("torch"), "-m", "torch.distributed.run", *launcher.split(), SCRIPT]
     run = site.run(f"--limit 3G --checkpoint-signal USR1 --grace 3s {probe}", torchrun)
-    run.says("is leaking.*it is rank 1 that grows", LONG)
+    run.says("is leaking.*It is rank 1 that grows", LONG)
     job = site.wait_for(run.job_id, lambda view: probe or (view["cause"] or {}).get("holder"), LONG)
     assert [rank["rank"] for rank in job["ranks"]] == [0, 1] and job["leaking_rank"] == job["alerts"][0]["rank"] == 1
     if not probe:

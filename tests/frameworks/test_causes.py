@@ -103,8 +103,10 @@ def test_a_finite_cache_gets_its_size_and_an_unused_pipeline_none(site):
     """
     (site.directory / "train.py").write_text(textwrap.dedent(code))
     run = site.run("--limit 3G --on-leak terminate", [framework_python("tf"), "train.py"])
-    run.says("will level off near .* the alert is resolved", LONG)
-    job = site.show(run.job_id)
+    site.wait_for(run.job_id, lambda job: job["elapsed_s"] > 80, LONG)  # long enough for a leak to be ended
+    job = site.why(run.job_id)
+    size = site.json("size", run.job_id)
+    assert size["basis"] == "plateau" and size["need_bytes"] > 20_000 << 16
     assert sorted(job["probe_notes"]) == [
         "tf.data's cache() holds 20000 elements of 64 KiB, 1.22 GiB in all",
         "tf.data's prefetch() holds 3 elements of 512 KiB, 1.5 MiB in all",

@@ -60,7 +60,7 @@ def test_a_leak_is_told_from_its_neighbour_a_pool_and_a_cache(bare):
     assert alert["device"] == "0" and alert["resource"].startswith("gpu") and job["verdict"] == "leak"
     assert 0.7 < job["eta_s"] * 16 * MIB / (2048 * MIB - job["gpu_bytes"]) < 1.4
     assert leaker.finish() == 124
-    assert "has reached its limit of 2 GiB" in leaker.err and "use --gpu-limit" in leaker.err
+    assert "has reached its limit of 2 GiB" in leaker.err and "try --gpu-limit" in leaker.err
     job = bare.show(leaker.job_id)
     assert job["gpu_unreleased_bytes"] == 0 and [alert["kind"] for alert in job["alerts"]] == ["leak", "limit"]
     assert "outputs.append(output)" in leaker.err

@@ -87,7 +87,7 @@ def test_a_job_that_drains_unified_memory_is_named_and_not_ended(bare):
     bare.start_daemon("--reserve", "1M", "--state-dir", "state")
     run = bare.run("", hog(""))
     hold(bare, run.ready_pid, "0 compute 900000")
-    run.says("whose memory is the machine's own.*give a --gpu-limit")
+    run.says("whose memory is the machine's own.*Give a --gpu-limit")
     bare.daemon.terminate()
     bare.daemon.finish()
     bare.start_daemon("--reserve", "99.9%", "--state-dir", "state")

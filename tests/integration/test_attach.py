@@ -107,7 +107,8 @@ WORKERS = """
         for method in ("fork", "spawn"):
             multiprocessing.get_context(method).Process(target=work, args=(100_000,)).start()
     if __name__ == "__main__":
-        workers = [multiprocessing.get_context(method).Process(target=work, args=(100_000,)) for method in ("fork", "spawn")]
+        contexts = map(multiprocessing.get_context, ("fork", "spawn"))
+        workers = [context.Process(target=work, args=(100_000,)) for context in contexts]
         for worker in workers:
             worker.start()
         threading.Thread(target=start_more).start()

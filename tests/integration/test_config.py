@@ -109,7 +109,7 @@ def test_a_maximum_holds_whatever_the_job_asks_for(bare):
     )
     nobody = as_nobody(bare)
     run = bare.run("--limit 1G --on-limit alert --dry-run", ["./hog", "-r", "100", "-w", "go"], **nobody)
-    run.says("gets less than it asked for.*the limit is at most 100 MiB")
+    run.says("gets less than it asked for.*The limit is at most 100 MiB")
     for change in ("--limit 101M", "--limit none", "--on-limit alert", "--dry-run", "--grace 1h"):
         assert "administrator" in bare.call("set", run.job_id, *change.split(), **nobody).stderr
     assert "administrator" in bare.call("forget", run.job_id, **nobody).stderr
@@ -142,7 +142,7 @@ def test_one_users_flood_does_not_blind_it_for_another(bare):
     )
     nobody = as_nobody(bare)
     crowd = bare.run("", ["sh", "-c", "for i in $(seq 20); do sleep 1000 & done; wait"], **nobody)
-    crowd.says("only 6 are counted")
+    crowd.says("Only 6 are counted")
     assert "too many processes" in bare.call("run", "true", **nobody).stderr
     bare.ok("forget", crowd.job_id)
     assert all(bare.run("", ["sleep", "1000"], **nobody).job_id for _ in range(2))

@@ -98,7 +98,7 @@ def test_on_leak_spares_a_job_whose_growth_is_over_when_it_would_act(quick, reac
     """
     runs = [quick.run(f"--no-probe --on-leak {action}", python(code)) for action in ("terminate", "pause", "throttle")]
     for run in runs:
-        run.says("is leaking(.|\n)*the alert is resolved")
+        run.says("is leaking(.|\n)*The alert is resolved")
         assert not ACTIONS & set(kinds(quick.show(run.job_id)))
 
 

@@ -28,8 +28,9 @@ def test_many_callers_of_one_function_count_together_also_after_a_rebuild(site):
     run.says("ready")
     (site.directory / "program").unlink()
     build(site, "cc", "habits.c", "-g", "-pthread")
-    cause = cause_of(site, run)
-    assert cause["function"] == "decode_frame" and cause["explained_share"] > 0.7
+    # Its hundreds of stacks get their names a few dozen at a time.
+    cause = until(lambda: (found := cause_of(site, run))["explained_share"] > 0.7 and found, "most of the growth")
+    assert cause["function"] == "decode_frame"
 
 
 def test_a_stripped_program_gets_an_offset(site):

@@ -140,8 +140,8 @@ def test_alarms_come_with_their_causes(site):
         job = site.show(run.job_id)
         assert job["cause"]["kind"] == job["alerts"][0]["cause"]["kind"] == kind
     assert "worker.py:10   kept[step] = batch" in worker.err
-    ring.says("will level off near .* the alert is resolved")
-    assert site.show(ring.job_id)["state"] == "running"
+    job = site.wait_for(ring.job_id, lambda job: job["elapsed_s"] > 60)
+    assert job["state"] == "running" and "levelling off near" in job["summary"]
 
 
 def test_a_blow_up_is_explained_before_it_is_ended(site):

@@ -115,8 +115,8 @@ def test_summary_and_report(site):
     assert (report["name"], report["state"], report["exit_code"]) == ("fit", "finished", 0)
     assert (report["labels"], report["limit_bytes"]) == ({"team": "a=b"}, 1536 * MIB)
     assert 100 * MIB <= report["peak_bytes"] < 120 * MIB
-    summary = run.err.splitlines()[-1]
-    assert "fit finished" in summary and "no action" in summary and "--limit 1" in summary
+    outcome, figures, advice = run.err.splitlines()[-3:]
+    assert "fit finished" in outcome and "Its peak was 10" in figures and "--limit 12" in advice
 
 
 def test_what_the_command_leaves_behind_stays_watched(site):

@@ -175,7 +175,7 @@ def test_leaks_are_reported_explained_and_answered(quick):
 
     filled.says("is leaking")
     (site.directory / "enough").touch()
-    filled.says("the alert is resolved")
+    filled.says("The alert is resolved")
     assert [alert["state"] for alert in site.json("alerts") if alert["job_id"] == filled.job_id] == ["resolved"]
     assert site.show(paused.job_id)["state"] == "running"
     assert site.show(steady.job_id)["verdict"] == "steady" and site.show(steady.job_id)["alerts"] == []

@@ -28,7 +28,7 @@ from .effort import Interrupted, pause
 from .gpu_history import GpuHistory
 from .heap import Entry, take_snapshot
 from .hints import Any
-from .measured import PILES, Measured
+from .measured import MAIN_SHARE, PILES, Measured
 from .preallocated import Preallocated
 from .source import Source
 from .stacks import Profile, resident_bytes
@@ -157,7 +157,9 @@ class Inquiry:
             return largest
         if not final:
             return None
-        of_pipeline = next(tf_data.find(self.buffers, self.leaked, self.source), None) if self.rate else None
+        measured_share = (self.measured.kind == "allocation" and self.measured.cause and self.measured.cause.share) or 0
+        live_share = measured_share if measured_share >= MAIN_SHARE else 1
+        of_pipeline = next(tf_data.find(self.buffers, self.leaked, live_share, self.source), None) if self.rate else None
         suspect = next((cause for cause in causes if cause.traits & self.measured.clues), None)
         if of_pipeline or (suspect and self.measured.cause):
             return of_pipeline or (self.measured.kept_by(suspect) if suspect else None)

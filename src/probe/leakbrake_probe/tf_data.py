@@ -80,10 +80,11 @@ def buffers(snapshot: Snapshot, source: Source) -> list[Buffer]:
     return [buffer for buffer in found if buffer]
 
 
-def find(found: list[Buffer], leaked: float, source: Source) -> Iterator[Cause]:
-    """For growth that no Python object explains. `leaked` is how much of it there has been."""
+def find(found: list[Buffer], leaked: float, live_share: float, source: Source) -> Iterator[Cause]:
+    """For growth that no Python object explains. `leaked` is how much of it there has been, and `live_share` the part
+    of that which is not freed heap between the elements."""
     unbounded = [buffer for buffer in found if buffer.most_bytes is None and buffer.method == "cache"]
-    total = sum(buffer.most_bytes or 0 for buffer in found)
+    total = sum(buffer.most_bytes or 0 for buffer in found) / live_share
     if not unbounded and total < leaked:  # they are full by now, so it is something else
         return
     largest = unbounded[0] if unbounded else max(found, key=lambda buffer: buffer.most_bytes or 0)

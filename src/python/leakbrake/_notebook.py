@@ -101,10 +101,12 @@ class Session:
         if flags and (command == "why" or flags[-1].removeprefix("--at=") not in ("now", "peak")):
             raise ValueError("write %leakbrake why, %leakbrake top, or %leakbrake top --at peak")
         view = _link.command("why", str(self.job.id)) if command == "why" else {}
-        if view.get("cause") and not view["cause"]["is_past"]:
-            return _top.describe_cause(view["cause"], self.name_place)
+        has_cause = view.get("cause") and not view["cause"]["is_past"]
+        found = _top.describe_cause(view["cause"], self.name_place) if has_cause else ""
+        if found and (view["cause"]["holder"] or view["verdict"] not in ("starting", "steady")):
+            return found
         top = _top.describe(_link.command("top", *flags, str(self.job.id)), self.name_place)
-        return f"Nothing in this kernel is growing now.\n{top}" if view else top
+        return f"{found or 'Nothing in this kernel is growing now.'}\n{top}" if view else top
 
     def magic(self, line: str) -> None:
         """%leakbrake [OPTIONS]: change the kernel's options, as with --limit 8G, and show where it stands.

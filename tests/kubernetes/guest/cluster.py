@@ -49,7 +49,7 @@ FILES = {
     },
 }
 SERVICES = {
-    "etcd": "--data-dir=/run/etcd --unsafe-no-fsync --log-level=error",
+    "etcd": "--data-dir=/run/etcd --unsafe-no-fsync",
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address={ADDRESS}
         --cert-dir={WORK}/certificates --token-auth-file={WORK}/tokens --service-cluster-ip-range=10.1.0.0/24 {GATES}
         --service-account-issuer=test --service-account-key-file=/mnt/accounts.key --enable-priority-and-fairness=false
@@ -73,7 +73,7 @@ def sh(command, check=True, **options):
 def start(*names):
     for name in names:
         flags = " ".join(SERVICES[name].split())
-        sh(f"systemd-run -u {name} -p Restart=always -p Delegate=yes -E GOGC $(command -v {name}) {flags}")
+        sh(f"systemd-run -u our-{name} -p Restart=always -p StartLimitIntervalSec=0 -p Delegate=yes -E GOGC $(command -v {name}) {flags}")
 
 
 def get(path):
@@ -87,7 +87,7 @@ def build_images():
     sh(f"mkdir -p {WORK} && mkfs.ext4 -q /dev/nvme0n3 && mount /dev/nvme0n3 {WORK}")
     for path, contents in FILES.items():
         Path(path).write_text(contents if isinstance(contents, str) else json.dumps(contents))
-    sh(f"ip address add {ADDRESS}/32 dev lo; touch /etc/hosts /etc/resolv.conf; systemd-machine-id-setup")
+    sh(f"ip address add {ADDRESS}/32 dev lo; echo 127.0.0.1 localhost >/etc/hosts; : >/etc/resolv.conf; systemd-machine-id-setup")
     path = "--change 'ENV PATH=/usr/local/bin:/usr/bin:/bin'"
     sh(f"podman import {path} /mnt/debian.tar docker.io/library/debian:bookworm-slim")
     sh(f"podman import {path} /mnt/python.tar {PYTHON_IMAGE}")
@@ -100,12 +100,12 @@ def start_node():
     for image in (PYTHON_IMAGE, OUR_IMAGE, "docker.io/library/pause:1"):
         sh(f"podman save {image} | ctr -n k8s.io images import --snapshotter native -")
     sh("podman rmi --all --force")
-    until(lambda: get("/api/v1/namespaces/default/services/kubernetes"), "the API server", LONG)
+    until(lambda: get("/api/v1/namespaces/default/services/kubernetes"), "the API server", LONG / 3)
     start("kubelet", "kube-controller-manager", "kube-scheduler")
-    until(lambda: get("/api/v1/nodes/node"), "the node", LONG)
+    until(lambda: get("/api/v1/nodes/node"), "the node", LONG / 3)
 
 
 def logs():
     events = get("/api/v1/events").get("items", [])
     told = "\n".join(f"{event['involvedObject']['name']}: {event.get('message')}" for event in events[-40:])
-    return told + "".join(sh(f"journalctl -o cat -n 12 -u {name} | cut -c-400") for name in SERVICES)
+    return told + "".join(sh(f"journalctl -o cat -n 12 -u our-{name} | cut -c-400") for name in SERVICES)

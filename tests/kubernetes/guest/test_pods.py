@@ -68,7 +68,10 @@ def scraped_at(port):
 
 @pytest.fixture(scope="module")
 def node(images):
-    cluster.start_node()
+    try:
+        cluster.start_node()
+    except AssertionError:
+        pytest.fail(cluster.logs())
     folder = WORK / "manifests"
     shutil.copytree(ETC / "kubernetes", folder / "ours")
     write(folder / "users/jobs.yaml", *map(users_job, SCRIPTS))
