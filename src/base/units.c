@@ -129,12 +129,15 @@ int moment_parse(const char *text, double now_unix_s, double *ret_unix_s, Error 
         is_date = rest && !*rest && date.tm_year >= 70;
     }
     date.tm_isdst = -1;
-    double ago_s = 0;
+    int written_day = date.tm_mday;
+    double at_unix_s = (double)mktime(&date), ago_s = 0;
+    if (is_date && days_ago < 0 && date.tm_mday != written_day) /* mktime() moves it into the next month */
+        return error_set(error, -EINVAL, "'%.60s' is not a date; that month has no day %d", text, written_day);
     /* A bare number could be a year, or seconds since 1970. */
     int r = is_date ? 0 : !text[strspn(text, "0123456789.")] ? -EINVAL : duration_parse(text, &ago_s, error);
     if (r == -EINVAL)
         return error_set(error, r, "'%.60s' is not a time; write it like 7d, 12h, yesterday or 2026-03-01", text);
-    *ret_unix_s = is_date ? (double)mktime(&date) : now_unix_s - ago_s;
+    *ret_unix_s = is_date ? at_unix_s : now_unix_s - ago_s;
     return r;
 }
 

@@ -84,6 +84,8 @@ def test_causes_alerts_and_lists_keep_their_text(bare, released):
     assert before[0]["cause"]["locations"][0]["line"] == 4
     serve(bare, LEAKBRAKED)
     after = everything()
+    assert bare.json("usage")[0]["older_jobs"] == 1
+    assert bare.json("size", run.job_id)["is_lower_bound"] and bare.ok("compare", run.job_id, run.job_id)
     assert [(old, new) for old, new in zip(before, after) if not is_kept(old, new)] == []
 
 

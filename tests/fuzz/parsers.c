@@ -88,6 +88,8 @@ static void fuzz_values(char *text, UNUSED size_t size) {
                size_suggest_limit(amount.bytes).text[0]);
     if (duration_parse(text, &seconds, &error) >= 0)
         assert(seconds >= 0 && duration_phrase(seconds).text[0]);
+    if (moment_parse(text, 1.8e9, &seconds, &error) >= 0)
+        assert(isfinite(seconds));
     if (signal_parse(text, &signal, &error) >= 0)
         assert(signal > 0 && signal <= 64 && signal_phrase(signal).text[0]);
     gate_parse_growth(text, &(Gate){0}, &error);

@@ -64,6 +64,10 @@ def test_a_leak_is_told_from_its_neighbour_a_pool_and_a_cache(bare):
     job = bare.show(leaker.job_id)
     assert job["gpu_unreleased_bytes"] == 0 and [alert["kind"] for alert in job["alerts"]] == ["leak", "limit"]
     assert "outputs.append(output)" in leaker.err
+    (size,) = bare.json("size", leaker.job_id)["gpus"]
+    assert size["is_lower_bound"] and size["need_bytes"] >= 2000 * MIB
+    (used,) = bare.json("usage")
+    assert 0 < used["gpu_used_gib_hours"] and used["gpu_limit_gib_hours"] > 0
 
     pool.says("is leaking .* of tensors on GPU 1. It runs out of room at 7.5")
     assert resources(bare.show(pool.job_id))["1"]["verdict"] == "steady"

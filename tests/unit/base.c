@@ -53,6 +53,25 @@ TEST(phrases) {
     assert_string_equal(duration_phrase(6000).text, "1 h 40 min");
     assert_string_equal(size_suggest_limit(500 * MIB).text, "640M");
     assert_string_equal(size_suggest_limit(15 * GIB).text, "20G");
+    assert_string_equal(duration_range_phrase(116, 360).text, "2 to 6 min");
+    assert_string_equal(duration_range_phrase(20, 200).text, "20 to 200 s");
+    assert_true(size_round_up(721 * MIB) == 730 * MIB && size_round_up(23.1 * GIB) == 24 * GIB);
+    assert_string_equal(text_as_sentences("a.py grew (3 s; 4 s); see `x; y`").text,
+                        "a.py grew (3 s; 4 s). See `x; y`.");
+}
+
+TEST(moments_as_people_type_them) {
+    double now = 1.8e9, day, later;
+    Error error;
+    assert_true(moment_parse("7d", now, &day, &error) >= 0 && day == now - 7 * 86400);
+    assert_true(moment_parse("2026-02-01", now, &day, &error) >= 0);
+    assert_true(moment_parse("2026/2/1", now, &later, &error) >= 0 && later == day);
+    assert_true(moment_parse("2026-02-01 14:30", now, &later, &error) >= 0 && later == day + 14.5 * 3600);
+    assert_true(moment_parse("Today", now, &later, &error) >= 0 && later <= now && later > now - 25 * 3600);
+    assert_true(moment_parse("yesterday", now, &day, &error) >= 0 && later - day >= 23 * 3600);
+    static const char *const doubtful[] = {"2026", "01/02/2026", "2026-02-31", "26-02-01", ""};
+    for (size_t i = 0; i < COUNT_OF(doubtful); i++)
+        assert_int_equal(moment_parse(doubtful[i], now, &day, &error), -EINVAL);
 }
 
 TEST(users_text_stays_text) {
@@ -82,8 +101,9 @@ TEST(utf16_in_both_byte_orders) {
 
 int test_base(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes_as_people_type_them), cmocka_unit_test(doubtful_sizes_are_refused),
-        cmocka_unit_test(durations_and_signals),     cmocka_unit_test(phrases),
-        cmocka_unit_test(utf16_in_both_byte_orders), cmocka_unit_test(users_text_stays_text)};
+        cmocka_unit_test(sizes_as_people_type_them),  cmocka_unit_test(doubtful_sizes_are_refused),
+        cmocka_unit_test(durations_and_signals),      cmocka_unit_test(phrases),
+        cmocka_unit_test(utf16_in_both_byte_orders),  cmocka_unit_test(users_text_stays_text),
+        cmocka_unit_test(moments_as_people_type_them)};
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }

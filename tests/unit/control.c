@@ -227,7 +227,7 @@ TEST(a_restart_takes_up_what_runs_and_closes_what_does_not) {
 
 TEST(a_job_stays_in_memory_while_an_older_query_may_lack_it) {
     Path id = watch(MOCK_PID, "");
-    Fetch *fetch = archive_fetch(&(Query){QUERY_LATEST, QUERY_ANY_OWNER, .limit = 1});
+    Fetch *fetch = archive_fetch(&(Query){QUERY_LATEST, QUERY_ANY_OWNER, .limit = 1}, NULL);
     end_process(MOCK_PID, &id);
     assert_non_null(registry_find_id(&mock_api.guard->registry, id.text));
     fetch_release(&fetch);
