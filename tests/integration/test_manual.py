@@ -55,9 +55,7 @@ def test_the_commands_of_the_readme_work(quick):
         return [sys.executable if word == "python" else word for word in shlex.split(line)[1:]]
 
     run = quick.start(LEAKBRAKE, *words(re.search(r"^\$ (leakbrake run .*)", text, re.MULTILINE)[1]))
-    run.says(
-        r"train.py is leaking .* per step \(.*\)\. It reaches its limit of 2 GiB in .* \(\d+ to \d+ min\)\.\n"
-    )
+    run.says(r"train.py is leaking .* per step \(.*\)\. It reaches its limit of 2 GiB in .* \(\d+ to \d+ min\)\.\n")
     run.says(r"train.py:4   vectors.append(.*\n)*.*`vectors` gains")
     questions = re.findall(r"\| `(leakbrake [^`]*[^.])` \|", text)
     assert len(questions) >= 4

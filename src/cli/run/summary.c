@@ -26,7 +26,7 @@ static void append_actions(Text *text, const json_t *job) {
         if (kind < 0 || seen >> kind & 1)
             continue;
         text_append(text, "%s%s",
-                    seen                              ? ", "
+                    seen                              ? ", then "
                     : json_get_flag(event, "dry_run") ? " It would have been "
                                                       : " It was ",
                     done[kind]);

@@ -159,7 +159,9 @@ class Inquiry:
             return None
         measured_share = (self.measured.kind == "allocation" and self.measured.cause and self.measured.cause.share) or 0
         live_share = measured_share if measured_share >= MAIN_SHARE else 1
-        of_pipeline = next(tf_data.find(self.buffers, self.leaked, live_share, self.source), None) if self.rate else None
+        of_pipeline = (
+            next(tf_data.find(self.buffers, self.leaked, live_share, self.source), None) if self.rate else None
+        )
         suspect = next((cause for cause in causes if cause.traits & self.measured.clues), None)
         if of_pipeline or (suspect and self.measured.cause):
             return of_pipeline or (self.measured.kept_by(suspect) if suspect else None)

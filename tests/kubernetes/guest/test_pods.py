@@ -24,7 +24,7 @@ while True:
     time.sleep(0.3)
 """,
     # Nothing can stop it in time: a stop signal takes effect only after the one system call that fills it.
-    "sudden": """import ctypes, mmap, time
+    "sudden": """import mmap, time
 time.sleep(10)
 block = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
 block.madvise(23)  # MADV_POPULATE_WRITE
@@ -48,7 +48,8 @@ def add(path, value):
 
 def users_job(name):
     container = {"name": "main", "image": "python:3.12-slim", "command": ["python3", "-uc", SCRIPTS[name]]}
-    container["resources"] = {"limits": {"memory": "300Mi"}}
+    # This kubelet resizes only a container that has a limit on its processor time too.
+    container["resources"] = {"limits": {"memory": "300Mi", "cpu": "2"}, "requests": {"cpu": "100m"}}
     pod = {"restartPolicy": "Never", "containers": [container]}
     spec = {"backoffLimit": 0, "template": {"spec": pod}}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
@@ -146,10 +147,8 @@ def test_two_pods_of_one_run_give_one_notification_that_names_the_rank(node, bar
 def test_a_leaker_is_ended_before_the_kernel_does_it_and_its_neighbour_lives(node):
     end = end_of("leaker")
     assert (end["exitCode"], end["reason"]) == (124, "Error"), end
-    assert re.search(
-        r"Message: +leakbrake: .* was ended.*\n(.*\n)* *<string>:4",
-        sh(f"kubectl describe pod {name_when('leaker', 'terminated')}"),
-    )
+    described = sh(f"kubectl describe pod {name_when('leaker', 'terminated')}")
+    assert re.search(r"Message: +leakbrake: .* was ended.*\n(.*\n)* *<string>:4", described)
     assert "100 MiB  <string>:3" in sh(f"kubectl exec {name_when('steady', 'running')} -c main -- leakbrake top")
 
 
