@@ -144,9 +144,11 @@ static int size_resource(const Record *record, const ResourceFigures *resource, 
     Sizing sizing = {"peak", peak_of(record, resource), NAN, NAN, 1, doubt_about(record), {""}, growth};
     bool has_horizon = !isnan(horizon.steps) || !isnan(horizon.seconds), grows = growth.per_s > 0;
     bool can_project = grows && has_horizon && (isnan(horizon.steps) || growth.per_step * steps_of(figures) > 0);
-    if (grows && has_horizon && !can_project && isnan(growth.plateau))
-        return error_set(error, -EINVAL, "%s grows, but not from one step to the next that was counted; use --for TIME",
-                         record->id);
+    if (grows && has_horizon && !can_project && isnan(growth.plateau)) {
+        error_set(error, -EINVAL, "%s grows, but not from one step to the next that was counted; use --for TIME",
+                  record->id);
+        return -EINVAL;
+    }
     if (can_project)
         project(&sizing, figures, resource, horizon);
     if (can_project ? growth.plateau < sizing.need : !isnan(growth.plateau)) {

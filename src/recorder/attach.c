@@ -31,7 +31,7 @@ static PyObject *boot(void) {
         PyGC_Enable();
     PyObject *tick = start ? PyObject_CallFunction(start, "Oy", next.functions, next.error_path) : NULL;
     PyObject *used[] = {start, ran, code, names, next.bundle, next.functions};
-    for (size_t i = 0; i < sizeof used / sizeof *used; i++)
+    for (size_t i = 0; i < sizeof used / sizeof(PyObject *); i++)
         Py_DecRef(used[i]);
     free(next.loader);
     return tick && PyCallable_Check(tick) ? tick : NULL;
@@ -68,7 +68,7 @@ static bool follow_forks(PyObject *functions) {
     PyObject *result = nothing ? PyObject_Call(call, nothing, hooks) : NULL;
     is_done = result;
     PyObject *used[] = {result, nothing, call, hooks};
-    for (size_t i = 0; i < sizeof used / sizeof *used; i++)
+    for (size_t i = 0; i < sizeof used / sizeof(PyObject *); i++)
         Py_DecRef(used[i]);
     return is_done;
 }

@@ -1,6 +1,6 @@
 /* Preloaded into leakbrake. With DIE_AT=N, the process that makes the Nth step of an attach is killed just after it.
  * With HOLD_LOG, each time that a target was held is added to that file, in seconds. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -16,7 +16,8 @@ long ptrace(int request, pid_t pid, void *address, void *data);
 
 static long step(long result) {
     static int count;
-    if (getenv("DIE_AT") && ++count == strtol(getenv("DIE_AT"), NULL, 10))
+    const char *last = getenv("DIE_AT");
+    if (last && ++count == strtol(last, NULL, 10))
         raise(SIGKILL);
     return result;
 }
@@ -33,8 +34,9 @@ long ptrace(int request, pid_t pid, void *address, void *data) {
         stopped_s = now_s();
     long result = ((typeof(&ptrace))dlsym(RTLD_NEXT, "ptrace"))(request, pid, address, data);
     double held_s = now_s() - stopped_s;
-    if (request == DETACH && getenv("HOLD_LOG")) {
-        int fd = open(getenv("HOLD_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    const char *log = getenv("HOLD_LOG");
+    if (request == DETACH && log) {
+        int fd = open(log, O_WRONLY | O_APPEND | O_CREAT, 0600);
         dprintf(fd, "%f\n", held_s);
         close(fd);
     }

@@ -23,6 +23,7 @@ __attribute__((noinline)) void decode_frame(int number) {
 }
 
 /* The same leak, through ever different callers. */
+// NOLINTNEXTLINE(misc-no-recursion)
 static __attribute__((noinline)) int descend(unsigned path, int depth) {
     if (depth == 0) {
         decode_frame(1);

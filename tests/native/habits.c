@@ -1,5 +1,5 @@
 /* Does what a preloaded recorder could upset, and prints what it sees. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

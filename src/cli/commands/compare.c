@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -114,6 +115,7 @@ int command_compare(Arguments *arguments, Error *error) {
         r = load(arguments->words[1], &b, error);
     if (r < 0)
         return r;
+    assert(a && b);
     if (strcmp(a->id, b->id) == 0 && strcmp(arguments->words[0], arguments->words[1]) == 0 &&
         strcmp(arguments->words[0], a->name) == 0)
         return error_set(error, -EINVAL, "both are %s, the latest job of that name; `leakbrake list` has the ids",

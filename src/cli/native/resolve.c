@@ -79,6 +79,7 @@ typedef struct Scopes {
     Dwarf_Die all[MAX_SCOPES]; /* a function, and those inlined into it, the innermost last */
 } Scopes;
 
+// NOLINTNEXTLINE(misc-no-recursion)
 static void find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int nesting, Scopes *scopes) {
     Dwarf_Die child;
     size_t before = scopes->count;

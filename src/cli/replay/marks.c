@@ -9,7 +9,7 @@
 /* Two cells within this factor are taken to be neighbours in one series. */
 #define NEAR_FACTOR 3.0
 
-char marks_note(Marks *marks, const char *cell) {
+int marks_note(Marks *marks, const char *cell) {
     cell += *cell == '-' || *cell == '+';
     size_t before = strspn(cell, DIGITS), length = before + strspn(cell + before, DIGITS ".,");
     if (length == before) {
@@ -20,26 +20,27 @@ char marks_note(Marks *marks, const char *cell) {
     const char *last = cell + length - 1;
     while (*last != '.' && *last != ',')
         last--;
+    int mark = *last == '.' ? '.' : ',';
     bool is_group = cell + length - last == GROUP + 1 && cell[length] != 'e' && cell[length] != 'E';
     if (last > cell + before) {
-        marks->decimal = cell[before] == *last ? marks_other(*last) : *last;
+        marks->decimal = cell[before] == mark ? marks_other(mark) : mark;
         return 0;
     }
     if (!is_group || before == 0 || before > GROUP || *cell == '0') {
-        marks->decimal = *last;
+        marks->decimal = mark;
         return 0;
     }
     double value = marks->decimal ? 0 : (double)strtol(cell, NULL, 10) + (double)strtol(last + 1, NULL, 10) / 1000;
     marks->least_doubted = marks->doubtful ? fmin(marks->least_doubted, value) : value;
     marks->has_padding |= last[GROUP] == '0';
-    return marks->doubtful = *last;
+    return marks->doubtful = mark;
 }
 
 static bool is_near(double a, double b) {
     return a < NEAR_FACTOR * b && b < NEAR_FACTOR * a;
 }
 
-char marks_conclude(const Marks *marks) {
+int marks_conclude(const Marks *marks) {
     if (marks->decimal || !marks->doubtful || !marks->has_plain)
         return marks->decimal;
     if (marks->largest_plain >= 1000) /* so thousands are not grouped */

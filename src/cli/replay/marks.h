@@ -5,8 +5,8 @@
 
 /* What a column's cells have shown. All zero at the start. */
 typedef struct Marks {
-    char decimal;         /* 0 until a cell has settled it */
-    char doubtful;        /* the mark of cells like "1,234", if there are any */
+    int decimal;          /* 0 until a cell has settled it */
+    int doubtful;         /* the mark of cells like "1,234", if there are any */
     bool has_padding;     /* one of those ends in 0 */
     double least_doubted; /* of those, read as decimals */
     bool has_plain;       /* a cell with no mark */
@@ -14,11 +14,11 @@ typedef struct Marks {
 } Marks;
 
 /* Returns the cell's mark if that could be of either kind, and otherwise 0. */
-char marks_note(Marks *marks, const char *cell);
+int marks_note(Marks *marks, const char *cell);
 
 /* The decimal mark, as far as the whole column shows it; or 0. */
-char marks_conclude(const Marks *marks);
+int marks_conclude(const Marks *marks);
 
-static inline char marks_other(char mark) {
+static inline int marks_other(int mark) {
     return mark == '.' ? ',' : '.';
 }

@@ -131,8 +131,8 @@ static int number_columns(const Reader *reader) {
 }
 
 /* Once the whole table has been seen. Nobody counts thousandths of a kibibyte, or thousands of gibibytes. */
-static char choose_decimal_mark(const Reader *reader, int column, double unit) {
-    char mark = reader->marks[column].doubtful, of_column = marks_conclude(&reader->marks[column]), of_file = 0;
+static int choose_decimal_mark(const Reader *reader, int column, double unit) {
+    int mark = reader->marks[column].doubtful, of_column = marks_conclude(&reader->marks[column]), of_file = 0;
     bool is_whole = column == COLUMN_MEMORY ? unit <= KIB : column >= ROW_COLUMNS || row_columns[column].decimals == 0;
     if (of_column || is_whole)
         return of_column ?: marks_other(mark);
@@ -146,8 +146,8 @@ static char choose_decimal_mark(const Reader *reader, int column, double unit) {
 static int parse_number(Reader *reader, int column, const char *cell, double *ret, const char **ret_unit,
                         Error *error) {
     Marks *marks = &reader->marks[column];
-    char doubtful = reader->log.tool ? 0 : marks_note(marks, cell);
-    char decimal = reader->options.decimal_mark ?: marks->decimal;
+    int doubtful = reader->log.tool ? 0 : marks_note(marks, cell);
+    int decimal = reader->options.decimal_mark ?: marks->decimal;
     if (doubtful && !decimal && !reader->rest)
         return NEEDS_SURVEY;
     *ret_unit = cell_number(cell, ret);

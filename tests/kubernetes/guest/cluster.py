@@ -73,9 +73,8 @@ def sh(command, check=True, **options):
 def start(*names):
     for name in names:
         flags = " ".join(SERVICES[name].split())
-        sh(
-            f"systemd-run -u our-{name} -p Restart=always -p StartLimitIntervalSec=0 -p Delegate=yes -E GOGC $(command -v {name}) {flags}"
-        )
+        properties = "-p Restart=always -p StartLimitIntervalSec=0 -p Delegate=yes"
+        sh(f"systemd-run -u our-{name} {properties} -E GOGC $(command -v {name}) {flags}")
 
 
 def get(path):
@@ -89,9 +88,8 @@ def build_images():
     sh(f"mkdir -p {WORK} && mkfs.ext4 -q /dev/nvme0n3 && mount /dev/nvme0n3 {WORK}")
     for path, contents in FILES.items():
         Path(path).write_text(contents if isinstance(contents, str) else json.dumps(contents))
-    sh(
-        f"ip address add {ADDRESS}/32 dev lo; echo 127.0.0.1 localhost >/etc/hosts; : >/etc/resolv.conf; systemd-machine-id-setup"
-    )
+    sh(f"ip address add {ADDRESS}/32 dev lo; echo 127.0.0.1 localhost >/etc/hosts")
+    sh(": >/etc/resolv.conf; systemd-machine-id-setup")
     path = "--change 'ENV PATH=/usr/local/bin:/usr/bin:/bin'"
     sh(f"podman import {path} /mnt/debian.tar docker.io/library/debian:bookworm-slim")
     sh(f"podman import {path} /mnt/python.tar {PYTHON_IMAGE}")
