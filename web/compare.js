@@ -198,7 +198,7 @@ export class ComparePage {
     this.scene ??= this.compose();
     return [
       h("h1", null, `Comparing ${this.runs.length} jobs`),
-      this.summary && h("p", null, this.runs.length > 2 && "From the first to the last: ", this.summary),
+      this.summary && h("p", null, this.runs.length > 2 && "This compares the first and the last. ", this.summary),
       this.viewChart(),
       this.viewTable(this.scene),
     ];

@@ -84,10 +84,15 @@ int transfer_wait(Transfer *transfer, const int *fds, size_t fd_count, double se
 
 int client_call(const Path *socket, const char *method, const char *path, const json_t *body, json_t **ret,
                 Error *error) {
+    return client_call_within(CLIENT_TIMEOUT_S, socket, method, path, body, ret, error);
+}
+
+int client_call_within(double timeout_s, const Path *socket, const char *method, const char *path, const json_t *body,
+                       json_t **ret, Error *error) {
     CLEANUP(transfer_finish) Transfer transfer;
-    transfer_start(&transfer, socket, method, path, body, CLIENT_TIMEOUT_S);
+    transfer_start(&transfer, socket, method, path, body, timeout_s);
     int r;
-    while ((r = transfer_wait(&transfer, NULL, 0, CLIENT_TIMEOUT_S, error)) == 0)
+    while ((r = transfer_wait(&transfer, NULL, 0, timeout_s, error)) == 0)
         ;
     if (r < 0 || !ret)
         return r;

@@ -35,6 +35,8 @@ int transfer_wait(Transfer *transfer, const int *fds, size_t fd_count, double se
 /* Makes a call and waits for it. `ret` may be NULL. */
 int client_call(const Path *socket, const char *method, const char *path, const json_t *body, json_t **ret,
                 Error *error);
+int client_call_within(double timeout_s, const Path *socket, const char *method, const char *path, const json_t *body,
+                       json_t **ret, Error *error);
 
 /* Finds the daemon first, for commands that make one call. */
 int client_ask(const char *method, const char *path, const json_t *body, json_t **ret, Error *error);

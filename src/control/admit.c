@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/names.h"
 #include "control/terms.h"
@@ -150,6 +151,8 @@ int admit_open_main_process(const Caller *caller, const json_t *body) {
 
 int admit_job(Guard *guard, const Caller *caller, json_t *body, json_t *command, Job **ret, Error *error) {
     const json_t *run = json_object_get(body, "run");
+    if (clock_unix_s() > json_get_number(run, "expires_unix_s"))
+        return error_set(error, -EINVAL, "`run` has stopped waiting for this answer");
     json_auto_t *settings = json_copy(body);
     json_object_del(settings, "pid");
     json_object_del(settings, "cgroup");

@@ -348,6 +348,10 @@ static void look_for_runaway(Detector *detector, double cap) {
         room <= rise.amount / MIN_RISE_OVER_ROOM && (!detector->is_polled || now->value >= NEAR_CAP_SHARE * cap);
     if (is_the_leak || lone_jump || rise.amount < cap * MIN_RISE_SHARE || !is_near)
         return;
+    if (assessment->verdict != VERDICT_RUNAWAY)
+        detector->runaway_held_s = detector->held_s;
+    else if (detector->held_s > detector->runaway_held_s) /* it makes up for a throttle, which is not its own pace */
+        rate = assessment->trend.rate.value;
     detector->runaway_t = now->t;
     assessment->verdict = VERDICT_RUNAWAY;
     assessment->trend = surge_trend(detector, &rise, rate);

@@ -62,6 +62,7 @@ typedef struct Detector {
     double resolved_t, resolved_value;
     double excused_until_t;               /* growth that began before this is known to be no leak */
     double known_plateau, plateau_margin; /* from inside the job; NAN if none is known */
+    double held_s, runaway_held_s;        /* how long the job has been held: by now, and when it became a runaway */
     double runaway_t;                     /* when it last looked like one */
 
     Drift *drift;      /* from the first sample on */

@@ -123,6 +123,7 @@ static void take_host(Monitor *monitor, ResourceKind kind, const Reading *readin
     Sample sample = sample_of(monitor, reading, reading->used[resource->kind]);
     if (resource->kind == RESOURCE_MEMORY)
         memcpy(sample.parts, reading->memory_parts, sizeof reading->memory_parts);
+    resource->detector.held_s = reading->held_s;
     take(resource, &sample, is_sample);
 }
 

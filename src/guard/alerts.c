@@ -50,9 +50,7 @@ static Text with_name(const Job *job, const char *rest) {
 static void raise_or_refresh(Job *job, const Resource *resource) {
     const Assessment *assessment = &resource->detector.assessment;
     const Forecast *forecast = &assessment->forecast;
-    Text headline = evidence_headline(resource), reasons = evidence_reasons(resource);
-    if (job->record->state == JOB_PAUSED && !isnan(forecast->eta_s))
-        text_append(&headline, " after it is resumed");
+    Text headline = evidence_headline(resource, job->record->state == JOB_PAUSED), reasons = evidence_reasons(resource);
     const Rank *rank = job_leaking_rank(job, resource);
     if (rank)
         text_append(&headline, "; it is rank %d that grows", rank->number);

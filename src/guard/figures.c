@@ -56,7 +56,7 @@ static ResourceFigures *take_resource(const Job *job, const Resource *resource) 
                                  .late_peak = NAN,
                                  .step_slowdown = trend ? trend->slowdown : NAN};
     snprintf(figures->shape, sizeof figures->shape, "%s", (trend ? evidence_shape_name(trend->shape) : NULL) ?: "");
-    field_set_text(&figures->summary, evidence_headline(resource).text);
+    field_set_text(&figures->summary, evidence_headline(resource, false).text);
     field_set_text(&figures->evidence, evidence_reasons(resource).text);
     field_set_text(&figures->unavailable, isnan(resource->used) ? why_unavailable(job, resource) : NULL);
     return figures;

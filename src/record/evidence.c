@@ -94,7 +94,7 @@ static bool may_be_loading(const Resource *resource) {
            age_s < MAX_LOADING_S;
 }
 
-Text evidence_headline(const Resource *resource) {
+Text evidence_headline(const Resource *resource, bool is_paused) {
     static const char *const openings[] = {"is starting", "is steady", "is growing by ", "is leaking ",
                                            "is running away at "};
     Verdict verdict = resource->detector.assessment.verdict;
@@ -111,6 +111,8 @@ Text evidence_headline(const Resource *resource) {
         if (detector->now.step > 0 && !trend_is_over_steps(&detector->assessment.trend, &detector->now))
             text_append(&text, " inside one step");
         append_outlook(&text, resource);
+        if (is_paused && !isnan(detector->assessment.forecast.eta_s))
+            text_append(&text, " after it is resumed");
         if (may_be_loading(resource))
             text_append(&text, "; no step has been seen yet, so it may be loading");
     }

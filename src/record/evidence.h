@@ -6,7 +6,7 @@
 #include "detect/monitor.h"
 
 /* "is leaking 2.1 MiB per step (7.4 GiB/h); it reaches its limit of 16 GiB in about 1 h 40 min" */
-Text evidence_headline(const Resource *resource);
+Text evidence_headline(const Resource *resource, bool is_paused);
 
 /* "the floor rose in each of the last 6 windows ...; steps are 31% slower" */
 Text evidence_reasons(const Resource *resource);

@@ -150,3 +150,25 @@ def test_losses_are_bit_identical_with_a_probe_that_is_being_asked(site):
     site.wait_for(probed.job_id, lambda job: job["step"], LONG)
     assert site.why(probed.job_id)["cause"]["kind"] == "autograd_graph"
     assert (probed.finish(LONG), probed.out) == (plain.finish(LONG), plain.out)
+
+
+FILLS_AN_ARRAY = """
+import time, numpy as np
+{before}
+for step in range(900):
+    {inside}
+    rows[step] = 1
+    time.sleep(0.02)
+"""
+
+
+def test_an_array_that_fills_has_a_bound_unless_it_is_made_again_and_again(site):
+    make = "rows = np.empty((4000, 25_000), np.float32)"
+    python = framework_python("data")
+    once = site.run_script("", FILLS_AN_ARRAY.format(before=make, inside="pass"), "once.py", python)
+    again = FILLS_AN_ARRAY.format(before="rows = None", inside=f"if rows is None or step == 4000: {make}")
+    again = site.run_script("", again, "again.py", python)
+    assert once.finish() == 0 and again.finish() == 0
+    size = site.json("size", once.job_id)
+    assert size["basis"] == "plateau" and size["need_bytes"] == pytest.approx(4.3e8, rel=0.15)
+    assert site.json("size", again.job_id)["basis"] != "plateau"

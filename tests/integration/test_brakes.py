@@ -86,6 +86,7 @@ def test_a_paused_jobs_time_left_counts_from_when_it_is_resumed(site):
     run = site.run("--limit 400M --on-limit pause", hog("-r 100"))
     run.says("paused. To go on")
     site.wait_for(run.job_id, lambda job: any("after it is resumed" in alert["message"] for alert in job["alerts"]))
+    assert "loading after" not in site.ok("alerts")
     site.ok("set", run.job_id, "--limit", "2G")
     site.wait_for(run.job_id, lambda job: job["eta_s"] > 5)
 

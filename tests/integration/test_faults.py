@@ -74,6 +74,17 @@ def test_a_store_that_is_stuck_delays_no_brake_and_loses_nothing(site):
         until(lambda: database.execute("SELECT count(*) FROM events WHERE kind = 'terminate'").fetchone() == (1,))
 
 
+@pytest.mark.long
+def test_a_job_that_was_said_to_run_unwatched_is_not_taken_on_by_a_late_daemon(site):
+    site.daemon.send_signal(signal.SIGSTOP)
+    run = site.run("--limit 20M", hog("-b 40"))
+    run.says("unwatched")
+    run.says("ready")
+    site.daemon.send_signal(signal.SIGCONT)
+    assert still_protects(site) and alive(run.ready_pid)
+    assert run.ready_pid not in [job["pid"] for job in site.json("list", "--all")]
+
+
 def test_a_daemon_and_its_jobs_that_stand_still_go_on_as_before(site):
     """A suspend stops them all. The daemon alone is stopped for LEAKBRAKE_STALL_S."""
     paused = site.run("--limit 50M --on-limit pause", hog("-b 60"))

@@ -170,20 +170,36 @@ static double steps_until_the_evaluation(double t) {
 TEST(an_evaluation_grows_inside_one_step_and_has_one_alarm) {
     for (int seconds = 145; seconds < 600; seconds += 50) {
         Run run = run_curve(gathers_outputs, steps_until_the_evaluation, seconds, 9 * GIB);
-        Text headline = evidence_headline(run.memory);
+        Text headline = evidence_headline(run.memory, false);
         assert_true(run.alarms == 1 && run.now->verdict == VERDICT_LEAK && isnan(run.now->forecast.per_step));
         assert_true(strstr(headline.text, "inside one step") && !strstr(headline.text, "loading"));
     }
 }
 
 TEST(growth_before_any_step_may_be_loading) {
-    assert_non_null(strstr(evidence_headline(run_curve(line, NULL, 100, INFINITY).memory).text, "may be loading"));
-    assert_null(strstr(evidence_headline(run_curve(line, NULL, 4000, INFINITY).memory).text, "may be loading"));
+    assert_non_null(
+        strstr(evidence_headline(run_curve(line, NULL, 100, INFINITY).memory, false).text, "may be loading"));
+    assert_null(strstr(evidence_headline(run_curve(line, NULL, 4000, INFINITY).memory, false).text, "may be loading"));
 }
 
 /* Counted every two to four seconds. */
 static double counted_line(double t) {
     return line(3 * floor(t / 3) + sin(floor(t / 3)));
+}
+
+static double sprint(double t) {
+    return (20 + 9 * t) * MIB;
+}
+
+TEST(a_runaway_that_makes_up_for_a_throttle_keeps_its_own_rate) {
+    Run run = run_curve(sprint, NULL, 10, 120 * MIB);
+    Detector *detector = &run.memory->detector;
+    assert_int_equal(run.now->verdict, VERDICT_RUNAWAY);
+    for (int i = 1; i <= 10; i++) {
+        detector->held_s = 0.04 * i;
+        detector_poll(detector, &(Sample){.t = 10 + 0.06 * i, .value = sprint(10 + 0.1 * i)}, 120 * MIB);
+    }
+    assert_near(run.now->forecast.rate_per_s, 9 * MIB, 0.02);
 }
 
 TEST(a_rough_line_is_not_taken_for_a_curve) {
@@ -206,6 +222,7 @@ int test_detect(void) {
                                        cmocka_unit_test(steps_add_to_the_evidence),
                                        cmocka_unit_test(an_evaluation_grows_inside_one_step_and_has_one_alarm),
                                        cmocka_unit_test(growth_before_any_step_may_be_loading),
+                                       cmocka_unit_test(a_runaway_that_makes_up_for_a_throttle_keeps_its_own_rate),
                                        cmocka_unit_test(a_rough_line_is_not_taken_for_a_curve)};
     return cmocka_run_group_tests_name("detect", tests, NULL, NULL);
 }

@@ -95,7 +95,7 @@ static void check(const Scene *scene) {
     assert_near(forecast->rate_per_s, rate, 0.1);
     assert_near(forecast->eta_s, (scene->limit - bytes_of(scene)) / rate, 0.12);
     assert_true(forecast->eta_low_s <= forecast->eta_s && forecast->eta_s <= forecast->eta_high_s);
-    Text headline = evidence_headline(memory), reasons = evidence_reasons(memory);
+    Text headline = evidence_headline(memory, false), reasons = evidence_reasons(memory);
     double grown = size_after(reasons.text, " by ");
     assert_near(grown / span_s, rate, 0.1);
     assert_true(span_s <= scene->t && strstr(reasons.text, duration_phrase(span_s).text));

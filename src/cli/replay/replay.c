@@ -55,7 +55,7 @@ static void print_changes(Replay *replay, const Row *row, const Resource *urgent
         printf("%10s  %-10s %s", duration_phrase(row->t).text, verdict_name(verdict),
                evidence_amount(urgent, urgent->used).text);
         if (verdict >= VERDICT_GROWING)
-            printf("; it %s", evidence_headline(urgent).text);
+            printf("; it %s", evidence_headline(urgent, false).text);
         if (verdict_is_alarm(verdict))
             printf("\n%23s%s", "", evidence_reasons(urgent).text);
         putchar('\n');
@@ -105,7 +105,7 @@ static void print_ending(const Replay *replay) {
         chart_print(&replay->series, (int)i, gpu->limit);
     }
     printf("\n%zu samples, peak %s. At the end it %s.\nEvidence: %s.\n", replay->samples,
-           size_phrase(memory->peak).text, evidence_headline(urgent).text, evidence_reasons(urgent).text);
+           size_phrase(memory->peak).text, evidence_headline(urgent, false).text, evidence_reasons(urgent).text);
 }
 
 int command_replay(Arguments *arguments, Error *error) {

@@ -27,6 +27,8 @@
 #define DRAIN_S 0.5
 #define LOST_DAEMON_PATIENCE_S 5.0
 #define MAX_EXIT_REPORTS 6
+/* A container may have a small share of a busy processor, and its daemon has only just been started. */
+#define CONTAINER_REGISTRATION_S 60.0
 
 typedef struct Attempt {
     const Arguments *arguments;
@@ -82,6 +84,14 @@ static json_t *describe_run(const Attempt *attempt, int64_t restarts) {
     return body;
 }
 
+/* A slow daemon must not take the job on after we have said that it runs unwatched. */
+static int post_registration(const Follower *follower, json_t **ret_job, Error *error) {
+    double timeout_s = path_pid_namespace() ? CONTAINER_REGISTRATION_S : CLIENT_TIMEOUT_S;
+    json_auto_t *body = must(json_deep_copy(follower->registration));
+    json_object_set_new(json_object_get(body, "run"), "expires_unix_s", json_real(clock_unix_s() + timeout_s));
+    return client_call_within(timeout_s, &follower->socket, "POST", "/api/v1/jobs", body, ret_job, error);
+}
+
 static void register_job(Attempt *attempt, int64_t restarts) {
     Follower *follower = &attempt->follower;
     json_t *job = NULL;
@@ -94,7 +104,7 @@ static void register_job(Attempt *attempt, int64_t restarts) {
         if (r >= 0 && !follower->registration)
             follower->registration = describe_run(attempt, restarts);
         if (r >= 0)
-            r = client_call(&follower->socket, "POST", "/api/v1/jobs", follower->registration, &job, &error);
+            r = post_registration(follower, &job, &error);
     }
     if (r < 0)
         log_line("running the command unwatched, with no limit: %s", error.text);

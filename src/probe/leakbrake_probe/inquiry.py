@@ -64,7 +64,7 @@ class Inquiry:
         self.buffers: list[tf_data.Buffer] = []
         self.failures: dict[str, str] = {}
         self.specialists: list[Any] = [tf_graphs.Graphs(), tf_graphs.Traces(), jax.Jit(), pytorch.Compile()]
-        self.specialists += [pytorch.Autograd(), others.Figures(), others.Tasks(), chains.Chains(), Preallocated()]
+        self.specialists += [pytorch.Autograd(), others.Figures(), others.Tasks(), chains.Chains(), Preallocated(rate)]
 
     @property
     def span(self) -> Span:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 from collections.abc import Iterator
 
@@ -13,10 +14,20 @@ from .source import Source, locations
 
 _MAX_ARRAYS = 8
 _MIN_BYTES = 8 << 20
+# An array that fills this many times faster than the job grows is one tooth of a sawtooth, and not its trend.
+_MAX_RATE_FACTOR = 3
+
+
+def _is_made_in_a_loop(path: str, owner: str, source: Source) -> bool:
+    return any(
+        site.in_loop and isinstance(site.node, ast.Assign) and not isinstance(site.assigned()[0], ast.Subscript)
+        for site in source.assignments(path_names(path)[0], owner)
+    )
 
 
 class Preallocated:
-    def __init__(self) -> None:
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
         # By address: its path, its owner's class, its size, and what was resident at each snapshot.
         self.arrays: dict[int, tuple[str, str, float, list[float]]] = {}
 
@@ -37,7 +48,9 @@ class Preallocated:
     def find(self, span: Span, source: Source) -> Iterator[Cause]:
         filling = [array for array in self.arrays.values() if array[3][-1] > array[3][0] and len(array[3]) > 2]
         filling = [array for array in filling if array[3] == sorted(array[3])]
-        if not filling:
+        filling = [array for array in filling if not _is_made_in_a_loop(array[0], array[1], source)]
+        grown = sum(history[-1] - history[0] for *_, history in filling)
+        if not filling or 0 < _MAX_RATE_FACTOR * self.rate * span.seconds < grown:
             return
         path, owner, amount, resident = filling[0]
         others = f", as are {len(filling) - 1} more" if len(filling) > 2 else ", as is another" if filling[1:] else ""
@@ -50,7 +63,7 @@ class Preallocated:
             summary,
             "Make it smaller if that is too much.",
             locations(made[:1], source.additions(name, owner, None)),
-            grown=sum(history[-1] - history[0] for *_, history in filling),
+            grown=grown,
             remaining=sum(whole - history[-1] for *_, whole, history in filling),
             holder=spoken(path),
         )

@@ -23,10 +23,11 @@ while True:
     kept.append(b"x" * (1 << 20))
     time.sleep(0.3)
 """,
-    # Nothing can stop it in time: a stop signal takes effect only after the one system call that fills it.
-    "sudden": """import mmap, time
-time.sleep(10)
+    # An emulated processor fills memory too slowly to outrun leakbrake, so the container's other processes are stopped.
+    "sudden": """import mmap, os, signal, time
+model = b"x" * (200 << 20); time.sleep(10)
 block = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+os.kill(-1, signal.SIGSTOP)
 block.madvise(23)  # MADV_POPULATE_WRITE
 """,
 }
