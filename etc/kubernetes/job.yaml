@@ -30,6 +30,9 @@ spec:
           image: leakbrake
           imagePullPolicy: IfNotPresent
           command: [cp, -R, /opt/leakbrake/., /leakbrake]
+          # Without limits on every container, a pod is not Guaranteed, and an older kubelet does not resize it.
+          resources:
+            limits: {cpu: 100m, memory: 64Mi}
           securityContext: &unprivileged
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
