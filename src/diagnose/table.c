@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#define MIN_OLDER_SHARE 0.2
+
 static void describe(Site *site, const Table *table, size_t index, size_t depth, double grown) {
     const TablePlace *place = &table->sites[index].place;
     table_copy_site_stack(&site->native, table, index, depth);
@@ -72,6 +74,24 @@ static double resident_amount(const TableSample *sample, TableKind kind) {
     return kind != KIND_MALLOC && amount >= TABLE_MIN_RESERVATION ? 0 : amount;
 }
 
+/* Under noise, a site's blocks count only as far as the older half of the time has some too. */
+static void add_up_since(const Table *table, double first_tick, const TableQuestion *question,
+                         double amounts[static TABLE_SITES]) {
+    double last_tick = question->until_s > 0 ? question->until_s * TABLE_TICKS_PER_S + 1 : INFINITY;
+    double older[TABLE_SITES] = {0};
+    for (size_t i = 0; i < TABLE_SAMPLES; i++) {
+        const TableSample *sample = &table->samples[i];
+        if (!table->keys[i] || sample->site >= TABLE_SITES || sample->born_tick < first_tick ||
+            sample->born_tick > last_tick)
+            continue;
+        double amount = resident_amount(sample, table->sites[sample->site].place.kind);
+        amounts[sample->site] += amount;
+        older[sample->site] += sample->born_tick <= (first_tick + last_tick) / 2 ? amount : 0;
+    }
+    for (size_t i = 0; i < TABLE_SITES; i++)
+        amounts[i] = fmin(amounts[i], older[i] / MIN_OLDER_SHARE);
+}
+
 /* A site has grown by what it has made since the mark and still holds, as far as that has raised its high. The first
  * leaves out start-up, and the second each step's temporaries and the teeth of a sawtooth. */
 void table_add_growth(const Table *table, const TableQuestion *question, TableGrowth *growth) {
@@ -84,12 +104,7 @@ void table_add_growth(const Table *table, const TableQuestion *question, TableGr
     if (mark->has_heap && table->highs.has_heap && !(mark->tick == 0 && table->earlier_bytes > 0))
         growth->freed_heap_bytes +=
             table_bounded(table->highs.heap - mark->heap - table_bounded(table->highs.heap_in_use - mark->heap_in_use));
-    for (size_t i = 0; i < TABLE_SAMPLES; i++) {
-        const TableSample *sample = &table->samples[i];
-        if (table->keys[i] && sample->site < TABLE_SITES && sample->born_tick >= mark->tick &&
-            !(question->until_s > 0 && sample->born_tick > question->until_s * TABLE_TICKS_PER_S + 1))
-            young[sample->site] += resident_amount(sample, table->sites[sample->site].place.kind);
-    }
+    add_up_since(table, mark->tick, question, young);
     for (size_t i = 0; i < TABLE_SITES; i++)
         young[i] = fmin(young[i], table_bounded(table_bounded(table->highs.of_site[i]) - mark->of_site[i]));
     size_t depth = table_choose_depth(table, young);

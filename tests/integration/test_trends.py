@@ -20,7 +20,7 @@ def test_blocks_that_pile_up_confirm_a_leak_beneath_swings_but_end_nothing(quick
     steady = quick.run_script("", CLIPS.format(bound=30), name="steady.py")
     job = quick.wait_for(leaker.job_id, lambda view: view["alerts"] and view["cause"])
     assert "old blocks from one place piled up" in job["alerts"][0]["evidence"] and "terminate" not in kinds(job)
-    assert leaker.marks(job["cause"]["locations"][:1]) == ["LEAK"] and job["step"] > 0
+    assert leaker.marks(job["cause"]["locations"][:1]) == ["LEAK"] and job["step"] > 0, job["cause"]
     assert 0.7 < job["alerts"][0]["per_step"] / 200_000 < 1.3
     assert quick.show(steady.job_id)["alerts"] == []
 
