@@ -137,7 +137,7 @@ static void observe_copies(const Live *live, Observed *observed) {
         observed->copyable_bytes += member->share.overcount;
     double grown = now.footprint - oldest.footprint;
     if (grown > MIB && observed->copyable_bytes > 0)
-        observed->copied_share = clamp(1 - (now.counted - oldest.counted) / grown, 0, 1);
+        observed->copied_share = (1 - observed->shared_share) * clamp(1 - (now.counted - oldest.counted) / grown, 0, 1);
 }
 
 /* By how much the peak since that time is above the one before. The teeth of a sawtooth do not change that. */
