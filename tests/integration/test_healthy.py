@@ -84,7 +84,7 @@ def test_a_slow_import_is_no_leak_but_what_follows_it_can_be(quick):
 @pytest.mark.long
 @pytest.mark.parametrize("reaction", ["pass", "kept.clear()"], ids=["stops", "frees"])
 def test_on_leak_spares_a_job_whose_growth_is_over_when_it_would_act(quick, reaction):
-    """It stops as soon as it is asked for its cause, and answers afterwards. It is too slow to be searched for a bound."""
+    """It stops as soon as it is asked for its cause, and answers afterwards. No bound is sought at this pace."""
     code = f"""
         import os, select, socket, time
         link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
