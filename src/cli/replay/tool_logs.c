@@ -106,7 +106,7 @@ static int take_header(ToolLog *log, const Words *words, const ReaderOptions *op
 static int split_statistics(ToolLog *log, Words *words, const ReaderOptions *options, ToolRow *ret, Error *error) {
     if (is_header(words) && (find(words, "free") > 0 || starts_with_number(words, 0) || find(words, "Time") == 0))
         return take_header(log, words, options, error);
-    if (!starts_with_number(words, 0) || log->memory_at < 0)
+    if (!starts_with_number(words, 0) || log->words == 0 || log->memory_at < 0)
         return 0;
     if (words->count < log->words) { /* the log was cut off */
         *ret = (ToolRow){0};
