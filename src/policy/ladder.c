@@ -365,10 +365,10 @@ Decision ladder_decide(Ladder *ladder, const Policy *policy, const Monitor *moni
     static Decision (*const rungs[])(const Moment *) = {answer_limit, answer_leak, answer_time_left, adjust_throttle};
     const Resource *urgent = monitor_most_urgent(monitor);
     Verdict verdict = urgent->detector.assessment.verdict;
-    if (verdict != VERDICT_LEAK || ladder->stage == STAGE_PAUSED || policy->on_leak == RESPONSE_ALERT)
+    bool may_act = verdict == VERDICT_LEAK && ladder->stage != STAGE_PAUSED && policy->on_leak != RESPONSE_ALERT;
+    if (!may_act)
         ladder->leak_check = (LeakCheck){0};
-    bool still_leaks =
-        verdict == VERDICT_LEAK && !situation->explaining && leak_check_passes(&ladder->leak_check, &urgent->detector);
+    bool still_leaks = may_act && !situation->explaining && leak_check_passes(&ladder->leak_check, &urgent->detector);
     Moment moment = {ladder, policy, situation, monitor, monitor_most_pressed(monitor), urgent, verdict, still_leaks};
     if (ladder->stage == STAGE_KILLED || ladder->stage == STAGE_PAUSED)
         return ladder->stage == STAGE_PAUSED ? bound_pause(&moment) : nothing;
