@@ -17,10 +17,12 @@ SPIKY = """
         return int(open("/proc/self/smaps_rollup").read().split("Pss_Anon:")[1].split()[0]) << 10
     total, last = 0, time.monotonic()
     for mib in (100, 400, 100, 100):
-        kept = None
-        kept = b"x" * (mib << 20)
-        time.sleep(6)
-        total, last = total + resident() * (time.monotonic() - last), time.monotonic()
+        kept = []
+        for _ in range(60):  # in parts, since the time that filling takes must not count at the full size
+            kept += [b"x" * (50 << 20)] if 50 * len(kept) < mib else []
+            time.sleep(0.1)
+            before, last = last, time.monotonic()
+            total += resident() * (last - before)
     print(total)
 """
 
