@@ -36,6 +36,7 @@ libleakbrake_a_SOURCES = \
 	src/base/macros.h \
 	src/base/names.h \
 	src/base/paths.c src/base/paths.h \
+	src/base/rights.h \
 	src/base/report_page.c src/base/report_page.h \
 	src/base/spawn.c src/base/spawn.h \
 	src/base/supply.h \

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
+#include "base/rights.h"
 
 /* A packet must fit the socket's buffer, so a longer message goes in several. */
 #define MAX_PACKET_DATA (32 << 10)
@@ -23,11 +24,6 @@ typedef struct Packet {
     Header header;
     char data[];
 } Packet;
-
-typedef union Rights {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-} Rights;
 
 struct Channel {
     int fd;
@@ -74,11 +70,9 @@ void channel_flush(Channel *channel) {
     for (Packet *packet; (packet = channel->first); drop_first(channel)) {
         struct iovec parts[] = {{&packet->header, sizeof packet->header}, {packet->data, packet->size}};
         struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-        Rights rights = {.space = {0}};
+        Rights rights;
         if (packet->fd >= 0) {
-            rights.header =
-                (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-            memcpy(rights.space + CMSG_LEN(0), &packet->fd, sizeof(int));
+            rights_init(&rights, packet->fd);
             message.msg_control = &rights;
             message.msg_controllen = sizeof rights;
         }

@@ -9,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/rights.h"
 #include "recorder/table.h"
 
 /* Out of the way of programs that count on getting the lowest numbers. */
@@ -59,13 +60,8 @@ unsigned link_generation(void) {
 }
 
 static bool send_with(const char *text, int passed) {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } rights = {.space = {0}};
-    rights.header =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(rights.space + CMSG_LEN(0), &passed, sizeof passed);
+    Rights rights;
+    rights_init(&rights, passed);
     struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
                              .msg_iovlen = 1,
                              .msg_control = passed >= 0 ? &rights : NULL,

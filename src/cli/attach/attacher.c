@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/names.h"
+#include "base/rights.h"
 #include "cli/attach/entry.h"
 #include "cli/run/launch.h"
 #include "proc/features.h"
@@ -88,13 +89,8 @@ static bool advance_entries(Attacher *attacher) {
 static void hand_over(const Path *daemon_socket, int connection) {
     struct sockaddr_un address;
     Error ignored;
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } rights = {.space = {0}};
-    rights.header =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(rights.space + CMSG_LEN(0), &connection, sizeof connection);
+    Rights rights;
+    rights_init(&rights, connection);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (path_to_address(path_format("%s" STEP_SOCKET_SUFFIX, daemon_socket->text).text, &address, &ignored) >= 0)
         sendmsg(fd,
