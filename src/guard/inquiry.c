@@ -404,7 +404,6 @@ static void take_answer(Job *job, const Answer *answer) {
         cause_inherit_frames(answer->cause, known_cause(job));
     close_inquiry(job, answer->cause);
     estimate_end_search(job);
-    job_look_at(job, 0);
     double remaining = answer->remaining_bytes / inquiry->share;
     double level = fmax(job_memory(job)->used, job_memory(job)->detector.assessment.trend.peak);
     if (answer->cause && remaining >= 0 && inquiry->subject == job_memory(job) && inquiry->occasion != FOR_SPRINT &&

@@ -23,7 +23,7 @@ typedef struct KernelKills {
 static struct { double count, read_s, rose_s; } machine = {NAN, -INFINITY, -INFINITY};
 
 /* Whether the OOM killer has run anywhere on the machine in the last few seconds. */
-static bool has_run_recently(void) {
+static bool oom_killer_ran_recently(void) {
     double count = machine_oom_kills(), now_s = clock_now_s();
     if (count > machine.count && now_s - machine.read_s < POST_MORTEM_WINDOW_S)
         machine.rose_s = now_s;
@@ -37,7 +37,7 @@ void kernel_kills_start(Job *job) {
     live->kernel_kills = must(calloc(1, sizeof(KernelKills)));
     if (live->brake.cgroup >= 0)
         live->kernel_kills->count = fmax(cgroup_oom_kills(live->brake.cgroup), 0);
-    has_run_recently();
+    oom_killer_ran_recently();
 }
 
 void kernel_kills_finish(Job *job) {
@@ -89,11 +89,11 @@ bool kernel_kills_check(Job *job, bool is_alive) {
     Live *live = job->live;
     KernelKills *kills = live->kernel_kills;
     if (live->clock_s - machine.read_s > POLL_S)
-        has_run_recently();
+        oom_killer_ran_recently();
     if (live->brake.cgroup < 0) {
         /* `run` learns how its command died, and tells us. Of a watched process we know only that it is gone. */
         if (!is_alive && !kills->has_seen_end && job->record->state != JOB_ENDING && job->record->mode != MODE_RUN &&
-            has_run_recently()) {
+            oom_killer_ran_recently()) {
             note_kill(job, "it was probably killed");
             job_event(job, EVENT_KERNEL_KILL, "ended just as the kernel's OOM killer ran, and was probably its victim");
         }
@@ -122,7 +122,7 @@ static bool was_victim(const Job *job) {
     if (is_noted(job, POST_MORTEM_WINDOW_S))
         return true;
     return has_own_count(job) ? cgroup_oom_kills(job->live->brake.cgroup) > job->live->kernel_kills->count
-                              : has_run_recently();
+                              : oom_killer_ran_recently();
 }
 
 void kernel_kills_explain_exit(Job *job) {
